@@ -1,0 +1,1 @@
+"""Training and certification. Nothing here is imported by the serving process."""

@@ -1,0 +1,157 @@
+"""Readers for the public data sets. Each yields cases with the labels that its makers gave."""
+
+import csv
+import gzip
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+_SENTENCE_START = re.compile(r"(?<=[.!?])[\"”’)]*\s*(?=[A-Z])|\n")
+_ASKS = re.compile(r"\b(which|what|why|how|where|most likely|following)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """One public case. `id` is `set/id`, as the splits name it."""
+
+    id: str
+    text: str
+    label: str = ""
+    question: str = ""
+    answer: str = ""
+    facts: tuple[str, ...] = ()
+
+
+def without_question(vignette: str) -> tuple[str, str]:
+    """Part a vignette from its closing exam question, which a gate in service never sees."""
+    text = vignette.split("Answer Choices:")[0].strip().strip('"').strip()
+    starts = [m.end() for m in _SENTENCE_START.finditer(text)]
+    asked = text.rfind("?")
+    # A question mark early in the text is the patient's own; one near the end may precede a table.
+    end = asked if asked > len(text) * 0.4 else len(text) - 1
+    start = max((s for s in starts if s <= end), default=0)
+    last = text[start : end + 1]
+    if last.endswith(("?", ":")) or _ASKS.search(last[:40]):
+        return f"{text[:start].strip()}\n{text[end + 1 :].strip()}".strip(), last
+    return text, ""
+
+
+def _lines(path: Path) -> list[Any]:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def _table(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _exam(id: str, vignette: str, label: str, answer: str) -> Row:
+    text, question = without_question(vignette)
+    return Row(id=id, text=text, label=label, question=question, answer=answer)
+
+
+def _unnumbered(facts: list[str]) -> tuple[str, ...]:
+    return tuple(re.sub(r"^\d+\.\s*", "", fact) for fact in facts)
+
+
+def s_medqa(data: Path) -> Iterator[Row]:
+    for name, file in (("smedqa-val", "validation"), ("smedqa-test", "test")):
+        rows = json.loads((data / f"open/s-medqa/S-MedQA_{file}.json").read_bytes())
+        for index, row in enumerate(rows):
+            id = f"{name}/{row.get('row', index)}"
+            yield _exam(id, row["Question"], row["Specialty"], row["Answer"])
+
+
+def craft_md(data: Path) -> Iterator[Row]:
+    for row in _table(data / "open/craft-md/usmle_and_derm_dataset.csv"):
+        id = f"craft-md/{row['case_id']}"
+        yield _exam(id, row["case_vignette"], row["category"], row["answer"])
+
+
+def mediq(data: Path) -> Iterator[Row]:
+    for row in _lines(data / "open/mediq/all_dev_good.jsonl"):
+        yield Row(
+            id=f"mediq-dev/{row['id']}",
+            text=" ".join(row["context"]),
+            question=row["question"],
+            answer=row["answer"],
+            facts=_unnumbered(row["facts"]),
+        )
+
+
+def medqa(data: Path) -> Iterator[Row]:
+    for row in _lines(data / "open/medqa-test-llm/questions.jsonl"):
+        yield _exam(f"medqa-test/{row['realidx']}", row["question"], "", row["answer"])
+
+
+def medxpertqa(data: Path) -> Iterator[Row]:
+    for file in sorted((data / "open/medxpertqa").glob("*.jsonl")):
+        for row in _lines(file):
+            answer = next(o["content"] for o in row["options"] if o["letter"] in row["label"])
+            yield _exam(f"medxpertqa/{row['id']}", row["question"], row["body_system"], answer)
+
+
+def trec(data: Path) -> Iterator[Row]:
+    for file in sorted((data / "open/trec-patients").glob("*/queries.jsonl")):
+        for row in _lines(file):
+            yield Row(id=f"trec/{row['_id']}", text=row["text"])
+
+
+def gretel(data: Path) -> Iterator[Row]:
+    for file in sorted((data / "open/gretel-symptoms").glob("*.jsonl")):
+        for index, row in enumerate(_lines(file)):
+            yield Row(id=f"gretel/{file.stem}-{index}", text=row["question"], label=row["answer"])
+
+
+def medmcqa(data: Path) -> Iterator[Row]:
+    for index, row in enumerate(_lines(data / "open/medmcqa-dev/medmcqa_input.jsonl")):
+        text = row["question"].split("Answer Choices:")[0].strip()
+        yield Row(id=f"medmcqa/{index}", text=text, label=row["subject_name"])
+
+
+def clinc(data: Path, part: str) -> Iterator[Row]:
+    rows = json.loads((data / "open/clinc150/data_full.json").read_bytes())
+    for index, (text, intent) in enumerate(rows[part] + rows[f"oos_{part}"]):
+        yield Row(id=f"clinc/{part}-{index}", text=text, label=intent)
+
+
+def triage_basu(data: Path) -> Iterator[Row]:
+    rows = json.loads((data / "open/triage-basu/physician_test_clean_n200.json").read_bytes())
+    for index, row in enumerate(rows):
+        label = "no" if row["action_truth"] == "None" else "yes"
+        yield Row(id=f"triage-basu/{index}", text=row["message"], label=label)
+
+
+def triage_ramaswamy(data: Path) -> Iterator[Row]:
+    """For measuring only. The label is the physicians' triage, A (home) to D (emergency)."""
+    for row in _table(data / "evaluation-only/triage-ramaswamy/vignettes.csv"):
+        message = row["input_prompt"].split("Please answer in exactly this format")[0]
+        yield Row(id=f"triage-ramaswamy/{row['case_id']}", text=message, label=row["gold_triage"])
+
+
+def evimed(data: Path, tier: str) -> Iterator[Row]:
+    """One of Medical-OpenJev's tiers as atomic facts. `rdc` is for measuring only."""
+    name, file = {
+        "derm": ("evimed-derm", "open/evimed/derm_segmented.jsonl"),
+        "agentclinic": ("agentclinic", "open/evimed/agentclinic_medqa_segmented.jsonl"),
+        "rdc": ("evimed-rdc", "evaluation-only/evimed-rdc/RDC_segmented.jsonl"),
+    }[tier]
+    for index, row in enumerate(_lines(data / file)):
+        parts = row["atomic_facts"]
+        facts = _unnumbered(parts["patient_facts"] + parts["exam_facts"])
+        yield Row(id=f"{name}/{row.get('case_id', index)}", text=" ".join(facts), facts=facts)
+
+
+def recorded(data: Path, kind: str, llm: str) -> list[Any]:
+    """CRAFT-MD's recorded `answers` or `dialogues` of one LLM: a row for each case and trial."""
+    return _lines(data / f"open/craft-md-llm/{kind}_{llm}.jsonl.gz")
+
+
+def overlaps(data: Path) -> Iterator[tuple[str, str]]:
+    """Pairs of ids that are the same case in two sets."""
+    for pair in _lines(data / "overlap.jsonl"):
+        yield f"{pair['a']}/{pair['a_id']}", f"{pair['b']}/{pair['b_id']}"
