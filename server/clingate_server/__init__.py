@@ -1,0 +1,7 @@
+"""The clingate sidecar, its model, and the tools that train and measure it."""
+
+import os
+
+# Both libraries report usage to their makers unless told otherwise before they are imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

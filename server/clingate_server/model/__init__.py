@@ -1,0 +1,1 @@
+"""From facts to estimates: the splitter, the encoder, the heads and their bundle."""
