@@ -1,0 +1,78 @@
+"""One LLM call as the policy sees it. Providers and frameworks each subclass it."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from clingate._decision import Decision
+from clingate._errors import InvalidRequestError
+from clingate._request import State
+
+
+class UnsupportedError(Exception):
+    """The call wants a reply that the gate cannot give."""
+
+
+class Call:
+    """A call to a plain function: its one text or list is the state, and any value is a reply."""
+
+    is_async = False
+
+    def __init__(
+        self, llm: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> None:
+        self.llm = llm
+        self.args = args
+        self.kwargs = kwargs
+
+    def state(self) -> State:
+        """The evidence in the call. Raises UnreadableError if some of it cannot be read."""
+        named = [value for name, value in self.kwargs.items() if name != "model"]
+        given = [*self.args, *named]
+        states = [value for value in given if isinstance(value, str | list | tuple)]
+        # Anything but a plain setting beside the state might be evidence that the gate would miss.
+        settings = [value for value in given if isinstance(value, int | float | None)]
+        if len(states) != 1 or len(states) + len(settings) != len(given):
+            raise InvalidRequestError(
+                "The gate cannot tell which argument is the evidence. Pass state=, a function of "
+                "the call's arguments that returns text, a list of facts or chat messages."
+            )
+        return states[0]
+
+    def escalate(self) -> Any:
+        """Calls the LLM."""
+        return self.llm(*self.args, **self.kwargs)
+
+    def run(self, function: Any) -> Any:
+        """Calls one of the user's functions with the call's arguments."""
+        return function(*self.args, **self.kwargs)
+
+    def reply(self, value: Any, decision: Decision) -> Any:
+        """`value` in the form that the LLM would return. May raise UnsupportedError."""
+        return value
+
+    async def adopt(self, result: Any, decision: Decision) -> Any:
+        """What the caller gets, given the result of a fast path, a draft or a hold."""
+        return self.reply(result, decision) if isinstance(result, str) else result
+
+    async def read(self, draft: Any) -> tuple[str, Any]:
+        """A draft's whole text, and what to adopt if it passes."""
+        if isinstance(draft, str):
+            return draft, draft
+        if not isinstance(draft, Iterator | AsyncIterator):
+            raise UnsupportedError
+        chunks = await drain(draft)
+        return "".join(chunks), replay(chunks) if isinstance(draft, AsyncIterator) else iter(chunks)
+
+    async def settle(self, result: Any) -> Any:
+        """Awaits a result if it needs that and the call is async."""
+        return await result if self.is_async and inspect.isawaitable(result) else result
+
+
+async def drain(stream: Any) -> list[Any]:
+    return [chunk async for chunk in stream] if hasattr(stream, "__aiter__") else list(stream)
+
+
+async def replay(chunks: Sequence[Any]) -> AsyncIterator[Any]:
+    for chunk in chunks:
+        yield chunk

@@ -1,0 +1,130 @@
+"""The gRPC channel: where it goes, how it is secured, and one for each process."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import grpc
+
+from clingate._breaker import PROBE, Breaker
+from clingate._errors import InvalidRequestError
+from clingate.v1.gate_pb2_grpc import GateServiceStub
+
+File: TypeAlias = str | os.PathLike[str] | None
+Metadata: TypeAlias = tuple[tuple[str, str], ...]
+
+_SERVICE_CONFIG = {
+    "loadBalancingConfig": [{"round_robin": {}}],
+    "methodConfig": [
+        {
+            "name": [{"service": "clingate.v1.GateService", "method": "Decide"}],
+            # Deciding changes nothing, so a call cut off by a restart may go to another replica.
+            "retryPolicy": {
+                "maxAttempts": 3,
+                "initialBackoff": "0.001s",
+                "maxBackoff": "0.005s",
+                "backoffMultiplier": 2,
+                "retryableStatusCodes": ["UNAVAILABLE"],
+            },
+        }
+    ],
+}
+_OPTIONS = (
+    ("grpc.service_config", json.dumps(_SERVICE_CONFIG)),
+    ("grpc.service_config_disable_resolution", 1),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    # A shared pool would hand a forked child its parent's connections.
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.max_receive_message_length", -1),
+)
+
+
+def credentials(
+    tls: bool | None, ca: File, cert: File, key: File
+) -> grpc.ChannelCredentials | None:
+    """Naming any file turns TLS on. Only `tls=False` ignores the environment."""
+    if tls is False and not (ca or cert or key):
+        return None
+    roots, chain, secret = _pem("ca", ca), _pem("cert", cert), _pem("key", key)
+    if (chain is None) != (secret is None):
+        raise InvalidRequestError("Mutual TLS needs both tls_cert and tls_key. One is missing.")
+    asked = tls or os.environ.get("CLINGATE_TLS", "").lower() not in ("", "0", "false", "no", "off")
+    return grpc.ssl_channel_credentials(roots, secret, chain) if asked or roots or chain else None
+
+
+def _pem(name: str, path: File) -> bytes | None:
+    # Not CLINGATE_TLS_CERT, which a server in the same environment reads as its own.
+    variable = "CLINGATE_TLS_CA" if name == "ca" else f"CLINGATE_TLS_CLIENT_{name.upper()}"
+    path = path or os.environ.get(variable)
+    if not path:
+        return None
+    try:
+        pem = Path(path).read_bytes()
+    except OSError as error:
+        raise InvalidRequestError(
+            f"tls_{name} ({variable}) must be the path of a PEM file: {error.strerror}."
+        ) from None
+    if b"-----BEGIN" not in pem:
+        raise InvalidRequestError(f"tls_{name} ({variable}) is not in PEM format: {path}.")
+    return pem
+
+
+def authorization(token: str | None) -> Metadata:
+    token = (os.environ.get("CLINGATE_TOKEN", "") if token is None else token).strip()
+    if not (token.isascii() and token.isprintable()):
+        raise InvalidRequestError("The token must be printable ASCII.")
+    return (("authorization", f"Bearer {token}"),) if token else ()
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    channel: grpc.Channel
+    stub: GateServiceStub
+    breaker: Breaker
+
+
+class Connection:
+    """Connects on first use, and again in a forked child or after `close`."""
+
+    def __init__(
+        self,
+        address: str,
+        credentials: grpc.ChannelCredentials | None,
+        server_name: str | None,
+        metadata: Metadata,
+        timeout: float,
+    ) -> None:
+        if address.startswith(("http://", "https://")):
+            raise InvalidRequestError("The address is HOST:PORT or unix:PATH, without http://.")
+        self.address = address
+        self.metadata = metadata
+        self._credentials = credentials
+        self._options = [*_OPTIONS]
+        if server_name:
+            self._options.append(("grpc.ssl_target_name_override", server_name))
+        self._probe_timeout = max(timeout, 1.0)
+        self._links: dict[int, Link] = {}
+
+    @property
+    def link(self) -> Link:
+        pid = os.getpid()
+        # setdefault settles a race between threads without a lock, which a fork could leave held.
+        return self._links.get(pid) or self._links.setdefault(pid, self._open())
+
+    def close(self) -> None:
+        if link := self._links.pop(os.getpid(), None):
+            link.channel.close()
+
+    def _open(self) -> Link:
+        if self._credentials is None:
+            channel = grpc.insecure_channel(self.address, self._options)
+        else:
+            channel = grpc.secure_channel(self.address, self._credentials, self._options)
+        stub = GateServiceStub(channel)
+        timeout, metadata = self._probe_timeout, self.metadata
+        return Link(channel, stub, Breaker(lambda: stub.Decide.future(PROBE, timeout, metadata)))

@@ -1,0 +1,285 @@
+"""What to do with an LLM call, given the gate's decision. Every wrapper and adapter runs this."""
+
+import inspect
+import logging
+from collections.abc import Callable, Coroutine, Hashable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
+
+from clingate import _request
+from clingate._attributes import decision_attributes
+from clingate._call import Call, UnsupportedError
+from clingate._decision import Decision, Reason
+from clingate._errors import (
+    GateUnavailableError,
+    InvalidRequestError,
+    TooLargeError,
+    UnreadableError,
+)
+from clingate._holds import Holds
+from clingate._outcome import LAST, Action, Cause, Outcome
+from clingate._request import Ask, Asks, State
+from clingate._transport import stand_in
+from clingate.v1 import gate_pb2 as pb
+
+if TYPE_CHECKING:
+    from clingate._gate import BaseGate
+
+T = TypeVar("T")
+
+_log = logging.getLogger("clingate")
+_EMERGENCY = {"emergency": Ask("emergency")}
+_UNREAD = pb.DecideResponse(verdict=pb.VERDICT_ESCALATE, reason=pb.REASON_OUT_OF_DOMAIN)
+
+
+class WrapOptions(TypedDict, total=False):
+    """The options of `wrap` and of every adapter. Functions get the call's own arguments."""
+
+    fast: Any
+    """Replies on act, unless the answer is "no". A dict gives a fast path for each option."""
+    draft: Any
+    """Writes a draft, which is the question's subject and, on act, the reply."""
+    on_insufficient: Callable[..., Any] | None
+    """Replies while `sufficient` is a certified "no", usually with a question for the patient."""
+    max_holds: int
+    """How often one consultation may be held by `on_insufficient`. Defaults to 5."""
+    conversation: Callable[..., Hashable] | None
+    """Names the consultation, for counting holds. By default it is known by its facts."""
+    state: Callable[..., State] | None
+    """Picks the evidence out of the arguments."""
+    labels: Mapping[str, Any] | None
+    """Maps the gate's options to your own. An option left out escalates."""
+    shadow: bool
+    """Decide and trace, but always call the LLM."""
+    max_error: float | None
+    """Overrides the gate's."""
+    timeout: float | None
+    """Overrides the gate's."""
+    on_outcome: Callable[[Outcome], object] | None
+    """Told each call's outcome, before the LLM is called."""
+
+
+class Policy:
+    def __init__(self, gate: "BaseGate", ask: Asks, **options: Unpack[WrapOptions]) -> None:
+        self.options = options
+        self.asks = _request.keyed(ask)
+        _check(self.asks, options)
+        # `sufficient` qualifies another question's answer, and is never a reply itself.
+        replying = (key for key, ask in self.asks.items() if ask.question != "sufficient")
+        self.key = next(replying, next(iter(self.asks)))
+        self.gate = gate
+        self.transport = gate._transport
+        self.timeout = gate._deadline(options.get("timeout"))
+        max_error = options.get("max_error")
+        self.max_error = gate.max_error if max_error is None else max_error
+        self.holds = Holds(options.get("max_holds", 5)) if options.get("on_insufficient") else None
+        self._warned: set[str] = set()
+
+    def call(self, call: Call) -> Any:
+        return complete(_Run(self, call).run())
+
+    async def acall(self, call: Call) -> Any:
+        call.is_async = True
+        return await _Run(self, call).run()
+
+    def state(self, call: Call) -> State:
+        pick = self.options.get("state")
+        return call.state() if pick is None else pick(*call.args, **call.kwargs)
+
+    def explain(self, call: Call) -> list[str]:
+        return self.gate._explain(self.state(call), self.timeout)
+
+    def warn(self, message: str) -> None:
+        """Once each: a wrapper that always escalates should say why, but not on every call."""
+        if message not in self._warned and len(self._warned) < 16:
+            self._warned.add(message)
+            _log.warning("Calling the LLM. %s", message)
+
+
+def complete(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Runs a coroutine that never suspends, so that sync callers share the async logic."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]
+    coroutine.close()
+    raise InvalidRequestError("A sync LLM needs sync fast, draft and on_insufficient functions.")
+
+
+def _check(asks: Mapping[str, Ask], options: WrapOptions) -> None:
+    if unknown := options.keys() - WrapOptions.__optional_keys__:
+        known = ", ".join(WrapOptions.__annotations__)
+        raise InvalidRequestError(f"{min(unknown)}= is not an option. The options are {known}.")
+    if options.get("fast") is not None and options.get("draft") is not None:
+        raise InvalidRequestError("Pass fast= or draft=, not both.")
+    if options.get("on_insufficient") and all(a.question != "sufficient" for a in asks.values()):
+        raise InvalidRequestError('on_insufficient= needs "sufficient" in ask=.')
+    if not isinstance(limit := options.get("max_holds", 0), int) or limit < 0:
+        raise InvalidRequestError("max_holds must be a whole number, 0 or more.")
+
+
+class _EscalateError(Exception):
+    def __init__(self, cause: Cause | None = None) -> None:
+        self.cause = cause
+
+
+class _Run:
+    """One call's way through a policy."""
+
+    def __init__(self, policy: Policy, call: Call) -> None:
+        self.policy = policy
+        self.options = policy.options
+        self.call = call
+        self.response = _UNREAD
+        self.decision = Decision(reason=Reason.OUT_OF_DOMAIN)
+        self.may_hold = False
+
+    async def run(self) -> Any:
+        telemetry = self.policy.transport.telemetry
+        LAST.set(None)
+        with telemetry.span("clingate.wrap") as span:
+            try:
+                action, reply = await self._avoid_llm()
+                outcome = Outcome(self.decision, action)
+            except _EscalateError as escalation:
+                outcome = Outcome(self.decision, "llm", escalation.cause)
+            except UnreadableError as error:
+                self.policy.warn(str(error))
+                self.response, self.decision = _UNREAD, Decision.from_proto(_UNREAD)
+                outcome = Outcome(self.decision, "llm", "unreadable")
+            attributes = decision_attributes(self.response)
+            attributes["clingate.action"] = outcome.action
+            if outcome.cause:
+                attributes["clingate.cause"] = outcome.cause
+            span.set_attributes(attributes)
+            self._report(outcome, attributes)
+            if outcome.action != "llm":
+                return reply
+            try:
+                with telemetry.span("clingate.llm"):
+                    return await self.call.settle(self.call.escalate())
+            finally:
+                LAST.set(outcome)  # the LLM may itself be wrapped
+
+    async def _avoid_llm(self) -> tuple[Action, Any]:
+        policy, options = self.policy, self.options
+        state, asks, draft = policy.state(self.call), policy.asks, None
+        if options.get("draft") is not None:
+            await self._decide(state, _EMERGENCY)
+            if self.decision.emergency is not False:
+                raise _EscalateError
+            text, draft = await self._attempt("draft", lambda: self._draft(options["draft"]))
+            asks = asks | {policy.key: replace(asks[policy.key], subject=text)}
+        request = await self._decide(state, asks)
+        decision = self.decision
+        if decision.emergency or decision.answers.keys() != asks.keys():
+            raise _EscalateError
+        holding = self._holds(len(request.state.messages))
+        if not (decision.act or holding):
+            raise _EscalateError
+        if options.get("shadow"):
+            raise _EscalateError("shadow")
+        if holding:
+            return "hold", await self._attempt(
+                "hold", lambda: self._run(options["on_insufficient"])
+            )
+        return await self._act(draft)
+
+    async def _act(self, draft: Any) -> tuple[Action, Any]:
+        answer = self.decision.answers[self.policy.key]
+        fast, labels = self.options.get("fast"), self.options.get("labels")
+        if isinstance(fast, Mapping):
+            if answer.choice not in fast:
+                raise _EscalateError("unmapped")
+            fast = fast[answer.choice]
+        elif fast is not None or draft is not None:
+            # A certified "no" to "is this an easy case?" acts too, and licenses nothing.
+            if any(each.choice == "no" for each in self.decision.answers.values()):
+                raise _EscalateError("no_fast_path")
+        if fast is not None:
+            return "fast", await self._attempt("fast", lambda: self._run(fast))
+        if draft is not None:
+            return "draft", await self._attempt("", lambda: self.call.adopt(draft, self.decision))
+        if answer.question == "sufficient":
+            raise _EscalateError("no_fast_path")
+        if labels is not None and answer.choice not in labels:
+            raise _EscalateError("unmapped")
+        value = answer.choice if labels is None else labels[answer.choice]
+        try:
+            return "answer", self.call.reply(value, self.decision)
+        except UnsupportedError:
+            raise _EscalateError("unsupported") from None
+
+    async def _decide(self, state: State, asks: Mapping[str, Ask]) -> pb.DecideRequest:
+        policy, transport = self.policy, self.policy.transport
+        request = _request.build(state, asks, policy.max_error, policy.holds is not None)
+        try:
+            if self.call.is_async:
+                self.response = await transport.adecide(request, policy.timeout)
+            else:
+                self.response = transport.decide(request, policy.timeout)
+        except (GateUnavailableError, TooLargeError) as error:
+            strict = policy.gate.on_error == "raise" and not self.options.get("shadow")
+            if strict and isinstance(error, GateUnavailableError):
+                raise
+            policy.warn(str(error))
+            self.response = stand_in(error)
+        self.decision = Decision.from_proto(self.response)
+        LAST.set(Outcome(self.decision))
+        return request
+
+    def _holds(self, turns: int) -> bool:
+        if self.policy.holds is None:
+            return False
+        decision, namer = self.decision, self.options.get("conversation")
+        wanted = decision.reason is Reason.INSUFFICIENT_EVIDENCE and all(
+            answer.act for answer in decision.answers.values()
+        )
+        name = namer(*self.call.args, **self.call.kwargs) if namer else None
+        if self.policy.holds.advance(name, decision.facts, turns, wanted) != wanted:
+            raise _EscalateError("hold_ended")
+        return wanted
+
+    async def _attempt(self, name: str, step: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Runs a cheaper path. If it fails in any way, the LLM takes over."""
+        try:
+            if not name:
+                return await step()
+            with self.policy.transport.telemetry.span(f"clingate.{name}"):
+                return await step()
+        except UnsupportedError:
+            raise _EscalateError("unsupported") from None
+        except Exception as error:
+            self.policy.warn(f"The {name or 'draft'} path raised {type(error).__name__}.")
+            raise _EscalateError("path_failed") from None
+
+    async def _result(self, function: Any) -> Any:
+        result = await self.call.settle(self.call.run(function))
+        if inspect.iscoroutine(result):
+            result.close()
+            raise TypeError
+        if result is None:
+            raise ValueError
+        return result
+
+    async def _run(self, function: Any) -> Any:
+        return await self.call.adopt(await self._result(function), self.decision)
+
+    async def _draft(self, function: Any) -> tuple[str, Any]:
+        text, draft = await self.call.read(await self._result(function))
+        if not text.strip():
+            raise ValueError
+        return text, draft
+
+    def _report(self, outcome: Outcome, attributes: Mapping[str, str | float]) -> None:
+        LAST.set(outcome)
+        labels = {
+            "clingate.llm_call": "made" if outcome.action == "llm" else "avoided",
+            "clingate.action": outcome.action,
+            "clingate.reason": attributes["clingate.reason"],
+            # The gate's word for it, so a label is only ever a question that is served.
+            "clingate.question": attributes.get("clingate.question", ""),
+        }
+        self.policy.transport.telemetry.llm_calls.add(1, labels)
+        if listener := self.options.get("on_outcome"):
+            listener(outcome)

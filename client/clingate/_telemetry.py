@@ -1,0 +1,59 @@
+"""The client's spans and counters, through whichever OpenTelemetry SDK the application set up."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from opentelemetry import context, metrics, trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+# Not the global propagator, which would also send the application's baggage.
+_W3C = TraceContextTextMapPropagator()
+
+
+class Telemetry:
+    def __init__(
+        self,
+        tracer_provider: trace.TracerProvider | None,
+        meter_provider: metrics.MeterProvider | None,
+    ) -> None:
+        self.tracer = trace.get_tracer("clingate", tracer_provider=tracer_provider)
+        meter = metrics.get_meter("clingate", meter_provider=meter_provider)
+        self.llm_calls = meter.create_counter(
+            "clingate.client.llm_calls", "{call}", "Wrapped LLM calls, made or avoided."
+        )
+        self.fallbacks = meter.create_counter(
+            "clingate.client.fallbacks", "{request}", "Requests that the gate gave no decision on."
+        )
+
+    def rpc(self, method: str) -> trace.Span:
+        name = f"clingate.v1.GateService/{method}"
+        attributes = {"rpc.system.name": "grpc", "rpc.method": name}
+        return self.tracer.start_span(name, kind=trace.SpanKind.CLIENT, attributes=attributes)
+
+    @contextmanager
+    def span(self, name: str) -> Iterator[trace.Span]:
+        """The current span for the length of the block."""
+        span = self.tracer.start_span(name)
+        token = context.attach(trace.set_span_in_context(span))
+        try:
+            yield span
+        except Exception as error:
+            mark_failed(span, type(error).__name__)
+            raise
+        finally:
+            context.detach(token)
+            span.end()
+
+
+def mark_failed(span: trace.Span, error_type: str) -> None:
+    """Records the type alone: an error's message can quote the patient."""
+    span.set_attribute("error.type", error_type)
+    span.set_status(trace.StatusCode.ERROR)
+
+
+def trace_metadata(span: trace.Span) -> tuple[tuple[str, str], ...]:
+    if not span.get_span_context().is_valid:
+        return ()
+    carrier: dict[str, str] = {}
+    _W3C.inject(carrier, trace.set_span_in_context(span))
+    return tuple(carrier.items())

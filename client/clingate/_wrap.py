@@ -1,0 +1,62 @@
+"""Puts a policy in front of a callable, keeping its kind: sync or async, streaming or not."""
+
+import functools
+import inspect
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from clingate._call import Call
+from clingate._decision import Decision
+from clingate._errors import InvalidRequestError
+from clingate._policy import Policy
+
+
+class _StreamingCall(Call):
+    def reply(self, value: Any, decision: Decision) -> Any:
+        return (chunk for chunk in [value])
+
+
+def wrap(llm: Any, policy: Policy, *, always_async: bool) -> Any:
+    if not callable(llm):
+        raise InvalidRequestError(
+            f"wrap takes a callable, or an OpenAI or Anthropic client, not {type(llm).__name__}."
+        )
+    kind = _StreamingCall if _is(inspect.isgeneratorfunction, llm) else Call
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return policy.call(kind(llm, args, kwargs))
+
+    async def acall(*args: Any, **kwargs: Any) -> Any:
+        return await policy.acall(kind(llm, args, kwargs))
+
+    async def astream(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        chunks = await policy.acall(_StreamingCall(llm, args, kwargs))
+        if hasattr(chunks, "__aiter__"):
+            async for chunk in chunks:
+                yield chunk
+        else:
+            for chunk in chunks:
+                yield chunk
+
+    wrapper: Any
+    if _is(inspect.isasyncgenfunction, llm):
+        wrapper = astream
+    elif always_async or _is(inspect.iscoroutinefunction, llm):
+        wrapper = acall
+    else:
+        wrapper = call
+        for name in ("fast", "draft", "on_insufficient"):
+            if _is(inspect.iscoroutinefunction, policy.options.get(name)):
+                raise InvalidRequestError(f"{name}= is async and the LLM is not. Make them alike.")
+    functools.update_wrapper(wrapper, llm, updated=())
+    wrapper.explain = lambda *args, **kwargs: policy.explain(Call(llm, args, kwargs))
+    return wrapper
+
+
+def _is(test: Callable[[Any], bool], function: Any) -> bool:
+    """Looks through partials, decorators and callable objects."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return callable(function) and any(
+        map(test, (function, inspect.unwrap(function), type(function).__call__))
+    )

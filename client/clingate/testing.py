@@ -1,0 +1,184 @@
+"""A scripted gate for your own tests: a real gRPC server on loopback, with no model.
+
+with FakeGate(act("Cardiology"), escalate(Reason.EMERGENCY)) as fake:
+    route = Gate(fake.address).wrap(llm, ask="specialty")
+"""
+
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import grpc
+
+from clingate._breaker import PROBE
+from clingate._decision import Reason
+from clingate.v1 import gate_pb2 as pb
+from clingate.v1.gate_pb2_grpc import add_GateServiceServicer_to_server
+
+__all__ = ["Failure", "FakeGate", "Reply", "act", "escalate", "fail"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A reply that is a gRPC error."""
+
+    code: grpc.StatusCode
+    message: str
+
+
+Reply: TypeAlias = "pb.DecideResponse | Failure | Callable[[pb.DecideRequest], Reply]"
+
+_OBJECTIONS = {"sufficient": Reason.INSUFFICIENT_EVIDENCE, "answer_ok": Reason.DRAFT_REJECTED}
+_DEFAULT_ASKS = (pb.Ask(question="specialty"), pb.Ask(question="sufficient"))
+
+
+def act(choice: str = "yes", /, **choices: str) -> Reply:
+    """Certified answers: `choices` by key, and `choice` for the other questions.
+
+    As with a real gate, "no" to `sufficient` or `answer_ok` makes the decision escalate.
+    """
+    return lambda request: _decide(request, choice, choices, None)
+
+
+def escalate(reason: Reason = Reason.LOW_CONFIDENCE, choice: str = "Other") -> Reply:
+    """Answers that may not be used."""
+    if reason in _OBJECTIONS.values():
+        return act("no")
+    return lambda request: _decide(request, choice, {}, reason)
+
+
+def fail(code: grpc.StatusCode = grpc.StatusCode.UNAVAILABLE, message: str = "scripted") -> Reply:
+    """A gRPC error."""
+    return Failure(code, message)
+
+
+def _decide(
+    request: pb.DecideRequest, choice: str, choices: Mapping[str, str], veto: Reason | None
+) -> pb.DecideResponse:
+    state = request.state
+    said = (turn.content for turn in state.messages if turn.role in ("user", "tool"))
+    lines = (line for text in (state.text, *state.facts, *said) for line in text.splitlines())
+    facts = list(dict.fromkeys(filter(None, lines)))
+    response = pb.DecideResponse(
+        id=uuid.uuid4().hex,
+        emergency=None if veto is Reason.OUT_OF_DOMAIN else veto is Reason.EMERGENCY,
+        max_error=request.max_error if request.HasField("max_error") else 0.1,
+        bundle_hash="fake",
+        fact_count=len(facts),
+        facts=facts if request.include_facts else (),
+    )
+    for ask in request.asks or _DEFAULT_ASKS:
+        key = ask.key or ask.question
+        chosen = choices.get(key, choice)
+        if key not in choices and ask.question == "emergency":
+            chosen = "yes" if response.emergency else "no"
+        elif key not in choices and ask.question in _OBJECTIONS and chosen != "no":
+            chosen = "yes"
+        objection = _OBJECTIONS.get(ask.question) if chosen == "no" else None
+        response.answers.add(
+            key=key,
+            question=ask.question,
+            choice=chosen,
+            options=[chosen],
+            probabilities=[1.0],
+            confidence=1.0,
+            p_act=0.5 if veto else 0.99,
+            threshold=0.9,
+            verdict=pb.VERDICT_ESCALATE if veto else pb.VERDICT_ACT,
+            reason=(veto or objection or Reason.CERTIFIED).value,
+            population="fake",
+        )
+    response.reason = min(answer.reason for answer in response.answers)
+    acts = veto is None and response.reason == pb.REASON_CERTIFIED
+    response.verdict = pb.VERDICT_ACT if acts else pb.VERDICT_ESCALATE
+    return response
+
+
+class FakeGate:
+    """Gives the scripted replies in order, then repeats the last. With none, it escalates.
+
+    A reply is `act()`, `escalate()`, `fail()`, a DecideResponse, or a function from the
+    DecideRequest to any of those. Each distinct line of a state counts as one fact.
+
+    Attributes:
+        address: Where it listens.
+        requests: The DecideRequests received.
+        metadata: The gRPC metadata of each.
+        delay: Seconds to wait before each reply, for a gate that is slow or hung.
+        info: What Info returns.
+    """
+
+    def __init__(
+        self,
+        *replies: Reply,
+        address: str = "127.0.0.1:0",
+        credentials: grpc.ServerCredentials | None = None,
+    ) -> None:
+        self.requests: list[pb.DecideRequest] = []
+        self.metadata: list[dict[str, Any]] = []
+        self.delay = 0.0
+        self.info = pb.InfoResponse(version="fake", bundle_hash="fake")
+        self._lock = threading.Lock()
+        self.script(*replies)
+        self._server = grpc.server(ThreadPoolExecutor(32), options=[("grpc.so_reuseport", 0)])
+        add_GateServiceServicer_to_server(self, self._server)  # type: ignore[arg-type]
+        if credentials is None:
+            port = self._server.add_insecure_port(address)
+        else:
+            port = self._server.add_secure_port(address, credentials)
+        self.address = f"{address[:-2]}:{port}" if address.endswith(":0") else address
+        self._server.start()
+
+    def script(self, *replies: Reply) -> None:
+        """Replaces the replies still to come."""
+        self._replies = list(replies) or [escalate()]
+
+    def close(self, grace: float | None = None) -> None:
+        """Stops, giving calls in progress `grace` seconds to finish."""
+        self._server.stop(grace).wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def Decide(self, request: pb.DecideRequest, context: grpc.ServicerContext) -> pb.DecideResponse:
+        reply = self._reply(request, context)
+        if isinstance(reply, Failure):
+            context.abort(reply.code, reply.message)
+        return reply
+
+    def DecideStream(
+        self, items: Iterator[pb.DecideStreamRequest], context: grpc.ServicerContext
+    ) -> Iterator[pb.DecideStreamResponse]:
+        for item in items:
+            reply = self._reply(item.request, context)
+            if isinstance(reply, Failure):
+                error = pb.ItemError(code=reply.code.value[0], message=reply.message)
+                yield pb.DecideStreamResponse(error=error)
+            else:
+                yield pb.DecideStreamResponse(decision=reply)
+
+    def Info(self, request: pb.InfoRequest, context: grpc.ServicerContext) -> pb.InfoResponse:
+        return self.info
+
+    def _reply(
+        self, request: pb.DecideRequest, context: grpc.ServicerContext
+    ) -> pb.DecideResponse | Failure:
+        reply = escalate()
+        if request != PROBE:  # the client's own check on a slow gate is not part of the script
+            with self._lock:
+                self.requests.append(request)
+                self.metadata.append(dict(context.invocation_metadata()))
+                reply = self._replies.pop(0) if len(self._replies) > 1 else self._replies[0]
+        if self.delay:
+            ended = threading.Event()
+            if context.add_callback(ended.set):
+                ended.wait(self.delay)
+        while callable(reply):
+            reply = reply(request)
+        return reply
