@@ -17,6 +17,7 @@ class Call:
     """A call to a plain function: its one text or list is the state, and any value is a reply."""
 
     is_async = False
+    calls_llm = True
 
     def __init__(
         self, llm: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -25,8 +26,12 @@ class Call:
         self.args = args
         self.kwargs = kwargs
 
-    def state(self) -> State:
-        """The evidence in the call. Raises UnreadableError if some of it cannot be read."""
+    def state(self, pick: Callable[..., State] | None) -> State:
+        """What the user's `state=` picks out, or else the call's evidence."""
+        return pick(*self.args, **self.kwargs) if pick else self.evidence()
+
+    def evidence(self) -> State:
+        """Raises UnreadableError if some of it cannot be read."""
         named = [value for name, value in self.kwargs.items() if name != "model"]
         given = [*self.args, *named]
         states = [value for value in given if isinstance(value, str | list | tuple)]
@@ -53,13 +58,17 @@ class Call:
 
     async def adopt(self, result: Any, decision: Decision) -> Any:
         """What the caller gets, given the result of a fast path, a draft or a hold."""
-        return self.reply(result, decision) if isinstance(result, str) else result
+        return (
+            await self.settle(self.reply(result, decision)) if isinstance(result, str) else result
+        )
 
     async def read(self, draft: Any) -> tuple[str, Any]:
         """A draft's whole text, and what to adopt if it passes."""
         if isinstance(draft, str):
             return draft, draft
-        if not isinstance(draft, Iterator | AsyncIterator):
+        if not (
+            isinstance(draft, Iterator) or (self.is_async and isinstance(draft, AsyncIterator))
+        ):
             raise UnsupportedError
         chunks = await drain(draft)
         return "".join(chunks), replay(chunks) if isinstance(draft, AsyncIterator) else iter(chunks)

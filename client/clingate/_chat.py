@@ -6,6 +6,7 @@ from typing import Any
 from clingate._errors import UnreadableError
 
 _ROLES = {"user": "user", "assistant": "assistant", "tool": "tool", "function": "tool"}
+_LANGCHAIN_ROLES = {"human": "user", "ai": "assistant", "tool": "tool", "system": "system"}
 _INSTRUCTIONS = ("system", "developer")
 _TEXT = ("text", "input_text", "output_text")
 _TOOL_RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output")
@@ -14,6 +15,7 @@ _WORKINGS = (
     "function_call",
     "custom_tool_call",
     "tool_use",
+    "tool_call",
     "reasoning",
     "thinking",
     "redacted_thinking",
@@ -29,8 +31,8 @@ def field(item: Any, name: str) -> Any:
 def turns(messages: Iterable[Any]) -> Iterator[tuple[str, str]]:
     """(role, text) pairs. The system prompt is dropped here, so it never leaves the process."""
     for index, message in enumerate(messages):
-        role = field(message, "role")
-        if role is None:
+        role = field(message, "role") or _LANGCHAIN_ROLES.get(field(message, "type"))
+        if role is None:  # an item of the responses API, such as a tool's output
             yield from _content("", [message], index)
         elif role in _ROLES:
             yield from _content(_ROLES[role], field(message, "content"), index)

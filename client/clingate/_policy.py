@@ -82,12 +82,8 @@ class Policy:
         call.is_async = True
         return await _Run(self, call).run()
 
-    def state(self, call: Call) -> State:
-        pick = self.options.get("state")
-        return call.state() if pick is None else pick(*call.args, **call.kwargs)
-
-    def explain(self, call: Call) -> list[str]:
-        return self.gate._explain(self.state(call), self.timeout)
+    def explain(self, state: State) -> list[str]:
+        return self.gate._explain(state, self.timeout)
 
     def warn(self, message: str) -> None:
         """Once each: a wrapper that always escalates should say why, but not on every call."""
@@ -155,6 +151,8 @@ class _Run:
             self._report(outcome, attributes)
             if outcome.action != "llm":
                 return reply
+            if not self.call.calls_llm:
+                return self.call.escalate()
             try:
                 with telemetry.span("clingate.llm"):
                     return await self.call.settle(self.call.escalate())
@@ -163,12 +161,12 @@ class _Run:
 
     async def _avoid_llm(self) -> tuple[Action, Any]:
         policy, options = self.policy, self.options
-        state, asks, draft = policy.state(self.call), policy.asks, None
+        state, asks, draft = self.call.state(options.get("state")), policy.asks, None
         if options.get("draft") is not None:
             await self._decide(state, _EMERGENCY)
             if self.decision.emergency is not False:
                 raise _EscalateError
-            text, draft = await self._attempt("draft", lambda: self._draft(options["draft"]))
+            text, draft = await self._attempt("draft", self._draft(options["draft"]))
             asks = asks | {policy.key: replace(asks[policy.key], subject=text)}
         request = await self._decide(state, asks)
         decision = self.decision
@@ -181,7 +179,7 @@ class _Run:
             raise _EscalateError("shadow")
         if holding:
             return "hold", await self._attempt(
-                "hold", lambda: self._run(options["on_insufficient"])
+                "hold", self._run("hold", options["on_insufficient"])
             )
         return await self._act(draft)
 
@@ -192,23 +190,19 @@ class _Run:
             if answer.choice not in fast:
                 raise _EscalateError("unmapped")
             fast = fast[answer.choice]
-        elif fast is not None or draft is not None:
+        elif answer.choice == "no" and (fast is not None or draft is not None):
             # A certified "no" to "is this an easy case?" acts too, and licenses nothing.
-            if any(each.choice == "no" for each in self.decision.answers.values()):
-                raise _EscalateError("no_fast_path")
+            raise _EscalateError("no_fast_path")
         if fast is not None:
-            return "fast", await self._attempt("fast", lambda: self._run(fast))
+            return "fast", await self._attempt("fast", self._run("fast", fast))
         if draft is not None:
-            return "draft", await self._attempt("", lambda: self.call.adopt(draft, self.decision))
+            return "draft", await self._attempt("draft", self.call.adopt(draft, self.decision))
         if answer.question == "sufficient":
             raise _EscalateError("no_fast_path")
         if labels is not None and answer.choice not in labels:
             raise _EscalateError("unmapped")
         value = answer.choice if labels is None else labels[answer.choice]
-        try:
-            return "answer", self.call.reply(value, self.decision)
-        except UnsupportedError:
-            raise _EscalateError("unsupported") from None
+        return "answer", await self._attempt("answer", self._reply(value))
 
     async def _decide(self, state: State, asks: Mapping[str, Ask]) -> pb.DecideRequest:
         policy, transport = self.policy, self.policy.transport
@@ -240,17 +234,14 @@ class _Run:
             raise _EscalateError("hold_ended")
         return wanted
 
-    async def _attempt(self, name: str, step: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def _attempt(self, name: str, step: Coroutine[Any, Any, T]) -> T:
         """Runs a cheaper path. If it fails in any way, the LLM takes over."""
         try:
-            if not name:
-                return await step()
-            with self.policy.transport.telemetry.span(f"clingate.{name}"):
-                return await step()
+            return await step
         except UnsupportedError:
             raise _EscalateError("unsupported") from None
         except Exception as error:
-            self.policy.warn(f"The {name or 'draft'} path raised {type(error).__name__}.")
+            self.policy.warn(f"The {name} path raised {type(error).__name__}.")
             raise _EscalateError("path_failed") from None
 
     async def _result(self, function: Any) -> Any:
@@ -262,11 +253,16 @@ class _Run:
             raise ValueError
         return result
 
-    async def _run(self, function: Any) -> Any:
-        return await self.call.adopt(await self._result(function), self.decision)
+    async def _reply(self, value: Any) -> Any:
+        return await self.call.settle(self.call.reply(value, self.decision))
+
+    async def _run(self, name: str, function: Any) -> Any:
+        with self.policy.transport.telemetry.span(f"clingate.{name}"):
+            return await self.call.adopt(await self._result(function), self.decision)
 
     async def _draft(self, function: Any) -> tuple[str, Any]:
-        text, draft = await self.call.read(await self._result(function))
+        with self.policy.transport.telemetry.span("clingate.draft"):
+            text, draft = await self.call.read(await self._result(function))
         if not text.strip():
             raise ValueError
         return text, draft

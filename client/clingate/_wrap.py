@@ -1,4 +1,4 @@
-"""Puts a policy in front of a callable, keeping its kind: sync or async, streaming or not."""
+"""Puts a policy in front of an LLM, keeping its kind: sync or async, streaming or not."""
 
 import functools
 import inspect
@@ -9,6 +9,7 @@ from clingate._call import Call
 from clingate._decision import Decision
 from clingate._errors import InvalidRequestError
 from clingate._policy import Policy
+from clingate._providers.client import gated, sdk_of
 
 
 class _StreamingCall(Call):
@@ -17,12 +18,20 @@ class _StreamingCall(Call):
 
 
 def wrap(llm: Any, policy: Policy, *, always_async: bool) -> Any:
+    if sdk_of(llm):
+        return gated(llm, policy)
+    resource = getattr(llm, "__self__", None)
+    if sdk_of(client := getattr(resource, "_client", None)):  # client.messages.create, say
+        return getattr(type(resource)(gated(client, policy)), llm.__name__)  # type: ignore[misc]
     if not callable(llm):
         raise InvalidRequestError(
             f"wrap takes a callable, or an OpenAI or Anthropic client, not {type(llm).__name__}."
         )
     kind = _StreamingCall if _is(inspect.isgeneratorfunction, llm) else Call
+    return function(llm, policy, kind, always_async=always_async)
 
+
+def function(llm: Any, policy: Policy, kind: type[Call], *, always_async: bool = False) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         return policy.call(kind(llm, args, kwargs))
 
@@ -49,7 +58,8 @@ def wrap(llm: Any, policy: Policy, *, always_async: bool) -> Any:
             if _is(inspect.iscoroutinefunction, policy.options.get(name)):
                 raise InvalidRequestError(f"{name}= is async and the LLM is not. Make them alike.")
     functools.update_wrapper(wrapper, llm, updated=())
-    wrapper.explain = lambda *args, **kwargs: policy.explain(Call(llm, args, kwargs))
+    pick = policy.options.get("state")
+    wrapper.explain = lambda *args, **kwargs: policy.explain(kind(llm, args, kwargs).state(pick))
     return wrapper
 
 

@@ -1,0 +1,1 @@
+"""The OpenAI and Anthropic APIs. `chat`, `responses` and `messages` are each a `form.Dialect`."""

@@ -1,0 +1,202 @@
+"""Gates an OpenAI or Anthropic client.
+
+Every HTTP method of these SDKs ends in `client.request`, so overriding it covers `create`,
+`parse`, `stream`, raw responses and tool runners at once. A reply of ours is handed to the SDK
+as an HTTP response, and the SDK builds its own types from it.
+"""
+
+import functools
+import inspect
+import json
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from clingate._call import Call, UnsupportedError, drain
+from clingate._decision import Decision
+from clingate._errors import UnreadableError
+from clingate._policy import Policy
+from clingate._providers import chat, messages, responses
+from clingate._providers.form import Dialect, Json
+from clingate._request import State
+
+_DIALECTS: dict[str, Dialect] = {
+    "/chat/completions": chat,
+    "/responses": responses,
+    "/v1/messages": messages,
+}
+# Any other POST might generate, so it is counted and traced as an escalation.
+_NEVER_GENERATES = re.compile(
+    r"(/v1)?/(embeddings|moderations|files|uploads|vector_stores|fine_tuning|conversations"
+    r"|organizations?|projects|skills)\b|.*/(count_tokens|input_tokens|cancel)$"
+)
+_RAW_RESPONSE = "X-Stainless-Raw-Response"
+
+
+def sdk_of(client: Any) -> str | None:
+    """ "openai" or "anthropic" if this is one of their clients. Imports neither."""
+    bases = (base.__module__ for base in type(client).__mro__ if base.__name__ == "BaseClient")
+    sdk = next(bases, "").partition(".")[0]
+    return sdk if sdk in ("openai", "anthropic") else None
+
+
+def gated(client: Any, policy: Policy) -> Any:
+    """A copy of the client, of a subclass of its class, that shares its connections."""
+    base = type(client)
+
+    def prepare(self: Any, cast_to: Any, options: Any, how: Json) -> _ProviderCall | None:
+        path = options.url.partition("?")[0]
+        if options.method.lower() != "post" or _NEVER_GENERATES.match(path):
+            return None
+        send = functools.partial(base.request, self, cast_to, options, **how)
+        return _ProviderCall(send, self, _DIALECTS.get(path), cast_to, options, how)
+
+    def request(self: Any, cast_to: Any, options: Any, **how: Any) -> Any:
+        call = prepare(self, cast_to, options, how)
+        return policy.call(call) if call else base.request(self, cast_to, options, **how)
+
+    async def arequest(self: Any, cast_to: Any, options: Any, **how: Any) -> Any:
+        call = prepare(self, cast_to, options, how)
+        return await (policy.acall(call) if call else base.request(self, cast_to, options, **how))
+
+    def copy(self: Any, **changes: Any) -> Any:
+        return gated(client.copy(**changes), policy)
+
+    def explain(self: Any, **body: Any) -> list[str]:
+        """The facts that the gate would read in a `create` call with these arguments."""
+        dialect = responses if "input" in body else chat
+        pick = policy.options.get("state")
+        return policy.explain(pick(**body) if pick else dialect.state(body))
+
+    def websocket_base_url(self: Any) -> Any:
+        # The one thing that every WebSocket method reads on its way out.
+        logging.getLogger("clingate").warning("WebSocket connections do not pass through the gate.")
+        return client.websocket_base_url
+
+    members: dict[str, Any] = {
+        "request": arequest if inspect.iscoroutinefunction(base.request) else request,
+        "copy": copy,
+        "with_options": copy,
+        "explain": explain,
+        "__module__": base.__module__,
+    }
+    if "websocket_base_url" in vars(client):
+        members["websocket_base_url"] = property(websocket_base_url)
+    twin = client.copy()
+    twin.__class__ = type(base.__name__, (base,), members)
+    return twin
+
+
+class _ProviderCall(Call):
+    def __init__(
+        self,
+        send: Callable[[], Any],
+        client: Any,
+        dialect: Dialect | None,
+        cast_to: Any,
+        options: Any,
+        how: Json,
+    ) -> None:
+        given = options.json_data if dialect and isinstance(options.json_data, dict) else {}
+        arguments = {name: value for name, value in given.items() if _is_given(value)}
+        self.body = arguments | dict(options.extra_json or {})
+        if options.extra_json:
+            arguments["extra_body"] = options.extra_json
+        super().__init__(send, (), arguments)
+        self.client = client
+        self._dialect = dialect
+        self.cast_to = cast_to
+        self.options = options
+        self.how = {"stream": False, "stream_cls": None, **how}
+
+    @property
+    def dialect(self) -> Dialect:
+        if self._dialect is None:
+            raise UnreadableError("The gate reads only chat completions, responses and messages.")
+        return self._dialect
+
+    def state(self, pick: Callable[..., State] | None) -> State:
+        dialect = self.dialect
+        return pick(**self.kwargs) if pick else dialect.state(self.body)
+
+    def escalate(self) -> Any:
+        return self.llm()
+
+    def run(self, function: Any) -> Any:
+        if sdk_of(function):
+            return function.post(self.options.url, cast_to=self.cast_to, body=self.body, **self.how)
+        return function(**self.kwargs)
+
+    def reply(self, value: Any, decision: Decision) -> Any:
+        response = self.dialect.response(self.dialect.form(self.body).fill(value, decision))
+        return self._respond(
+            self.dialect.events(response, self.body) if self.how["stream"] else [response]
+        )
+
+    async def adopt(self, result: Any, decision: Decision) -> Any:
+        if self._is_native(result) and self._is_stream(result) == self.how["stream"]:
+            raw = _RAW_RESPONSE in (self.options.headers or ())
+            if not (raw or self.options.post_parser):
+                return result
+            result = await self._payloads(result)
+        elif not isinstance(result, str | _Payloads):
+            _, result = await self.read(result)
+            return await self.adopt(result, decision)
+        if isinstance(result, str):
+            return await self.settle(self.reply(result, decision))
+        return await self.settle(self._respond(result))
+
+    async def read(self, draft: Any) -> tuple[str, Any]:
+        if not self._is_native(draft):
+            text, _ = await super().read(draft)
+            return text, text
+        payloads = await self._payloads(draft)
+        text = self.dialect.text(payloads)
+        if self._is_stream(draft) != self.how["stream"]:
+            return text, text
+        return text, payloads if self.how["stream"] else draft
+
+    def _is_native(self, result: Any) -> bool:
+        return type(result).__module__.partition(".")[0] == sdk_of(self.client)
+
+    @staticmethod
+    def _is_stream(result: Any) -> bool:
+        return not hasattr(result, "to_dict")
+
+    async def _payloads(self, result: Any) -> "_Payloads":
+        if hasattr(result, "__aiter__") and not self.is_async:
+            raise UnsupportedError
+        parts = await drain(result) if self._is_stream(result) else [result]
+        return _Payloads(part.to_dict(mode="json", warnings=False) for part in parts)
+
+    def _respond(self, payloads: Iterable[Json]) -> Any:
+        if self.how["stream"]:
+            kind, content = "text/event-stream", "".join(map(_server_sent, payloads))
+            content += "data: [DONE]\n\n" if self.dialect is chat else ""
+        else:
+            kind, content = "application/json", json.dumps(*payloads)
+        client, options = self.client, self.options
+        # httpx or httpx2, whichever this release of the SDK is built on.
+        http = sys.modules[type(client.base_url).__module__.partition(".")[0]]
+        cast_to = client._maybe_override_cast_to(self.cast_to, options)
+        raw = (options.headers or {}).get(_RAW_RESPONSE)
+        request = http.Request("POST", client.base_url, headers={_RAW_RESPONSE: raw} if raw else {})
+        response = http.Response(200, headers={"content-type": kind}, text=content, request=request)
+        return client._process_response(
+            cast_to=cast_to, options=options, response=response, **self.how
+        )
+
+
+class _Payloads(list[Json]):
+    """A response, or all of a stream's events, already read."""
+
+
+def _is_given(value: Any) -> bool:
+    return type(value).__name__ not in ("Omit", "NotGiven")
+
+
+def _server_sent(event: Json) -> str:
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"

@@ -1,0 +1,93 @@
+"""The form that a caller wants its reply in, and filling it with the gate's choice."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from clingate._call import UnsupportedError
+from clingate._decision import Decision
+from clingate._errors import UnreadableError
+
+Json: TypeAlias = Mapping[str, Any]
+
+MODEL = "clingate"
+_ANNOTATIONS = {"title", "description", "default", "examples", "type", "$schema", "$defs"}
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Text, or the JSON arguments of a call to `tool`."""
+
+    decision_id: str
+    text: str
+    tool: str | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{MODEL}-{self.decision_id}"
+
+    def part_id(self, prefix: str) -> str:
+        # These are sent back to the provider in later turns, and OpenAI takes 40 characters.
+        return f"{prefix}_{MODEL}_{self.decision_id}"[:40]
+
+
+@dataclass(frozen=True)
+class Form:
+    """Plain text, JSON to a schema, or a forced call to a tool with that schema."""
+
+    schema: Json | None = None
+    tool: str | None = None
+
+    def fill(self, value: Any, decision: Decision) -> Reply:
+        """Raises UnsupportedError unless the choice alone makes a whole, valid reply."""
+        value = getattr(value, "value", value)  # a member of the caller's enum
+        if self.schema is None:
+            return Reply(decision.id, str(value))
+        return Reply(decision.id, json.dumps(_fill(self.schema, self.schema, value)), self.tool)
+
+
+class Dialect(Protocol):
+    """One HTTP API's requests and replies, as JSON."""
+
+    def state(self, body: Json) -> Sequence[Any]: ...
+    def form(self, body: Json) -> Form: ...
+    def response(self, reply: Reply) -> Json: ...
+    def events(self, response: Json, body: Json) -> Iterator[Json]: ...
+    def text(self, payloads: Sequence[Json]) -> str:
+        """The text of a response or of its events. Raises UnsupportedError unless it is whole,
+        and nothing but text."""
+
+
+def listed(messages: Any) -> Sequence[Any]:
+    if not isinstance(messages, list | tuple):
+        # Reading an iterator would leave nothing of it for the LLM.
+        raise UnreadableError("The gate reads messages only from a list.")
+    return messages
+
+
+def forced(tools: Any, name: str | None, schema_key: str) -> Form:
+    """The form for the tool called `name`, or for the only tool."""
+    if not isinstance(tools, list | tuple):
+        raise UnsupportedError
+    functions = [tool.get("function", tool) for tool in tools]
+    matches = [tool for tool in functions if name in (None, tool.get("name"))]
+    if len(matches) != 1 or not matches[0].get(schema_key):
+        raise UnsupportedError
+    return Form(matches[0][schema_key], matches[0]["name"])
+
+
+def _fill(schema: Any, root: Json, value: Any, depth: int = 0) -> Any:
+    if not isinstance(schema, Mapping) or depth > 8:  # a schema may refer to itself
+        raise UnsupportedError
+    # A keyword that is not understood could be a constraint that the reply would break.
+    keywords = schema.keys() - _ANNOTATIONS - {"required", "additionalProperties"}
+    if keywords == {"$ref"}:
+        target = root.get("$defs", {}).get(schema["$ref"].removeprefix("#/$defs/"))
+        return _fill(target, root, value, depth + 1)
+    if keywords == {"enum"} and value in schema["enum"]:
+        return value
+    if keywords == {"properties"} and len(schema["properties"]) == 1:
+        [(name, inner)] = schema["properties"].items()
+        return {name: _fill(inner, root, value, depth + 1)}
+    raise UnsupportedError
