@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from clingate._decision import Decision
-from clingate._errors import InvalidRequestError
+from clingate._errors import InvalidRequestError, UnreadableError
 from clingate._request import State
 
 
@@ -35,13 +35,13 @@ class Call:
         named = [value for name, value in self.kwargs.items() if name != "model"]
         given = [*self.args, *named]
         states = [value for value in given if isinstance(value, str | list | tuple)]
-        # Anything but a plain setting beside the state might be evidence that the gate would miss.
-        settings = [value for value in given if isinstance(value, int | float | None)]
-        if len(states) != 1 or len(states) + len(settings) != len(given):
+        if len(states) != 1:
             raise InvalidRequestError(
                 "The gate cannot tell which argument is the evidence. Pass state=, a function of "
                 "the call's arguments that returns text, a list of facts or chat messages."
             )
+        if any(isinstance(value, bytes | bytearray) for value in given):
+            raise UnreadableError("An argument is bytes, which the gate cannot read.")
         return states[0]
 
     def escalate(self) -> Any:

@@ -34,9 +34,9 @@ def reason_of(message: pb.Answer | pb.DecideResponse) -> Reason:
 
 def acts(response: pb.DecideResponse) -> bool:
     """True only if every part of the reply says act, in values that this client knows."""
-    return bool(response.answers) and all(
-        part.verdict == pb.VERDICT_ACT and part.reason in _DECISION_ACTS
-        for part in (response, *response.answers)
+    parts: list[pb.DecideResponse | pb.Answer] = [response, *response.answers]
+    return len(parts) > 1 and all(
+        part.verdict == pb.VERDICT_ACT and part.reason in _DECISION_ACTS for part in parts
     )
 
 

@@ -114,6 +114,11 @@ def _check(asks: Mapping[str, Ask], options: WrapOptions) -> None:
         raise InvalidRequestError("max_holds must be a whole number, 0 or more.")
 
 
+def _says_no(decision: Decision) -> bool:
+    """A certified "no" to "is this an easy case?" acts too, but licenses no cheaper model."""
+    return any(a.choice == "no" and a.question != "emergency" for a in decision.answers.values())
+
+
 class _EscalateError(Exception):
     def __init__(self, cause: Cause | None = None) -> None:
         self.cause = cause
@@ -190,8 +195,7 @@ class _Run:
             if answer.choice not in fast:
                 raise _EscalateError("unmapped")
             fast = fast[answer.choice]
-        elif answer.choice == "no" and (fast is not None or draft is not None):
-            # A certified "no" to "is this an easy case?" acts too, and licenses nothing.
+        elif (fast is not None or draft is not None) and _says_no(self.decision):
             raise _EscalateError("no_fast_path")
         if fast is not None:
             return "fast", await self._attempt("fast", self._run("fast", fast))

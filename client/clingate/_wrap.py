@@ -20,9 +20,9 @@ class _StreamingCall(Call):
 def wrap(llm: Any, policy: Policy, *, always_async: bool) -> Any:
     if sdk_of(llm):
         return gated(llm, policy)
-    resource = getattr(llm, "__self__", None)
+    resource: Any = getattr(llm, "__self__", None)
     if sdk_of(client := getattr(resource, "_client", None)):  # client.messages.create, say
-        return getattr(type(resource)(gated(client, policy)), llm.__name__)  # type: ignore[misc]
+        return getattr(type(resource)(gated(client, policy)), llm.__name__)
     if not callable(llm):
         raise InvalidRequestError(
             f"wrap takes a callable, or an OpenAI or Anthropic client, not {type(llm).__name__}."

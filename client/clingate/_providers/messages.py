@@ -22,7 +22,7 @@ def form(body: Json) -> Form:
     wanted = (body.get("output_config") or {}).get("format") or body.get("output_format")
     match body.get("tool_choice"), wanted:
         case {"type": "any" | "tool"} as choice, _:
-            return forced(body.get("tools"), choice.get("name"), "input_schema")
+            return forced(body.get("tools"), field(choice, "name"), "input_schema")
         case None | {"type": "auto" | "none"}, None:
             return Form()
         case None | {"type": "auto" | "none"}, {"type": "json_schema", "schema": schema}:

@@ -70,7 +70,7 @@ def events(response: Json, body: Json) -> Iterator[Json]:
 
 
 def _events(response: Json) -> Iterator[tuple[str, Json]]:
-    started = {"response": {**response, "status": "in_progress", "output": [], "usage": None}}
+    started: Json = {"response": {**response, "status": "in_progress", "output": [], "usage": None}}
     yield "created", started
     yield "in_progress", started
     for index, item in enumerate(response["output"]):

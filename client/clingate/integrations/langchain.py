@@ -1,0 +1,76 @@
+"""Middleware for LangChain's `create_agent`."""
+
+from collections.abc import Callable
+from typing import Any, Unpack
+
+from clingate._call import Call, UnsupportedError
+from clingate._decision import Decision
+from clingate._gate import BaseGate
+from clingate._policy import Policy, WrapOptions
+from clingate._providers.form import MODEL, Form
+from clingate._request import Asks, State
+from clingate.integrations import _needs
+
+with _needs("langchain"):
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+    from langchain.agents.structured_output import ProviderStrategy, ProviderStrategyBinding
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage
+
+
+class GateMiddleware(AgentMiddleware[Any, Any]):
+    """Gates an agent's model calls.
+
+    The options' functions get the ModelRequest. `fast` and `draft` may be chat models.
+    """
+
+    def __init__(self, gate: BaseGate, *, ask: Asks, **options: Unpack[WrapOptions]) -> None:
+        self._policy = Policy(gate, ask, **options)
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        return self._policy.call(_ModelCall(handler, (request,), {}))
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[..., Any]
+    ) -> Any:
+        return await self._policy.acall(_ModelCall(handler, (request,), {}))
+
+
+class _ModelCall(Call):
+    def evidence(self) -> State:
+        return list(self.args[0].messages)
+
+    def run(self, function: Any) -> Any:
+        if not isinstance(function, BaseChatModel):
+            return super().run(function)
+        # The tag keeps its tokens out of the agent's stream, since the reply may yet be dropped.
+        quiet = function.model_copy(update={"tags": [*(function.tags or ()), "nostream"]})
+        return self.llm(self.args[0].override(model=quiet))
+
+    def reply(self, value: Any, decision: Decision) -> Any:
+        request = self.args[0]
+        if request.tool_choice not in (None, "auto", "none"):
+            raise UnsupportedError
+        wanted, spec = request.response_format, None
+        if wanted is not None:
+            try:
+                spec = ProviderStrategy(getattr(wanted, "schema", wanted)).schema_spec
+            except ValueError:  # a union of schemas
+                raise UnsupportedError from None
+        reply = Form(spec.json_schema if spec else None).fill(value, decision)
+        message = AIMessage(
+            reply.text,
+            id=reply.id,
+            response_metadata={"model_name": MODEL},
+            usage_metadata={"input_tokens": 0, "output_tokens": 0, "total_tokens": 0},
+        )
+        parsed = ProviderStrategyBinding.from_schema_spec(spec).parse(message) if spec else None
+        return ModelResponse([message], parsed)
+
+    async def read(self, draft: Any) -> tuple[str, Any]:
+        message = draft.result[0] if isinstance(draft, ModelResponse) else draft
+        if not isinstance(message, AIMessage):
+            return await super().read(draft)
+        if message.tool_calls:
+            raise UnsupportedError
+        return str(message.text), draft

@@ -1,0 +1,46 @@
+"""A conditional edge for hand-built LangGraph graphs."""
+
+from collections.abc import Callable
+from typing import Any, Unpack
+
+from clingate._call import Call
+from clingate._chat import field
+from clingate._errors import InvalidRequestError
+from clingate._gate import AsyncGate, BaseGate
+from clingate._policy import Policy, WrapOptions
+from clingate._request import Asks, State
+from clingate.integrations import _needs
+
+with _needs("langgraph"):
+    from langchain_core.messages import convert_to_messages
+
+
+def gate_edge(
+    gate: BaseGate, *, ask: Asks, escalate: str, **options: Unpack[WrapOptions]
+) -> Callable[[Any], Any]:
+    """A path for `add_conditional_edges`: the node for the gate's choice, or `escalate`.
+
+    `labels` maps options to nodes. The options' functions get the graph's state, and `fast` and
+    `on_insufficient` return a node's name.
+    """
+    if options.get("draft") is not None:
+        raise InvalidRequestError("An edge only picks a node. For draft=, wrap the node's LLM.")
+    policy = Policy(gate, ask, **options)
+
+    def edge(state: Any) -> Any:
+        return policy.call(_Edge(lambda _: escalate, (state,), {}))
+
+    async def aedge(state: Any) -> Any:
+        return await policy.acall(_Edge(lambda _: escalate, (state,), {}))
+
+    return aedge if isinstance(gate, AsyncGate) else edge
+
+
+class _Edge(Call):
+    calls_llm = False
+
+    def evidence(self) -> State:
+        messages = field(self.args[0], "messages")
+        if messages is None:
+            raise InvalidRequestError('The graph has no "messages" in its state. Pass state=.')
+        return convert_to_messages(messages)

@@ -1,0 +1,102 @@
+"""A capability for Pydantic AI agents."""
+
+from collections.abc import Iterator
+from typing import Any, Unpack
+
+from clingate._call import Call, UnsupportedError
+from clingate._decision import Decision
+from clingate._errors import UnreadableError
+from clingate._gate import BaseGate
+from clingate._policy import Policy, WrapOptions
+from clingate._providers.form import MODEL, Form
+from clingate._request import Asks, State
+from clingate.integrations import _needs
+
+with _needs("pydantic-ai"):
+    from pydantic_ai import RunContext
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.messages import CachePoint, ModelResponse, TextContent, TextPart, ToolCallPart
+    from pydantic_ai.models import Model, ModelRequestContext
+
+_NOT_EVIDENCE = (
+    "system-prompt",
+    "instruction",
+    "thinking",
+    "tool-call",
+    "tool-availability",
+    "capability-load",
+    "model-settings",
+)
+
+
+class GateCapability(AbstractCapability[Any]):
+    """Gates an agent's model requests.
+
+    The options' functions get the ModelRequestContext. `fast` and `draft` may be Models.
+    """
+
+    def __init__(self, gate: BaseGate, *, ask: Asks, **options: Unpack[WrapOptions]) -> None:
+        self._policy = Policy(gate, ask, **options)
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        """It holds a live gate, so it cannot be built from an agent spec."""
+
+    async def wrap_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
+    ) -> Any:
+        return await self._policy.acall(_Request(handler, (request_context,), {}))
+
+
+class _Request(Call):
+    def evidence(self) -> State:
+        parts = (part for message in self.args[0].messages for part in message.parts)
+        return [{"role": role, "content": text} for part in parts for role, text in _turns(part)]
+
+    def run(self, function: Any) -> Any:
+        if not isinstance(function, Model):
+            return super().run(function)
+        # Not through the handler, which may be called only once and is kept for the LLM.
+        asked = self.args[0]
+        return function.request(
+            asked.messages, asked.model_settings, asked.model_request_parameters
+        )
+
+    def reply(self, value: Any, decision: Decision) -> Any:
+        wanted = self.args[0].model_request_parameters
+        choice = (self.args[0].model_settings or {}).get("tool_choice")
+        if choice not in (None, "auto", "none") or len(wanted.output_tools) > 1:
+            raise UnsupportedError
+        if wanted.output_tools:
+            form = Form(wanted.output_tools[0].parameters_json_schema, wanted.output_tools[0].name)
+        elif wanted.allow_text_output:
+            form = Form(wanted.output_object.json_schema if wanted.output_object else None)
+        else:
+            raise UnsupportedError
+        reply = form.fill(value, decision)
+        part = ToolCallPart(reply.tool, reply.text) if reply.tool else TextPart(reply.text)
+        return ModelResponse(
+            [part], model_name=MODEL, provider_details={"decision_id": decision.id}
+        )
+
+    async def read(self, draft: Any) -> tuple[str, Any]:
+        if not isinstance(draft, ModelResponse):
+            return await super().read(draft)
+        if draft.tool_calls or draft.finish_reason not in (None, "stop"):
+            raise UnsupportedError
+        return draft.text or "", draft
+
+
+def _turns(part: Any) -> Iterator[tuple[str, Any]]:
+    kind = part.part_kind
+    if kind == "user-prompt":
+        for item in [part.content] if isinstance(part.content, str) else part.content:
+            if not isinstance(item, CachePoint):
+                yield "user", item.content if isinstance(item, TextContent) else item
+    elif kind == "text":
+        yield "assistant", part.content
+    elif kind == "tool-return" and not part.files:
+        yield "tool", part.model_response_str()
+    elif not kind.startswith(_NOT_EVIDENCE):
+        # That includes a retry: asked again, the gate would repeat the reply that was refused.
+        raise UnreadableError(f"The gate cannot read the conversation's {kind} part.")

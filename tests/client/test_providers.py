@@ -1,0 +1,288 @@
+"""The real OpenAI and Anthropic clients, counting requests at a loopback server."""
+
+import asyncio
+import enum
+import inspect
+import json
+from typing import Literal
+
+import anthropic
+import openai
+import pydantic
+import pytest
+
+from clingate import Gate, Reason
+from clingate.testing import FakeGate, act, escalate
+from mock_llm import MockLLM
+
+SAID = [{"role": "user", "content": "My chest aches when I climb stairs."}]
+ENUM = {"type": "string", "enum": ["Cardiology", "Neurology"]}
+SCHEMA = {"type": "object", "properties": {"to": ENUM}, "required": ["to"]}
+
+
+class Route(pydantic.BaseModel):
+    to: Literal["Cardiology", "Neurology"]
+
+
+class Chat:
+    clients = openai.OpenAI, openai.AsyncOpenAI
+    format = "response_format"
+    resource = staticmethod(lambda client: client.chat.completions)
+    ask = staticmethod(lambda said: {"messages": [{"role": "system", "content": "Route."}, *said]})
+    text = staticmethod(lambda reply: reply.choices[0].message.content)
+    delta = staticmethod(lambda event: event.choices[0].delta.content)
+    tool = staticmethod(
+        lambda reply: json.loads(reply.choices[0].message.tool_calls[0].function.arguments)
+    )
+    parsed = staticmethod(lambda reply: reply.choices[0].message.parsed)
+    final = "get_final_completion"
+
+    @staticmethod
+    def force(schema):
+        tools = [{"type": "function", "function": {"name": "route", "parameters": schema}}]
+        return {"tools": tools, "tool_choice": {"type": "function", "function": {"name": "route"}}}
+
+
+class Responses:
+    clients = Chat.clients
+    format = "text_format"
+    resource = staticmethod(lambda client: client.responses)
+    ask = staticmethod(lambda said: {"instructions": "Route.", "input": said})
+    text = staticmethod(lambda reply: reply.output_text)
+    delta = staticmethod(lambda event: getattr(event, "delta", ""))
+    tool = staticmethod(lambda reply: json.loads(reply.output[0].arguments))
+    parsed = staticmethod(lambda reply: reply.output_parsed)
+    final = "get_final_response"
+
+    @staticmethod
+    def force(schema):
+        tools = [{"type": "function", "name": "route", "parameters": schema}]
+        return {"tools": tools, "tool_choice": "required"}
+
+
+class Messages:
+    clients = anthropic.Anthropic, anthropic.AsyncAnthropic
+    format = "output_format"
+    resource = staticmethod(lambda client: client.messages)
+    ask = staticmethod(lambda said: {"system": "Route.", "messages": said, "max_tokens": 50})
+    text = staticmethod(lambda reply: reply.content[0].text)
+    delta = staticmethod(lambda event: getattr(getattr(event, "delta", None), "text", ""))
+    tool = staticmethod(lambda reply: reply.content[0].input)
+    parsed = staticmethod(lambda reply: reply.parsed_output)
+    final = "get_final_message"
+
+    @staticmethod
+    def force(schema):
+        tools = [{"name": "route", "input_schema": schema}]
+        return {"tools": tools, "tool_choice": {"type": "tool", "name": "route"}}
+
+
+class Rig:
+    """Drives a sync or an async client with the same test."""
+
+    def __init__(self, api, is_async, runner, fake, llm, small):
+        self.api, self.is_async, self.runner = api, is_async, runner
+        self.fake, self.llm, self.small = fake, llm, small
+        self.gate = Gate(fake.address, timeout=10)
+        self.client = api.clients[is_async](base_url=self.url(llm), api_key="test", max_retries=0)
+        self.small_client = self.client.with_options(base_url=self.url(small))
+        self.outcomes = []
+
+    def url(self, server):
+        return server.anthropic_url if self.api is Messages else server.openai_url
+
+    def wrap(self, ask="specialty", **options):
+        return self.gate.wrap(self.client, ask=ask, on_outcome=self.outcomes.append, **options)
+
+    def wait(self, value):
+        async def waited():
+            return await value
+
+        return self.runner.run(waited()) if inspect.isawaitable(value) else value
+
+    def call(self, client, method="create", said=SAID, **arguments):
+        target = self.api.resource(client)
+        for name in method.split("."):
+            target = getattr(target, name)
+        return self.wait(target(model="large", **self.api.ask(said), **arguments))
+
+    def streamed(self, stream):
+        async def drain():
+            return [event async for event in stream]
+
+        events = self.wait(drain()) if self.is_async else list(stream)
+        return "".join(self.api.delta(event) or "" for event in events)
+
+    def text(self, client, stream):
+        reply = self.call(client, stream=stream)
+        return self.streamed(reply) if stream else self.api.text(reply)
+
+    def within(self, manager, method):
+        async def enter():
+            async with manager as entered:
+                return await getattr(entered, method)()
+
+        if self.is_async:
+            return self.wait(enter())
+        with manager as entered:
+            return getattr(entered, method)()
+
+
+@pytest.fixture(
+    params=[(api, is_async) for api in (Chat, Responses, Messages) for is_async in (False, True)],
+    ids=lambda each: each[0].__name__ + "-async" * each[1],
+)
+def rig(request):
+    with (
+        asyncio.Runner() as runner,
+        FakeGate(act("Cardiology")) as fake,
+        MockLLM("from the LLM") as llm,
+        MockLLM("from the small one") as small,
+    ):
+        rig = Rig(*request.param, runner, fake, llm, small)
+        with rig.gate:
+            yield rig
+        rig.wait(rig.client.close())
+
+
+def test_on_act_the_reply_is_the_providers_type_and_nothing_is_sent(rig):
+    client = rig.wrap()
+    reply, stream = rig.call(client), rig.call(client, stream=True)
+    assert rig.api.text(reply) == rig.streamed(stream) == "Cardiology"
+    assert (reply.model, reply.id) == ("clingate", f"clingate-{rig.outcomes[0].decision.id}")
+    assert {count for count in reply.usage.to_dict().values() if isinstance(count, int)} == {0}
+    type(reply).model_validate(reply.to_dict())
+    assert not rig.llm.requests
+    assert [turn.content for turn in rig.fake.requests[0].state.messages] == [SAID[0]["content"]]
+
+    theirs = rig.call(rig.client, stream=True)
+    assert rig.streamed(theirs) == "from the LLM"
+    assert (type(reply), type(stream)) == (type(rig.call(rig.client)), type(theirs))
+    assert isinstance(client, type(rig.client))
+
+
+def test_on_escalate_the_request_is_the_one_an_unwrapped_client_sends(rig):
+    rig.fake.script(escalate(Reason.EMERGENCY))
+    for stream in (False, True):
+        assert rig.text(rig.wrap(), stream) == rig.text(rig.client, stream) == "from the LLM"
+    assert len(rig.llm.requests) == 4
+    assert rig.llm.requests[::2] == rig.llm.requests[1::2]
+
+
+def test_every_way_of_calling_is_gated(rig):
+    client, api = rig.wrap(), rig.api
+    create = rig.gate.wrap(api.resource(rig.client).create, ask="specialty")
+    replies = [
+        rig.call(client.with_options(timeout=9)),
+        rig.wait(create(model="large", **api.ask(SAID))),
+        rig.wait(rig.call(client, "with_raw_response.create").parse()),
+        rig.within(rig.call(client, "with_streaming_response.create"), "parse"),
+        rig.within(rig.call(client, "stream"), api.final),
+    ]
+    assert [api.text(reply) for reply in replies] == ["Cardiology"] * 5
+    assert client.explain(**api.ask(SAID)) == [SAID[0]["content"]]
+    assert not rig.llm.requests
+
+
+def test_a_single_enum_is_filled(rig):
+    class Ward(enum.Enum):
+        HEART = "heart"
+        BRAIN = "brain"
+
+    class Referral(pydantic.BaseModel):
+        ward: Ward
+
+    client, api = rig.wrap(), rig.api
+    assert api.tool(rig.call(client, **api.force(SCHEMA))) == {"to": "Cardiology"}
+    streamed = rig.within(rig.call(client, "stream", **api.force(SCHEMA)), api.final)
+    assert api.tool(streamed) == {"to": "Cardiology"}
+    assert api.parsed(rig.call(client, "parse", **{api.format: Route})).to == "Cardiology"
+    mapped = rig.wrap(labels={"Cardiology": Ward.HEART})
+    assert api.parsed(rig.call(mapped, "parse", **{api.format: Referral})).ward is Ward.HEART
+    assert not rig.llm.requests
+
+
+def test_what_the_gate_cannot_honour_escalates(rig):
+    schemas = [
+        SCHEMA | {"properties": {"to": ENUM, "why": {"type": "string"}}},
+        SCHEMA | {"properties": {"to": {"type": "string"}}},
+        SCHEMA | {"properties": {"to": {"enum": ["heart", "brain"]}}},
+        SCHEMA | {"properties": {"to": ENUM | {"maxLength": 3}}},
+        {"$ref": "#/$defs/loop", "$defs": {"loop": {"$ref": "#/$defs/loop"}}},
+    ]
+    for schema in schemas:
+        assert rig.api.text(rig.call(rig.wrap(), **rig.api.force(schema))) == "from the LLM"
+    assert [each.cause for each in rig.outcomes] == ["unsupported"] * len(schemas)
+
+
+def test_an_image_escalates(rig):
+    said = [{"role": "user", "content": [{"type": "text", "text": "See"}, {"type": "image"}]}]
+    assert rig.api.text(rig.call(rig.wrap(), said=said)) == "from the LLM"
+    assert (rig.outcomes[0].cause, rig.fake.requests) == ("unreadable", [])
+
+
+def test_messages_from_an_iterator_still_reach_the_llm(rig):
+    rig.fake.script(escalate())
+    rig.call(rig.wrap(), said=SAID if rig.api is Responses else iter(SAID))  # it takes none
+    assert SAID[0]["content"] in json.dumps(rig.llm.requests)
+
+
+def test_state_gets_the_calls_arguments(rig):
+    rig.call(rig.wrap(state=lambda model, **_: f"picked for {model}"))
+    assert rig.fake.requests[0].state.text == "picked for large"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_fast_paths_and_holds(rig, stream):
+    def small(**arguments):
+        return rig.api.resource(rig.small_client).create(**arguments | {"model": "small"})
+
+    rig.fake.script(act())
+    assert rig.text(rig.wrap("easy_case", fast=small), stream) == "from the small one"
+    assert rig.text(rig.wrap("easy_case", fast=rig.small_client), stream) == "from the small one"
+    assert rig.text(rig.wrap("easy_case", fast=lambda **_: "Rest."), stream) == "Rest."
+    rig.fake.script(act("no"))
+    assert rig.text(rig.wrap("sufficient", on_insufficient=lambda **_: "Why?"), stream) == "Why?"
+    assert not rig.llm.requests
+    rig.fake.script(act())
+    rig.small.status = 500
+    assert rig.text(rig.wrap("easy_case", fast=small), stream) == "from the LLM"
+
+
+def test_a_fast_paths_reply_is_parsed_for_a_caller_who_asked(rig):
+    rig.fake.script(act())
+    rig.small.reply = '{"to": "Neurology"}'
+    reply = rig.call(
+        rig.wrap("easy_case", fast=rig.small_client), "parse", **{rig.api.format: Route}
+    )
+    assert rig.api.parsed(reply).to == "Neurology"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_draft_is_given_only_whole_and_checked(rig, stream):
+    doctor = rig.wrap("answer_ok", draft=rig.small_client)
+    assert rig.text(doctor, stream) == "from the small one"
+    assert rig.fake.requests[-1].asks[0].subject == "from the small one"
+    assert not rig.llm.requests
+    rig.fake.script(act("no"))
+    assert rig.text(doctor, stream) == "from the LLM"
+    rig.fake.script(act("yes"))
+    rig.small.truncated = True
+    assert rig.text(doctor, stream) == "from the LLM"
+
+
+def test_openais_other_methods_are_noticed_if_they_generate(caplog):
+    outcomes = []
+    with FakeGate(act()) as fake, MockLLM() as llm, Gate(fake.address) as gate:  # noqa: SIM117
+        with openai.OpenAI(base_url=llm.openai_url, api_key="test") as plain:
+            client = gate.wrap(plain, ask="specialty", on_outcome=outcomes.append)
+            client.with_options(timeout=9).embeddings.create(model="m", input="x")
+            assert (outcomes, caplog.text) == ([], "")
+            client.images.generate(model="m", prompt="x")
+            client.responses.create(model="m", input="Yes", previous_response_id="resp_1")
+            client.chat.completions.create(model="m", messages=SAID, n=2)
+            client.chat.completions.create(model="m", messages=SAID, extra_body={"n": 2})
+            client.responses.connect()._prepare_url()
+    assert [each.cause for each in outcomes] == ["unreadable"] * 2 + ["unsupported"] * 2
+    assert len(llm.requests) == 5
+    assert "WebSocket" in caplog.text

@@ -1,0 +1,112 @@
+import asyncio
+from types import SimpleNamespace
+
+import grpc
+import pytest
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.trace import SpanKind
+
+from clingate import Ask, Gate, InvalidRequestError, last_decision
+from clingate.testing import FakeGate, act, escalate, fail
+
+RPC = "clingate.v1.GateService/Decide"
+
+
+@pytest.fixture
+def rig():
+    spans, reader, tracing = InMemorySpanExporter(), InMemoryMetricReader(), TracerProvider()
+    tracing.add_span_processor(SimpleSpanProcessor(spans))
+    providers = {"tracer_provider": tracing, "meter_provider": MeterProvider([reader])}
+    with FakeGate() as fake, Gate(fake.address, **providers) as gate:
+        yield SimpleNamespace(
+            fake=fake,
+            gate=gate,
+            tracer=tracing.get_tracer("app"),
+            spans=spans.get_finished_spans,
+            metrics=reader.get_metrics_data,
+        )
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_one_call_is_one_connected_trace(rig, is_async):
+    def llm(text):
+        rig.tracer.start_span("provider").end()
+
+    async def allm(text):
+        llm(text)
+
+    route = rig.gate.wrap(allm if is_async else llm, ask="specialty")
+    with rig.tracer.start_as_current_span("caller"):
+        asyncio.run(route("x")) if is_async else route("x")
+
+    names = {span.context.span_id: span.name for span in rig.spans()}
+    assert {span.name: names[span.parent.span_id] for span in rig.spans() if span.parent} == {
+        "clingate.wrap": "caller",
+        RPC: "clingate.wrap",
+        "clingate.llm": "clingate.wrap",
+        "provider": "clingate.llm",
+    }
+    rpc = rig.spans()[0]
+    assert rpc.kind is SpanKind.CLIENT
+    parent = f"00-{rpc.context.trace_id:032x}-{rpc.context.span_id:016x}-"
+    assert rig.fake.metadata[0]["traceparent"].startswith(parent)
+
+
+def test_spans_say_what_the_gate_said_and_what_the_client_did(rig):
+    rig.fake.script(act("Cardiology"))
+    rig.gate.wrap(str, ask="specialty", shadow=True)("x")
+    rpc, _, whole = rig.spans()
+    said = {
+        "clingate.verdict": "act",
+        "clingate.reason": "CERTIFIED",
+        "clingate.question": "specialty",
+        "clingate.p_act": 0.99,
+        "clingate.threshold": 0.9,
+        "clingate.max_error": 0.1,
+        "clingate.bundle": "fake",
+        "clingate.decision.id": last_decision().id,
+    }
+    assert said.items() < dict(rpc.attributes).items()
+    assert whole.attributes == said | {"clingate.action": "llm", "clingate.cause": "shadow"}
+
+
+def test_counters(rig):
+    route = rig.gate.wrap(str, ask="specialty")
+    for reply in (act(), act(), escalate(), fail()):
+        rig.fake.script(reply)
+        route("x")
+    [scope] = rig.metrics().resource_metrics[0].scope_metrics
+    counts = {
+        (metric.name, *point.attributes.values()): point.value
+        for metric in scope.metrics
+        for point in metric.data.data_points
+    }
+    assert counts == {
+        ("clingate.client.llm_calls", "avoided", "answer", "CERTIFIED", "specialty"): 2,
+        ("clingate.client.llm_calls", "made", "llm", "LOW_CONFIDENCE", "specialty"): 1,
+        ("clingate.client.llm_calls", "made", "llm", "GATE_UNAVAILABLE", ""): 1,
+        ("clingate.client.fallbacks", "GATE_UNAVAILABLE"): 1,
+    }
+
+
+def test_patient_text_reaches_no_span_metric_or_log(rig, caplog):
+    def quoting(text):
+        raise RuntimeError(text)
+
+    ask = {"canary key": Ask("inclusion", "canary subject")}
+    doctor = rig.gate.wrap(quoting, ask=ask, fast=quoting)
+    for reply in (
+        act("canary"),
+        fail(message="canary"),
+        fail(grpc.StatusCode.INVALID_ARGUMENT, "canary"),
+    ):
+        rig.fake.script(reply)
+        with pytest.raises((RuntimeError, InvalidRequestError), match="canary"):
+            doctor("canary state")
+    exported = "".join(span.to_json() for span in rig.spans()) + rig.metrics().to_json()
+    assert "RuntimeError" in exported
+    assert "canary" not in exported + caplog.text

@@ -1,0 +1,273 @@
+"""Wrapping callables, sync and async. Needs only the client's own dependencies."""
+
+import asyncio
+import functools
+import inspect
+from unittest.mock import Mock
+
+import grpc
+import pytest
+
+from clingate import (
+    AccessDeniedError,
+    AsyncGate,
+    Gate,
+    GateUnavailableError,
+    InvalidRequestError,
+    Reason,
+    last_decision,
+    last_outcome,
+)
+from clingate.testing import FakeGate, act, escalate, fail
+from clingate.v1 import gate_pb2 as pb
+
+
+class Site:
+    """One call site, sync or async, with a record of its LLM calls and outcomes."""
+
+    def __init__(self, fake, is_async):
+        self.script, self.requests = fake.script, fake.requests
+        self.gate = Gate(fake.address)
+        self.is_async = is_async
+        self.llm = Mock(return_value="llm")
+        self.outcomes = []
+
+    def wrap(self, ask="specialty", **options):
+        if self.is_async:
+            for name in {"fast", "draft", "on_insufficient"} & options.keys():
+                options[name] = _async(options[name]) if callable(options[name]) else options[name]
+        llm = _async(self.llm) if self.is_async else lambda *a, **k: self.llm(*a, **k)
+        wrapped = self.gate.wrap(llm, ask=ask, on_outcome=self.outcomes.append, **options)
+        return (lambda *a, **k: asyncio.run(wrapped(*a, **k))) if self.is_async else wrapped
+
+    @property
+    def last(self):
+        return self.outcomes[-1].action, self.outcomes[-1].cause
+
+
+def _async(function):
+    async def call(*args, **kwargs):
+        await asyncio.sleep(0)
+        return function(*args, **kwargs)
+
+    return call
+
+
+@pytest.fixture(params=[False, True], ids=["sync", "async"])
+def site(request):
+    with FakeGate(act("Cardiology")) as fake:
+        site = Site(fake, request.param)
+        with site.gate:
+            yield site
+
+
+ESCALATIONS = [
+    *(escalate(Reason(number)) for number in (0, 3, 4, 5, 6, 7, 8)),
+    fail(),
+    fail(grpc.StatusCode.OUT_OF_RANGE),
+    pb.DecideResponse(),
+]
+
+
+def test_on_act_the_choice_is_the_reply(site):
+    assert site.wrap(["sufficient", "specialty"])("Chest pain") == "Cardiology"
+    site.llm.assert_not_called()
+    assert site.outcomes[0].decision.act
+
+
+def test_anything_else_calls_the_llm_once_with_its_own_arguments(site):
+    fast, facts, extra = Mock(), ["Cough"], object()
+    route = site.wrap(["specialty", "sufficient"], fast=fast)
+    for reply in ESCALATIONS:
+        site.script(reply)
+        site.llm.reset_mock()
+        assert route(facts, extra, model="large", temperature=0) == "llm"
+        site.llm.assert_called_once_with(facts, extra, model="large", temperature=0)
+        assert site.llm.call_args.args[0] is facts
+    fast.assert_not_called()
+    assert [each.decision.reason.value for each in site.outcomes] == [0, 3, 4, 5, 6, 7, 7, 1, 2, 0]
+
+
+@pytest.mark.parametrize("fault", [{"emergency": True}, {"key": "another"}])
+def test_an_act_that_contradicts_itself_is_not_trusted(site, fault):
+    acts = {"verdict": pb.VERDICT_ACT, "reason": pb.REASON_CERTIFIED}
+    answer = pb.Answer(key=fault.get("key", "specialty"), choice="Cardiology", **acts)
+    site.script(pb.DecideResponse(answers=[answer], emergency=fault.get("emergency"), **acts))
+    assert site.wrap()("x") == "llm"
+
+
+def test_a_callers_mistake_raises_and_so_does_an_outage_when_asked(site):
+    site.gate.on_error = "raise"
+    for code, error in [
+        (grpc.StatusCode.INVALID_ARGUMENT, InvalidRequestError),
+        (grpc.StatusCode.UNAUTHENTICATED, AccessDeniedError),
+        (grpc.StatusCode.UNAVAILABLE, GateUnavailableError),
+    ]:
+        site.script(fail(code))
+        with pytest.raises(error):
+            site.wrap()("x")
+    site.llm.assert_not_called()
+
+
+def test_the_llms_error_is_the_callers(site):
+    site.script(escalate())
+    site.llm.side_effect = KeyError("theirs")
+    with pytest.raises(KeyError, match="theirs"):
+        site.wrap()("x")
+    assert site.llm.call_count == 1
+
+
+def test_an_ambiguous_call_needs_state(site):
+    with pytest.raises(InvalidRequestError, match="state="):
+        site.wrap()("Instructions", "Cough")
+    assert site.wrap(state=lambda _, note: note)("Instructions", "Cough") == "Cardiology"
+    assert site.requests[0].state.text == "Cough"
+
+
+def test_what_the_gate_cannot_read_escalates_and_is_logged_once(site, caplog):
+    route = site.wrap()
+    for _ in range(2):
+        assert route([{"role": "user", "content": [{"type": "image_url"}]}]) == "llm"
+    assert len(caplog.records) == 1
+    assert route("Rash", b"a photograph") == "llm"
+    assert (site.last, site.requests) == (("llm", "unreadable"), [])
+
+
+def test_labels_map_options_and_an_unmapped_one_escalates(site):
+    route = site.wrap(labels={"Cardiology": "heart"})
+    site.script(act("Cardiology"), act("Neurology"))
+    assert [route("x"), route("x"), site.last] == ["heart", "llm", ("llm", "unmapped")]
+
+
+def test_the_fast_path_runs_on_a_yes_and_never_on_a_no(site):
+    doctor = site.wrap("easy_case", fast=lambda text: f"small({text})")
+    site.script(act("yes"), act("no"))
+    assert [doctor("x"), doctor("x")] == ["small(x)", "llm"]
+
+
+def test_a_fast_path_for_each_option(site):
+    doctor = site.wrap("difficulty", fast={"easy": lambda _: "small"})
+    site.script(act("easy"), act("hard"))
+    assert [doctor("x"), doctor("x")] == ["small", "llm"]
+
+
+@pytest.mark.parametrize("path", ["fast", "draft"])
+@pytest.mark.parametrize("broken", [Mock(side_effect=OSError("canary")), lambda _: None])
+def test_a_path_that_fails_escalates(site, caplog, path, broken):
+    site.script(act())
+    assert site.wrap("answer_ok", **{path: broken})("x") == "llm"
+    assert site.last == ("llm", "path_failed")
+    assert path in caplog.text
+    assert "canary" not in caplog.text
+
+
+def test_sufficient_is_never_itself_the_reply(site):
+    assert (site.wrap("sufficient")("x"), site.last) == ("llm", ("llm", "no_fast_path"))
+
+
+def test_a_draft_is_checked_as_the_subject(site):
+    doctor = site.wrap("answer_ok", draft=lambda _: "Gout")
+    assert doctor("x") == "Gout"
+    asked = [(ask.question, ask.subject) for request in site.requests for ask in request.asks]
+    assert asked == [("emergency", ""), ("answer_ok", "Gout")]
+    site.script(act("no"))
+    assert doctor("x") == "llm"
+    assert site.outcomes[-1].decision.reason is Reason.DRAFT_REJECTED
+
+
+@pytest.mark.parametrize("reply", [escalate(Reason.EMERGENCY), fail()])
+def test_no_draft_is_written_unless_an_emergency_is_ruled_out(site, reply):
+    draft = Mock()
+    site.script(reply)
+    assert site.wrap("answer_ok", draft=draft)("x") == "llm"
+    draft.assert_not_called()
+
+
+def test_shadow_decides_but_always_calls_the_llm(site):
+    site.gate.on_error = "raise"
+    fast = Mock()
+    route = site.wrap(shadow=True, fast=fast)
+    assert (route("x"), site.last) == ("llm", ("llm", "shadow"))
+    assert site.outcomes[0].decision.act
+    site.script(fail())
+    assert route("x") == "llm"
+    fast.assert_not_called()
+
+
+@pytest.fixture
+def gate():
+    with (
+        FakeGate(act("Gout"), act("Gout"), act("Gout"), act("no")) as fake,
+        Gate(fake.address) as g,
+    ):
+        yield g
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ({"ask": None}, "ask"),
+        ({"fats": print}, "fats="),
+        ({"fast": print, "draft": print}, "not both"),
+        ({"fast": _async(print)}, "async"),
+        ({"on_insufficient": print}, "sufficient"),
+        ({"max_holds": -1}, "max_holds"),
+    ],
+)
+def test_bad_options_are_refused_when_wrapping(gate, options, names):
+    with pytest.raises(InvalidRequestError, match=names):
+        gate.wrap(print, **{"ask": "specialty", **options})
+
+
+def test_a_streamed_draft_is_held_until_it_is_checked(gate):
+    def llm(text):
+        yield "llm"
+
+    doctor = gate.wrap(llm, ask="answer_ok", draft=lambda _: iter(["Go", "ut"]))
+    assert [list(doctor("x")), list(doctor("x"))] == [["Go", "ut"], ["llm"]]
+
+
+def test_streaming_functions_stay_streaming(gate):
+    def llm(text):
+        yield "llm"
+
+    async def allm(text):
+        yield "llm"
+
+    async def read():
+        return [chunk async for chunk in gate.wrap(allm, ask="specialty")("x")]
+
+    assert list(gate.wrap(llm, ask="specialty")("x")) == asyncio.run(read()) == ["Gout"]
+
+
+def test_async_callables_are_recognised_in_disguise(gate):
+    class Model:
+        async def __call__(self, text): ...
+
+    for llm in (Model(), functools.partial(Model())):
+        assert inspect.iscoroutinefunction(gate.wrap(llm, ask="specialty"))
+    assert asyncio.run(AsyncGate(gate.address).wrap(lambda _: 1, ask="specialty")("x")) == "Gout"
+
+
+def test_the_wrapper_keeps_the_signature_and_explains_a_call(gate):
+    def llm(instructions, note): ...
+
+    route = gate.wrap(llm, ask="specialty", state=lambda instructions, note: note)
+    assert inspect.signature(route) == inspect.signature(llm)
+    assert route.explain("Route this.", note="Cough\nFever") == ["Cough", "Fever"]
+
+
+def test_each_task_sees_its_own_decision_and_so_does_its_llm():
+    async def llm(text):
+        await asyncio.sleep(0.01)
+        return last_decision().emergency
+
+    async def patient(text):
+        return await doctor(text), last_outcome().decision.reason.name
+
+    async def both():
+        return await asyncio.gather(patient("EMERGENCY"), patient("LOW_CONFIDENCE"))
+
+    with FakeGate(lambda asked: escalate(Reason[asked.state.text])) as fake:
+        doctor = Gate(fake.address).wrap(llm, ask="specialty")
+        assert asyncio.run(both()) == [(True, "EMERGENCY"), (False, "LOW_CONFIDENCE")]
