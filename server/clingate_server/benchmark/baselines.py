@@ -1,0 +1,84 @@
+"""What the sidecar is compared with. Both run in process, with no server and no tracing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnxruntime
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+from clingate_server.model.facts import split
+from clingate_server.model.reading import Floats
+
+_MODERNBERT = "answerdotai/ModernBERT-base", "8949b909ec900327062f0ebf497f51aef5e6f0c8"
+_MINILM = "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"
+
+
+class Published:
+    """Baseline A, Medical-OpenJev's design: ModernBERT-base in fp32, one pass for each question.
+
+    The heads are untrained, which does not change their cost.
+    """
+
+    def __init__(self, options: Sequence[Sequence[str]], threads: int) -> None:
+        import torch
+        import transformers
+
+        transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        torch.set_num_threads(threads)
+        name, revision = _MODERNBERT
+        self._tokenizer = _tokenizer(name, revision, 2048)
+        self._backbone = transformers.AutoModel.from_pretrained(
+            name, revision=revision, dtype=torch.float32
+        ).eval()
+        width, nn = self._backbone.config.hidden_size, torch.nn
+        self._scorer = nn.Sequential(nn.Linear(width, 256), nn.GELU(), nn.Linear(256, 1))
+        self._act = nn.Sequential(nn.Linear(width + 4, 128), nn.GELU(), nn.Linear(128, 2))
+        self._questions = [" | ".join(f"[MASK] {option}" for option in each) for each in options]
+
+    def __call__(self, case: str) -> list[float]:
+        import torch
+
+        state = " | ".join(map(str, split(case)))
+        p_acts = []
+        with torch.inference_mode():
+            for question in self._questions:
+                ids = torch.tensor(self._tokenizer.encode(f"{state} ||| {question}").ids)
+                hidden = self._backbone(input_ids=ids[None]).last_hidden_state[0]
+                markers = hidden[ids == self._tokenizer.token_to_id("[MASK]")]
+                p = self._scorer(markers)[:, 0].softmax(0)
+                first, second = p.topk(2).values
+                entropy = torch.special.entr(p).sum() / np.log(len(p))
+                summary = torch.tensor([first, first - second, entropy, len(p) / 255])
+                p_acts.append(float(self._act(torch.cat([hidden[0], summary])).softmax(0)[0]))
+        return p_acts
+
+
+class Stock:
+    """Baseline B: int8 all-MiniLM-L6-v2 on the whole state, mean-pooled. It has no heads to pay."""
+
+    def __init__(self, threads: int) -> None:
+        name, revision = _MINILM
+        self._tokenizer = _tokenizer(name, revision, 512)
+        self._tokenizer.enable_padding()  # to the longest, not to the file's fixed 128
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        weights = hf_hub_download(name, "onnx/model_quantized.onnx", revision=revision)
+        self._session = onnxruntime.InferenceSession(weights, options)
+
+    def __call__(self, *cases: str) -> Floats:
+        encodings = self._tokenizer.encode_batch_fast(cases)
+        ids = np.array([encoding.ids for encoding in encodings])
+        mask = np.array([encoding.attention_mask for encoding in encodings])
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        weights = (mask / mask.sum(1, keepdims=True)).astype(np.float32)
+        pooled: Floats = (weights[:, None] @ self._session.run(None, inputs)[0])[:, 0]
+        return pooled
+
+
+def _tokenizer(name: str, revision: str, max_tokens: int) -> Tokenizer:
+    tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json", revision=revision))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(max_tokens, direction="left")
+    return tokenizer

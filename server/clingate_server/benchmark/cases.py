@@ -1,0 +1,27 @@
+"""The cases that are timed."""
+
+import random
+from importlib.resources import files
+from pathlib import Path
+
+from clingate_server.training.sources import s_medqa
+
+# The quartiles of S-MedQA's vignettes, in characters.
+_LENGTHS = (475, 829)
+
+
+def load(data: Path | None, count: int, seed: int) -> tuple[str, list[str]]:
+    """Where the cases came from, and `count` of them."""
+    rng = random.Random(seed)
+    if data:
+        vignettes = sorted({row.text for row in s_medqa(data) if row.text})
+        return "S-MedQA vignettes", rng.sample(vignettes, min(count, len(vignettes)))
+    written = files("clingate_server.training") / "data/written/vignettes.tsv"
+    parts = [line.split("\t")[-1] for line in written.read_text("utf-8").splitlines()]
+    cases = []
+    for _ in range(count):
+        case, length = "", rng.randint(*_LENGTHS)
+        while len(case) + len(part := rng.choice(parts)) / 2 < length:
+            case += f"{part} "
+        cases.append(case.strip())
+    return "model-written vignettes, joined to the length of S-MedQA's", cases

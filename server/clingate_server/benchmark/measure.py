@@ -1,0 +1,89 @@
+"""Timing, load and bootstrap intervals."""
+
+import itertools
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+# Long enough for an idle thread pool to stop spinning, and so not slow the next contender.
+_SETTLE_SECONDS = 0.05
+_BLOCK = 20
+_RESAMPLES = 1000
+
+
+class Interval(NamedTuple):
+    """An estimate with its 95% interval, where it has one."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+def milliseconds(call: Callable[..., object], *arguments: object) -> float:
+    start = time.perf_counter()
+    call(*arguments)
+    return (time.perf_counter() - start) * 1e3
+
+
+def interleave(
+    contenders: Mapping[str, Callable[[T], float]], cases: Sequence[T]
+) -> dict[str, list[float]]:
+    """Each one's sample for every case. They take turns, so a noisy spell slows all alike."""
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    for start in range(0, len(cases), _BLOCK):
+        for name, sample in contenders.items():
+            time.sleep(_SETTLE_SECONDS)
+            samples[name] += map(sample, cases[start : start + _BLOCK])
+    return samples
+
+
+def throughput(call: Callable[[int], object], callers: int, seconds: float) -> float:
+    """Calls a second, when each caller makes the next as soon as the last returns."""
+    serial = itertools.count()
+    time.sleep(_SETTLE_SECONDS)
+    start = time.perf_counter()
+
+    def caller(_: int) -> None:
+        while time.perf_counter() < start + seconds:
+            call(next(serial))
+
+    with ThreadPoolExecutor(callers) as pool:
+        list(pool.map(caller, range(callers)))
+    return next(serial) / (time.perf_counter() - start)
+
+
+def under_load(call: Callable[[int], object], rate: float, seconds: float) -> list[float]:
+    """Milliseconds for calls that arrive at random. Each is timed from when it was due."""
+    gaps = np.random.default_rng(0).exponential(1 / rate, max(2, int(rate * seconds)))
+    due = (time.perf_counter() + _SETTLE_SECONDS + gaps.cumsum()).tolist()
+
+    def arrival(index: int) -> float:
+        time.sleep(max(0, due[index] - time.perf_counter()))
+        call(index)
+        return float(time.perf_counter() - due[index]) * 1e3
+
+    with ThreadPoolExecutor(32) as pool:
+        return list(pool.map(arrival, range(len(due))))
+
+
+def bootstrap(statistic: Callable[..., Any], *samples: Sequence[float]) -> Interval:
+    """The samples are paired, and a case that is NaN in any of them is left out of all."""
+    columns = np.array(samples)
+    columns = columns[:, ~np.isnan(columns).any(axis=0)]
+    count = columns.shape[1]
+    draws = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
+    low, high = np.percentile([statistic(*columns[:, draw]) for draw in draws], [2.5, 97.5])
+    return Interval(float(statistic(*columns)), float(low), float(high))
+
+
+def median(sample: Sequence[float]) -> Interval:
+    return bootstrap(np.median, sample)
+
+
+def ratio(above: Sequence[float], below: Sequence[float]) -> Interval:
+    return bootstrap(lambda a, b: np.median(a) / np.median(b), above, below)

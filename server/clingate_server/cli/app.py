@@ -1,0 +1,45 @@
+"""The table of commands. Each imports what is heavy inside its function, so all start quickly."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from clingate import GateError
+from clingate_server.cli.bench import bench
+from clingate_server.cli.decide import decide
+from clingate_server.cli.demo import demo
+from clingate_server.cli.download import download
+from clingate_server.cli.serve import serve
+
+# To add a command, list its function here. A parameter `max_error` is also CLINGATE_MAX_ERROR.
+COMMANDS = (demo, serve, decide, bench, download)
+
+# A pretty traceback could show local variables, and so patient text.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in COMMANDS:
+    app.command(context_settings={"auto_envvar_prefix": "CLINGATE"})(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"clingate {version('clingate')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Ask before you call the LLM: act, or escalate. Research software, not a medical device."""
+
+
+def run() -> None:
+    """Commands report what a user can mend by raising one of these, with a message fit to print."""
+    try:
+        app(prog_name="clingate")
+    except (GateError, ValueError, OSError) as error:
+        sys.exit(f"clingate: {error}")

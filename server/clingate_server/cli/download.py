@@ -1,0 +1,14 @@
+"""`clingate download`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+
+def download(folder: Annotated[Path, Argument(file_okay=False, help="Where to put it.")]) -> None:
+    """Fetch the encoder, for a machine without a network."""
+    from clingate_server.model.download import fetch_encoder
+
+    saved = fetch_encoder(folder)
+    print(f"The encoder is in {saved}. Give that folder as --encoder or CLINGATE_ENCODER.")

@@ -1,0 +1,159 @@
+"""`clingate serve`. Its options are the sidecar's settings."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Annotated, Any
+
+from typer import Option
+
+from clingate_server.cli.options import Models
+from clingate_server.embedded import READY
+from clingate_server.engine.limits import Limits
+from clingate_server.transports.listener import Listener, ListenError, Security
+
+_log = logging.getLogger(__name__)
+
+
+def _load(help: str, least: int = 0) -> Any:
+    return Option(min=least, help=help, rich_help_panel="Load")
+
+
+def _limit(help: str) -> Any:
+    return Option(min=1, max=2**31 - 1, help=help, rich_help_panel="Limits")
+
+
+def _secret_file(help: str) -> Any:
+    return Option(exists=True, dir_okay=False, help=help, rich_help_panel="Security")
+
+
+def serve(
+    listen: Annotated[
+        str, Option(help="HOST:PORT or unix:PATH. Port 0 picks a free one.")
+    ] = "127.0.0.1:50051",
+    model: Models = None,
+    encoder: Annotated[
+        Path | None,
+        Option(exists=True, file_okay=False, help="A folder made by `clingate download`."),
+    ] = None,
+    device: Annotated[str, Option(help="Where the encoder runs.")] = "cpu",
+    accept_uncertified: Annotated[
+        list[str] | None,
+        Option(metavar="QUESTION", help="Act on its uncertified threshold, with no error bound."),
+    ] = None,
+    threads: Annotated[
+        int, _load("Cores to encode on. 0 takes all that the CPU quota and affinity allow.")
+    ] = 0,
+    cache_mb: Annotated[int, _load("Memory for encoded facts. 0 turns the cache off.")] = 32,
+    max_queue: Annotated[int, _load("Requests that may wait for the encoder.")] = 64,
+    max_streams: Annotated[int, _load("Streams that may be open at once.", 1)] = 16,
+    drain_delay: Annotated[
+        float, _load("Seconds to keep serving after SIGTERM, while failing health checks.")
+    ] = 0,
+    grace: Annotated[float, _load("Seconds that calls in hand then get to finish.")] = 20,
+    max_request_bytes: Annotated[int, _limit("Bytes in a request.")] = Limits.max_request_bytes,
+    max_facts: Annotated[int, _limit("Facts in a state.")] = Limits.max_facts,
+    max_fact_tokens: Annotated[int, _limit("Tokens in one fact.")] = Limits.max_fact_tokens,
+    max_tokens: Annotated[int, _limit("Tokens in a state and its subjects.")] = Limits.max_tokens,
+    max_questions: Annotated[int, _limit("Questions in a request.")] = Limits.max_questions,
+    token: Annotated[
+        str | None,
+        Option(
+            help="A bearer token that callers must send. Prefer the variable: `ps` shows flags.",
+            rich_help_panel="Security",
+        ),
+    ] = None,
+    token_file: Annotated[Path | None, _secret_file("A file that holds the token.")] = None,
+    tls_cert: Annotated[Path | None, _secret_file("The server's certificate chain.")] = None,
+    tls_key: Annotated[Path | None, _secret_file("Its private key.")] = None,
+    tls_client_ca: Annotated[
+        Path | None, _secret_file("Require client certificates signed by this authority.")
+    ] = None,
+    allow_unauthenticated: Annotated[
+        bool,
+        Option(
+            "--allow-unauthenticated",
+            help="Listen beyond loopback with no token or client certificates.",
+            rich_help_panel="Security",
+        ),
+    ] = False,
+    stop_with_stdin: Annotated[bool, Option(hidden=True)] = False,
+) -> None:
+    """Run the sidecar."""
+    if token and token_file:
+        raise ListenError("Both a token and --token-file are set. Give one of them.")
+    security = Security(
+        token=token_file.read_text("utf-8-sig").strip() if token_file else token,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+        tls_client_ca=tls_client_ca,
+        allow_unauthenticated=allow_unauthenticated,
+    )
+    listener = Listener(listen, security)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    if not listener.local and not tls_cert:
+        _log.warning("Without --tls-cert, requests and tokens cross the network unencrypted.")
+    # Requests run side by side. These libraries' own pools would only add hand-offs, and spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+
+    from loky import cpu_count
+
+    from clingate_server.engine.engine import Engine
+    from clingate_server.model.model import Model
+    from clingate_server.telemetry.export import exporting
+    from clingate_server.telemetry.recorder import Recorder
+    from clingate_server.transports.grpc_server import GrpcServer
+
+    threads = threads or cpu_count()
+    engine = Engine(
+        Model.load(model or (), encoder=encoder, device=device),
+        limits=Limits(
+            max_request_bytes=max_request_bytes,
+            max_facts=max_facts,
+            max_fact_tokens=max_fact_tokens,
+            max_tokens=max_tokens,
+            max_questions=max_questions,
+        ),
+        uncertified=accept_uncertified or (),
+        lanes=threads,
+        max_queue=max_queue,
+        cache_mb=cache_mb,
+    )
+    for name in accept_uncertified or ():
+        _log.warning("%s acts on an uncertified threshold: no error rate is promised.", name)
+    with exporting("clingate") as exported:
+        stops = _stop_requests(stop_with_stdin)
+        server = GrpcServer(engine, listener, Recorder(engine) if exported else None, max_streams)
+        _tune_interpreter()
+        about = f"bundle {engine.info.bundle_hash[:12]}, threads {threads}"
+        print(f"{READY} {server.address} ({about})", flush=True)
+        if stop_with_stdin:
+            # The parent reads that line only. A console exporter would fill the pipe.
+            os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        stops.get()
+        server.drain(drain_delay, grace)
+
+
+def _stop_requests(with_stdin: bool) -> SimpleQueue[object]:
+    # Unlike an Event, this may be set from a signal handler without deadlock.
+    stops: SimpleQueue[object] = SimpleQueue()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda number, frame: stops.put(number))
+    if with_stdin:
+        # The parent holds the other end, which closes however the parent dies.
+        threading.Thread(target=lambda: stops.put(os.read(0, 1)), daemon=True).start()
+    return stops
+
+
+def _tune_interpreter() -> None:
+    # A call takes the GIL a dozen times. By default it would wait 5 ms for each while another
+    # thread splits a long record or exports spans.
+    sys.setswitchinterval(0.0005)
+    # Spares every later collection from walking all that was imported.
+    gc.freeze()

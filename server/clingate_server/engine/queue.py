@@ -1,0 +1,127 @@
+"""Shares the encoder between requests. It has no threads: the callers do the work.
+
+A caller who finds a lane free encodes at once. Others wait in line. When a lane comes free, the
+first in line takes it, and encodes in one batch for itself and those behind it.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
+
+from clingate_server.engine.errors import Abandoned, Overloaded
+from clingate_server.model.reading import Encoded, Ints
+
+# Enough that a call's fixed cost is small, and few enough that nobody waits long for a lane.
+BATCH_TOKENS = 512
+
+Alive = Callable[[], bool]
+
+
+@dataclass(slots=True)
+class Job:
+    """Part of one request. A request has one job in line at a time, so large ones take turns."""
+
+    tokens: Sequence[Ints]
+    size: int
+    alive: Alive
+    encoded: list[Encoded] = field(default_factory=list)
+    encode_seconds: float = 0.0
+    error: Exception | None = None
+    leads: "list[Job] | None" = None
+    turn: threading.Lock = field(default_factory=threading.Lock)
+
+
+class EncodeQueue:
+    def __init__(
+        self, encode: Callable[[Sequence[Ints]], list[Encoded]], *, lanes: int, max_waiting: int
+    ) -> None:
+        self.capacity = lanes + max_waiting
+        self.batches = 0
+        self.jobs = 0
+        self._encode = encode
+        self._free_lanes = lanes
+        self._admitted = 0
+        self._line: deque[Job] = deque()
+        self._lock = threading.Lock()
+
+    @property
+    def depth(self) -> int:
+        return len(self._line)
+
+    @contextmanager
+    def admit(self, *, wait: bool) -> Iterator[None]:
+        """Hold a place for a whole request, so that none is turned away half done."""
+        with self._lock:
+            if self._admitted >= self.capacity and not wait:
+                raise Overloaded("The queue is full. Retry, add cores, or raise --max-queue.")
+            self._admitted += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._admitted -= 1
+
+    def encode(self, tokens: Sequence[Ints], alive: Alive) -> Iterator[Job]:
+        """Encode in order, yielding each part as it is done."""
+        start = size = 0
+        for index, fact in enumerate(tokens):
+            if size and size + len(fact) > BATCH_TOKENS:
+                yield self._complete(Job(tokens[start:index], size, alive))
+                start, size = index, 0
+            size += len(fact)
+        yield self._complete(Job(tokens[start:], size, alive))
+
+    def _complete(self, job: Job) -> Job:
+        job.turn.acquire()
+        with self._lock:
+            self._line.append(job)
+            if self._free_lanes:
+                self._free_lanes -= 1
+                self._pass_lane()
+        job.turn.acquire()
+        if job.leads:
+            batch, job.leads = job.leads, None
+            self._lead(batch)
+        if job.error:
+            raise job.error
+        return job
+
+    def _pass_lane(self) -> None:
+        """Give a lane to the first in line who is still wanted. The caller holds the lock."""
+        batch: list[Job] = []
+        size = 0
+        while self._line and not (batch and size + self._line[0].size > BATCH_TOKENS):
+            job = self._line.popleft()
+            if job.alive():
+                batch.append(job)
+                size += job.size
+            else:
+                job.error = Abandoned()
+                job.turn.release()
+        if batch:
+            self.batches += 1
+            self.jobs += len(batch)
+            batch[0].leads = batch
+            batch[0].turn.release()
+        else:
+            self._free_lanes += 1
+
+    def _lead(self, batch: list[Job]) -> None:
+        try:
+            start = time.perf_counter()
+            encoded = iter(self._encode([fact for job in batch for fact in job.tokens]))
+            for job in batch:
+                job.encode_seconds = time.perf_counter() - start
+                job.encoded = list(islice(encoded, len(job.tokens)))
+        except Exception as error:
+            for job in batch:
+                job.error = error
+        finally:
+            with self._lock:
+                self._pass_lane()
+            for job in batch[1:]:
+                job.turn.release()

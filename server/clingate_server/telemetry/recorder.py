@@ -1,0 +1,95 @@
+"""The span and the metrics of one call. Every label comes from the server, none from the caller."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from opentelemetry import metrics, trace
+from opentelemetry.metrics import CallbackOptions, Observation
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from clingate._attributes import decision_attributes
+from clingate._decision import reason_of
+from clingate.v1 import gate_pb2 as pb
+from clingate_server.engine.engine import Engine
+
+_W3C = TraceContextTextMapPropagator()
+_BUCKETS = (0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+# By OpenTelemetry's convention, other statuses are the caller's errors and not the server's.
+_SERVER_ERRORS = frozenset({"INTERNAL", "DEADLINE_EXCEEDED"})
+
+
+class Call(NamedTuple):
+    """A finished call, or a finished item of a stream."""
+
+    method: str
+    headers: Iterable[tuple[str, str | bytes]]
+    start_ns: int
+    end_ns: int
+    status: str
+    decision: pb.DecideResponse | None
+
+
+class Recorder:
+    def __init__(self, engine: Engine) -> None:
+        self._tracer = trace.get_tracer("clingate_server")
+        meter = metrics.get_meter("clingate_server")
+        self._duration = meter.create_histogram(
+            "rpc.server.call.duration",
+            "s",
+            "From a request's arrival to its outcome.",
+            explicit_bucket_boundaries_advisory=_BUCKETS,
+        )
+        self._decisions = meter.create_counter(
+            "clingate.server.decisions", "{decision}", "Decisions, by verdict and reason."
+        )
+        self._answers = meter.create_counter(
+            "clingate.server.answers", "{answer}", "Answers, by question, verdict and reason."
+        )
+        _observe(meter, engine)
+
+    def record(self, call: Call) -> None:
+        rpc = {"rpc.system.name": "grpc", "rpc.method": call.method, "rpc.status_code": call.status}
+        if call.status in _SERVER_ERRORS:
+            rpc["error.type"] = call.status
+        self._duration.record((call.end_ns - call.start_ns) / 1e9, rpc)
+        parent = _W3C.extract(dict(call.headers))
+        span = self._tracer.start_span(
+            call.method, parent, trace.SpanKind.SERVER, rpc, start_time=call.start_ns
+        )
+        if "error.type" in rpc:
+            span.set_status(trace.StatusCode.ERROR)
+        if decision := call.decision:
+            self._decisions.add(1, _outcome(decision))
+            for answer in decision.answers:
+                self._answers.add(1, {"clingate.question": answer.question, **_outcome(answer)})
+            if span.is_recording():
+                span.set_attributes(decision_attributes(decision))
+                span.set_attribute("clingate.queue_ms", decision.timings.queue_ms)
+                span.set_attribute("clingate.encode_ms", decision.timings.encode_ms)
+        span.end(call.end_ns)
+
+
+def _outcome(judged: pb.DecideResponse | pb.Answer) -> dict[str, str]:
+    return {
+        "clingate.verdict": "act" if judged.verdict == pb.VERDICT_ACT else "escalate",
+        "clingate.reason": reason_of(judged).name,
+    }
+
+
+def _observe(meter: metrics.Meter, engine: Engine) -> None:
+    """Figures that the engine keeps anyway, read when metrics are collected."""
+    counter, gauge = meter.create_observable_counter, meter.create_observable_gauge
+    cache, queue = engine.cache, engine.queue
+    for create, name, unit, description, read in (
+        (counter, "cache.hits", "{fact}", "Facts found in the cache.", lambda: cache.hits),
+        (counter, "cache.misses", "{fact}", "Facts not found in it.", lambda: cache.misses),
+        (gauge, "cache.size", "By", "Memory held by the cache.", lambda: cache.bytes_used),
+        (gauge, "queue.depth", "{request}", "Requests waiting to encode.", lambda: queue.depth),
+        (counter, "queue.jobs", "{job}", "Requests, or parts, encoded.", lambda: queue.jobs),
+        (counter, "queue.batches", "{batch}", "Calls to the encoder.", lambda: queue.batches),
+    ):
+        create(f"clingate.server.{name}", [_callback(read)], unit, description)
+
+
+def _callback(read: Callable[[], int]) -> Callable[[CallbackOptions], list[Observation]]:
+    return lambda options: [Observation(read())]

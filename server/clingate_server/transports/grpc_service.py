@@ -1,0 +1,121 @@
+"""GateService over the engine."""
+
+import logging
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from clingate.v1 import gate_pb2 as pb
+from clingate_server.engine.engine import Engine
+from clingate_server.engine.errors import Abandoned, Invalid, Overloaded, Refusal, TooLarge
+from clingate_server.telemetry.recorder import Call, Recorder
+
+SERVICE = pb.DESCRIPTOR.services_by_name["GateService"].full_name
+
+_CODES = {
+    Invalid: grpc.StatusCode.INVALID_ARGUMENT,
+    TooLarge: grpc.StatusCode.OUT_OF_RANGE,
+    Overloaded: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    Abandoned: grpc.StatusCode.CANCELLED,
+}
+_log = logging.getLogger(__name__)
+
+_Request = TypeVar("_Request", pb.DecideRequest, pb.DecideStreamRequest)
+_Failure = tuple[grpc.StatusCode, str]
+
+
+class GateService:
+    def __init__(self, engine: Engine, recorder: Recorder | None, max_streams: int) -> None:
+        self._engine = engine
+        self._recorder = recorder
+        self._streams = threading.Semaphore(max_streams)
+
+    def add_to(self, server: grpc.Server) -> None:
+        # Requests arrive as bytes: gRPC's own parsing would end a stream at a malformed item.
+        handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+            "Decide": grpc.unary_unary_rpc_method_handler(self._decide),
+            "DecideStream": grpc.stream_stream_rpc_method_handler(self._decide_stream),
+            "Info": grpc.unary_unary_rpc_method_handler(
+                lambda request, context: self._engine.info.SerializeToString()
+            ),
+        }
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, handlers)])
+
+    def _decide(self, data: bytes, context: grpc.ServicerContext) -> bytes:
+        start = time.time_ns()
+        outcome = _attempt(
+            lambda: self._engine.decide(_parse(pb.DecideRequest, data), context.is_active)
+        )
+        if self._recorder:
+            # Recorded once the reply has gone, so that the caller does not wait for telemetry.
+            record = partial(self._recorder.record, _call("Decide", start, outcome, context))
+            if not context.add_callback(record):
+                record()
+        if isinstance(outcome, tuple):
+            context.abort(*outcome)
+        return outcome.SerializeToString()
+
+    def _decide_stream(
+        self, items: Iterator[bytes], context: grpc.ServicerContext
+    ) -> Iterator[bytes]:
+        # A stream holds a worker for as long as it is open, so streams get only some of them.
+        if not self._streams.acquire(blocking=False):
+            message = "Too many streams are open. Close one, or raise --max-streams."
+            context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
+        if not context.add_callback(self._streams.release):
+            self._streams.release()
+        for data in items:
+            start = time.time_ns()
+            outcome = _attempt(partial(self._decide_item, data, context))
+            if self._recorder:
+                self._recorder.record(_call("DecideStream", start, outcome, context))
+            if isinstance(outcome, tuple):
+                error = pb.ItemError(code=outcome[0].value[0], message=outcome[1])
+                yield pb.DecideStreamResponse(error=error).SerializeToString()
+            else:
+                yield pb.DecideStreamResponse(decision=outcome).SerializeToString()
+
+    def _decide_item(self, data: bytes, context: grpc.ServicerContext) -> pb.DecideResponse:
+        request = _parse(pb.DecideStreamRequest, data).request
+        return self._engine.decide(request, context.is_active, wait=True)
+
+
+def _parse(kind: type[_Request], data: bytes) -> _Request:
+    try:
+        request = kind.FromString(data)
+    except DecodeError:
+        raise Invalid(f"The request is not a {kind.__name__} with its text in UTF-8.") from None
+    # A newer client's field may hold evidence or a constraint. To ignore it could end in act.
+    size = request.ByteSize()
+    request.DiscardUnknownFields()
+    if request.ByteSize() != size:
+        raise Invalid("The request sets a field that this server does not know. Upgrade it.")
+    return request
+
+
+def _attempt(decide: Callable[[], pb.DecideResponse]) -> pb.DecideResponse | _Failure:
+    try:
+        return decide()
+    except Refusal as refusal:
+        return _CODES[type(refusal)], str(refusal)
+    except Exception as error:
+        # The message is left out: a library's may quote its input.
+        name, frames = type(error).__name__, traceback.format_tb(error.__traceback__)
+        _log.error("A decision failed with %s:\n%s", name, "".join(frames))
+        return grpc.StatusCode.INTERNAL, f"The gate failed with {name}. See the sidecar's log."
+
+
+def _call(
+    method: str, start: int, outcome: pb.DecideResponse | _Failure, context: grpc.ServicerContext
+) -> Call:
+    status, decision = (outcome[0].name, None) if isinstance(outcome, tuple) else ("OK", outcome)
+    if status == "CANCELLED" and context.time_remaining() <= 0:
+        status = "DEADLINE_EXCEEDED"
+    headers = context.invocation_metadata()
+    return Call(f"{SERVICE}/{method}", headers, start, time.time_ns(), status, decision)
