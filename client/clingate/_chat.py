@@ -25,14 +25,16 @@ _WORKINGS = (
 
 def field(item: Any, name: str) -> Any:
     """Histories mix dicts with the SDKs' own objects."""
-    return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
+    return item.get(name) if isinstance(item, (dict, Mapping)) else getattr(item, name, None)
 
 
 def turns(messages: Iterable[Any]) -> Iterator[tuple[str, str]]:
     """(role, text) pairs. The system prompt is dropped here, so it never leaves the process."""
     for index, message in enumerate(messages):
         role = field(message, "role") or _LANGCHAIN_ROLES.get(field(message, "type"))
-        if role is None:  # an item of the responses API, such as a tool's output
+        if role in _ROLES and isinstance(content := field(message, "content"), str):
+            yield _ROLES[role], content
+        elif role is None:  # an item of the responses API, such as a tool's output
             yield from _content("", [message], index)
         elif role in _ROLES:
             yield from _content(_ROLES[role], field(message, "content"), index)

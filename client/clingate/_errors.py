@@ -47,6 +47,9 @@ def from_status(code: grpc.StatusCode, details: str, address: str) -> GateError:
     oversized = code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details
     if oversized or code is grpc.StatusCode.OUT_OF_RANGE:
         return TooLargeError(details)
+    if code is grpc.StatusCode.UNKNOWN:
+        # gRPC copies the message of an uncaught exception here, and that could quote the state.
+        details = "see the gate's log"
     return GateUnavailableError(
         f"The gate at {address} gave no decision. Check that `clingate serve` is running there "
         f"and keeping up. ({code.name}: {details})"

@@ -5,12 +5,9 @@ import itertools
 import math
 import os
 from collections.abc import AsyncIterator, Iterable, Iterator
-from typing import Any, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack, cast
 
-from opentelemetry.metrics import MeterProvider
-from opentelemetry.trace import TracerProvider
-
-from clingate import _request, _wrap
+from clingate import _request
 from clingate._connection import Connection, File, authorization, credentials
 from clingate._decision import Decision
 from clingate._errors import (
@@ -24,6 +21,12 @@ from clingate._request import Asks, State
 from clingate._telemetry import Telemetry
 from clingate._transport import Transport, stand_in
 from clingate.v1 import gate_pb2 as pb
+
+if TYPE_CHECKING:
+    from opentelemetry.metrics import MeterProvider
+    from opentelemetry.trace import TracerProvider
+
+LLM = TypeVar("LLM")
 
 _BATCH = 128
 
@@ -44,8 +47,8 @@ class BaseGate:
         tls_cert: File = None,
         tls_key: File = None,
         tls_server_name: str | None = None,
-        tracer_provider: TracerProvider | None = None,
-        meter_provider: MeterProvider | None = None,
+        tracer_provider: "TracerProvider | None" = None,
+        meter_provider: "MeterProvider | None" = None,
     ) -> None:
         """Connects on first use. One gate serves any number of threads, loops and forks.
 
@@ -81,13 +84,15 @@ class BaseGate:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.address!r})"
 
-    def wrap(self, llm: Any, *, ask: Asks, **options: Unpack[WrapOptions]) -> Any:
+    def wrap(self, llm: LLM, *, ask: Asks, **options: Unpack[WrapOptions]) -> LLM:
         """Puts the gate in front of a callable, or of an OpenAI or Anthropic client.
 
         The result is used just as `llm` is. See `WrapOptions` for what happens on act.
         """
+        from clingate._wrap import wrap  # here, to keep `import clingate` quick
+
         policy = Policy(self, ask, **options)
-        return _wrap.wrap(llm, policy, always_async=isinstance(self, AsyncGate))
+        return cast(LLM, wrap(llm, policy, always_async=isinstance(self, AsyncGate)))
 
     def _deadline(self, timeout: float | None) -> float:
         return self.timeout if timeout is None else _seconds(timeout)

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from opentelemetry import context, metrics, trace
+from opentelemetry import context, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+if TYPE_CHECKING:
+    from opentelemetry.metrics import MeterProvider
 
 # Not the global propagator, which would also send the application's baggage.
 _W3C = TraceContextTextMapPropagator()
@@ -14,8 +18,10 @@ class Telemetry:
     def __init__(
         self,
         tracer_provider: trace.TracerProvider | None,
-        meter_provider: metrics.MeterProvider | None,
+        meter_provider: "MeterProvider | None",
     ) -> None:
+        from opentelemetry import metrics  # here, to keep `import clingate` quick
+
         self.tracer = trace.get_tracer("clingate", tracer_provider=tracer_provider)
         meter = metrics.get_meter("clingate", meter_provider=meter_provider)
         self.llm_calls = meter.create_counter(

@@ -149,6 +149,8 @@ class FakeGate:
     def Decide(self, request: pb.DecideRequest, context: grpc.ServicerContext) -> pb.DecideResponse:
         reply = self._reply(request, context)
         if isinstance(reply, Failure):
+            # Or the client's own retries would use up the replies that follow.
+            context.set_trailing_metadata((("grpc-retry-pushback-ms", "-1"),))
             context.abort(reply.code, reply.message)
         return reply
 

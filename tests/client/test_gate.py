@@ -185,6 +185,16 @@ def test_every_status(fake, gate, code):
         assert gate.decide("x") == Decision(reason=Reason.GATE_UNAVAILABLE)
 
 
+def test_a_crash_in_the_gate_does_not_quote_the_state(fake):
+    fake.script(lambda asked: int(asked.state.text))
+    with (
+        Gate(fake.address, on_error="raise") as gate,
+        pytest.raises(GateUnavailableError) as caught,
+    ):
+        gate.decide("canary")
+    assert "canary" not in "".join(traceback.format_exception(caught.value, limit=0))
+
+
 def test_a_message_past_grpcs_own_limit_is_too_large(gate):
     with pytest.raises(TooLargeError):
         gate.decide("x" * 5_000_000)
@@ -213,9 +223,7 @@ def test_explain_and_info(gate):
 
 
 def test_the_async_gate_does_the_same(fake):
-    fake.script(
-        act(), escalate(), act(), escalate(), act(), fail(), fail(), fail(), fail(Code.OUT_OF_RANGE)
-    )
+    fake.script(act(), escalate(), act(), escalate(), act(), fail(), fail(Code.OUT_OF_RANGE))
 
     async def use():
         async with AsyncGate(fake.address) as gate:

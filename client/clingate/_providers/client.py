@@ -36,7 +36,7 @@ _RAW_RESPONSE = "X-Stainless-Raw-Response"
 
 
 def sdk_of(client: Any) -> str | None:
-    """ "openai" or "anthropic" if this is one of their clients. Imports neither."""
+    """The SDK that this is a client of, if any. Imports neither."""
     bases = (base.__module__ for base in type(client).__mro__ if base.__name__ == "BaseClient")
     sdk = next(bases, "").partition(".")[0]
     return sdk if sdk in ("openai", "anthropic") else None
@@ -172,17 +172,19 @@ class _ProviderCall(Call):
         return _Payloads(part.to_dict(mode="json", warnings=False) for part in parts)
 
     def _respond(self, payloads: Iterable[Json]) -> Any:
+        client, options = self.client, self.options
         if self.how["stream"]:
+            if type(client._make_sse_decoder()).__name__ != "SSEDecoder":  # Bedrock's own framing
+                raise UnsupportedError
             kind, content = "text/event-stream", "".join(map(_server_sent, payloads))
             content += "data: [DONE]\n\n" if self.dialect is chat else ""
         else:
             kind, content = "application/json", json.dumps(*payloads)
-        client, options = self.client, self.options
         # httpx or httpx2, whichever this release of the SDK is built on.
         http = sys.modules[type(client.base_url).__module__.partition(".")[0]]
         cast_to = client._maybe_override_cast_to(self.cast_to, options)
         raw = (options.headers or {}).get(_RAW_RESPONSE)
-        request = http.Request("POST", client.base_url, headers={_RAW_RESPONSE: raw} if raw else {})
+        request = _unsent(http, client.base_url, raw)
         response = http.Response(200, headers={"content-type": kind}, text=content, request=request)
         return client._process_response(
             cast_to=cast_to, options=options, response=response, **self.how
@@ -191,6 +193,12 @@ class _ProviderCall(Call):
 
 class _Payloads(list[Json]):
     """A response, or all of a stream's events, already read."""
+
+
+@functools.lru_cache(maxsize=16)
+def _unsent(http: Any, url: Any, raw: str | None) -> Any:
+    """The SDK reads from a response's request whether a raw response was asked for."""
+    return http.Request("POST", url, headers={_RAW_RESPONSE: raw} if raw else {})
 
 
 def _is_given(value: Any) -> bool:
