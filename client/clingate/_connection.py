@@ -26,7 +26,8 @@ _SERVICE_CONFIG = {
                 "initialBackoff": "0.001s",
                 "maxBackoff": "0.005s",
                 "backoffMultiplier": 2,
-                "retryableStatusCodes": ["UNAVAILABLE"],
+                # A stopping server cancels the calls that it had received but not yet begun.
+                "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
             },
         }
     ],
