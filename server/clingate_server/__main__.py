@@ -3,9 +3,14 @@
 import sys
 
 _MISSING = """\
-clingate: this command needs the `server` extra ({name} is not installed).
-  From a clone:  pip install '.[server]'
-  From git:      pip install 'clingate[server] @ git+URL'"""
+clingate: this command needs the `{extra}` extra ({name} is not installed).
+  From a clone:  pip install '.[{extra}]'
+  From git:      pip install 'clingate[{extra}] @ git+URL'"""
+_EXTRAS = {
+    **dict.fromkeys(("jinja2", "matplotlib", "scipy", "sklearn"), "eval"),
+    **dict.fromkeys(("torch", "transformers"), "torch"),
+    "openai": "agents",
+}
 
 
 def main() -> None:
@@ -14,9 +19,10 @@ def main() -> None:
 
         run()
     except ModuleNotFoundError as error:
-        if (error.name or "clingate").startswith("clingate"):
+        name = (error.name or "clingate").partition(".")[0]
+        if name.startswith("clingate"):
             raise
-        sys.exit(_MISSING.format(name=error.name))
+        sys.exit(_MISSING.format(name=name, extra=_EXTRAS.get(name, "server")))
 
 
 if __name__ == "__main__":

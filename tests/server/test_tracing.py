@@ -5,7 +5,6 @@ from collections import Counter
 import grpc
 import psutil
 import pytest
-from clingate_server.model.model import Model
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -15,6 +14,7 @@ from clingate.v1 import gate_pb2 as pb
 from clingate.v1.gate_pb2_grpc import GateServiceStub
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
+from clingate_server.model.model import Model
 from clingate_server.transports.grpc_server import GrpcServer
 from clingate_server.transports.listener import Listener, Security
 

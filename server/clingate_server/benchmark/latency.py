@@ -118,8 +118,9 @@ def wrapper(cached: Gate, cases: Sequence[str]) -> Iterator[Figure]:
 
     def extra(case: str) -> float:
         bare = partial(cached.decide, case, ask="specialty")
-        bare()  # so that both are answered from the cache
-        return milliseconds(wrapped, case) - milliseconds(bare)
+        bare()  # so that the rest are answered from the cache
+        before, through = milliseconds(bare), milliseconds(wrapped, case)
+        return through - (before + milliseconds(bare)) / 2
 
     added = median([extra(case) for case in cases])
     yield Figure("The wrapper", "added to a decision", "ms", added)

@@ -76,6 +76,8 @@ def bootstrap(statistic: Callable[..., Any], *samples: Sequence[float]) -> Inter
     columns = np.array(samples)
     columns = columns[:, ~np.isnan(columns).any(axis=0)]
     count = columns.shape[1]
+    if count == 1:
+        return Interval(float(statistic(*columns)))
     draws = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
     low, high = np.percentile([statistic(*columns[:, draw]) for draw in draws], [2.5, 97.5])
     return Interval(float(statistic(*columns)), float(low), float(high))

@@ -47,7 +47,7 @@ def run(
         cached = stack.enter_context(_connect(usual.address))
         channel = grpc.insecure_channel(bare.address, [("grpc.enable_http_proxy", 0)])
         stack.enter_context(channel)
-        empty_rpc = partial(channel.unary_unary("/grpc.health.v1.Health/Check"), b"")
+        empty_rpc = partial(channel.unary_unary("/grpc.health.v1.Health/Check", bytes, bytes), b"")
 
         progress("Loading the baselines")
         stock = {threads: Stock(threads) for threads in sorted({1, min(4, cores), cores})}

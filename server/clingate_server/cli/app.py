@@ -1,5 +1,6 @@
 """The table of commands. Each imports what is heavy inside its function, so all start quickly."""
 
+import io
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -39,6 +40,8 @@ def _options(
 
 def run() -> None:
     """Commands report what a user can mend by raising one of these, with a message fit to print."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every locale has the bars' characters
     try:
         app(prog_name="clingate")
     except (GateError, ValueError, OSError) as error:

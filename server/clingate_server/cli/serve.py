@@ -25,7 +25,7 @@ def _load(help: str, least: int = 0) -> Any:
 
 
 def _limit(help: str) -> Any:
-    return Option(min=1, max=2**31 - 1, help=help, rich_help_panel="Limits")
+    return Option(min=1, metavar="N", help=help, rich_help_panel="Limits")
 
 
 def _secret_file(help: str) -> Any:
@@ -49,6 +49,9 @@ def serve(
     threads: Annotated[
         int, _load("Cores to encode on. 0 takes all that the CPU quota and affinity allow.")
     ] = 0,
+    threads_per_batch: Annotated[
+        int, _load("Cores that work on one batch. More may cut latency, and costs throughput.", 1)
+    ] = 1,
     cache_mb: Annotated[int, _load("Memory for encoded facts. 0 turns the cache off.")] = 32,
     max_queue: Annotated[int, _load("Requests that may wait for the encoder.")] = 64,
     max_streams: Annotated[int, _load("Streams that may be open at once.", 1)] = 16,
@@ -111,8 +114,9 @@ def serve(
     from clingate_server.transports.grpc_server import GrpcServer
 
     threads = threads or cpu_count()
+    per_batch = min(threads_per_batch, threads)
     engine = Engine(
-        Model.load(model or (), encoder=encoder, device=device),
+        Model.load(model or (), encoder=encoder, threads=per_batch, device=device),
         limits=Limits(
             max_request_bytes=max_request_bytes,
             max_facts=max_facts,
@@ -121,7 +125,7 @@ def serve(
             max_questions=max_questions,
         ),
         uncertified=accept_uncertified or (),
-        lanes=threads,
+        lanes=threads // per_batch,
         max_queue=max_queue,
         cache_mb=cache_mb,
     )
