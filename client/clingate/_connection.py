@@ -1,6 +1,5 @@
 """The gRPC channel: where it goes, how it is secured, and one for each process."""
 
-import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,25 +14,10 @@ from clingate.v1.gate_pb2_grpc import GateServiceStub
 File: TypeAlias = str | os.PathLike[str] | None
 Metadata: TypeAlias = tuple[tuple[str, str], ...]
 
-_SERVICE_CONFIG = {
-    "loadBalancingConfig": [{"round_robin": {}}],
-    "methodConfig": [
-        {
-            "name": [{"service": "clingate.v1.GateService", "method": "Decide"}],
-            # Deciding changes nothing, so a call cut off by a restart may go to another replica.
-            "retryPolicy": {
-                "maxAttempts": 3,
-                "initialBackoff": "0.001s",
-                "maxBackoff": "0.005s",
-                "backoffMultiplier": 2,
-                # A stopping server cancels the calls that it had received but not yet begun.
-                "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
-            },
-        }
-    ],
-}
 _OPTIONS = (
-    ("grpc.service_config", json.dumps(_SERVICE_CONFIG)),
+    ("grpc.lb_policy_name", "round_robin"),
+    # The transport retries instead: with gRPC 1.86's own, calls hang when a replica stops.
+    ("grpc.enable_retries", 0),
     ("grpc.service_config_disable_resolution", 1),
     ("grpc.enable_http_proxy", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -16,6 +17,10 @@ from clingate._telemetry import Telemetry, mark_failed, trace_metadata
 from clingate.v1 import gate_pb2 as pb
 
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
+# A stopping server cancels the calls that it had received but not yet begun.
+_CUT_OFF = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_RETRIES = 2
+NO_RETRY = ("grpc-retry-pushback-ms", "-1")
 
 
 def stand_in(error: GateError) -> pb.DecideResponse:
@@ -31,15 +36,23 @@ class Transport:
         self.telemetry = telemetry
 
     def decide(self, request: pb.DecideRequest, timeout: float) -> pb.DecideResponse:
-        with _Attempt(self) as attempt:
-            return attempt.answered(attempt.link.stub.Decide(request, timeout, attempt.metadata))
+        with _Rpc(self, timeout) as rpc:
+            while True:
+                try:
+                    return rpc.answered(rpc.link.stub.Decide(request, rpc.timeout, rpc.metadata))
+                except grpc.RpcError as error:
+                    rpc.retry_or_raise(error)
 
     async def adecide(self, request: pb.DecideRequest, timeout: float) -> pb.DecideResponse:
         # A grpc.aio channel belongs to one event loop. A future on the shared channel suits any.
-        with _Attempt(self) as attempt:
-            call = attempt.link.stub.Decide.future(request, timeout, attempt.metadata)
-            await _finished(call)
-            return attempt.answered(call.result())
+        with _Rpc(self, timeout) as rpc:
+            while True:
+                call = rpc.link.stub.Decide.future(request, rpc.timeout, rpc.metadata)
+                await _finished(call)
+                try:
+                    return rpc.answered(call.result())
+                except grpc.RpcError as error:
+                    rpc.retry_or_raise(error)
 
     def decide_batch(
         self, requests: Sequence[pb.DecideRequest], timeout: float
@@ -106,18 +119,21 @@ class Transport:
             span.end()
 
 
-class _Attempt:
+class _Rpc:
     """Everything around one Decide call that does not depend on how it is awaited."""
 
-    __slots__ = ("_span", "_transport", "link", "metadata")
+    __slots__ = ("_deadline", "_retries", "_span", "_transport", "link", "metadata", "timeout")
 
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, timeout: float) -> None:
+        self.timeout = timeout
+        self._deadline = time.monotonic() + timeout
+        self._retries = _RETRIES
         self._transport = transport
         self._span: Span = transport.telemetry.rpc("Decide")
         self.link: Link = transport.connection.link
         self.metadata = transport.connection.metadata + trace_metadata(self._span)
 
-    def __enter__(self) -> "_Attempt":
+    def __enter__(self) -> "_Rpc":
         if self.link.breaker.open:
             raise self._failed(grpc.StatusCode.UNAVAILABLE, "it has stopped answering")
         return self
@@ -127,6 +143,16 @@ class _Attempt:
         if self._span.is_recording():
             self._span.set_attributes(decision_attributes(response) | {"rpc.status_code": "OK"})
         return response
+
+    def retry_or_raise(self, error: grpc.RpcError) -> None:
+        """Deciding changes nothing, so a call cut off by a restart may go to another replica."""
+        self.timeout = self._deadline - time.monotonic()
+        declined = any(
+            (each.key, each.value) == NO_RETRY for each in error.trailing_metadata() or ()
+        )
+        if error.code() not in _CUT_OFF or declined or not self._retries or self.timeout <= 0:
+            raise error
+        self._retries -= 1
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, grpc.RpcError):

@@ -15,6 +15,7 @@ import grpc
 
 from clingate._breaker import PROBE
 from clingate._decision import Reason
+from clingate._transport import NO_RETRY
 from clingate.v1 import gate_pb2 as pb
 from clingate.v1.gate_pb2_grpc import add_GateServiceServicer_to_server
 
@@ -150,7 +151,7 @@ class FakeGate:
         reply = self._reply(request, context)
         if isinstance(reply, Failure):
             # Or the client's own retries would use up the replies that follow.
-            context.set_trailing_metadata((("grpc-retry-pushback-ms", "-1"),))
+            context.set_trailing_metadata((NO_RETRY,))
             context.abort(reply.code, reply.message)
         return reply
 

@@ -74,7 +74,7 @@ def test_calls_spread_over_replicas_and_survive_losing_one():
             assert len(one.requests) - before == 10
             with ThreadPoolExecutor(4) as pool:
                 calls = [pool.submit(gate.decide, "x") for _ in range(200)]
-                one.close(grace=0.3)  # under the deadline, so that a call left waiting is retried
+                one.close(grace=0.3)
             assert all(call.result().act for call in calls)
 
 
