@@ -20,7 +20,7 @@ _CODES = {code.value[0]: code for code in grpc.StatusCode}
 # A stopping server cancels the calls that it had received but not yet begun.
 _CUT_OFF = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _RETRIES = 2
-NO_RETRY = ("grpc-retry-pushback-ms", "-1")
+NO_RETRY: tuple[str, Any] = ("grpc-retry-pushback-ms", "-1")
 
 
 def stand_in(error: GateError) -> pb.DecideResponse:
