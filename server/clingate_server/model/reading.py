@@ -1,6 +1,7 @@
 """What the model is asked and what it gives back, before any verdict."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from clingate_server.model.question import Question
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
+Tensors = Mapping[str, NDArray[Any]]
 
 
 class Encoded(NamedTuple):

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 _SENTENCE_START = re.compile(r"(?<=[.!?])[\"”’)]*\s*(?=[A-Z])|\n")
-_ASKS = re.compile(r"\b(which|what|why|how|where|most likely|following)\b", re.IGNORECASE)
+_ASKS = re.compile(r"^(Which|What|How)\b|of the following")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,7 @@ def without_question(vignette: str) -> tuple[str, str]:
     end = asked if asked > len(text) * 0.4 else len(text) - 1
     start = max((s for s in starts if s <= end), default=0)
     last = text[start : end + 1]
-    if last.endswith(("?", ":")) or _ASKS.search(last[:40]):
+    if last.endswith(("?", ":")) or _ASKS.search(last):
         return f"{text[:start].strip()}\n{text[end + 1 :].strip()}".strip(), last
     return text, ""
 
@@ -146,9 +147,24 @@ def evimed(data: Path, tier: str) -> Iterator[Row]:
         yield Row(id=f"{name}/{row.get('case_id', index)}", text=" ".join(facts), facts=facts)
 
 
+def icd10(data: Path) -> Iterator[Row]:
+    """Names of diseases, labelled with their ICD-10-CM code."""
+    with gzip.open(next((data / "open/icd10cm").glob("*.xml.gz"))) as file:
+        for entry in ElementTree.parse(file).iter("diag"):
+            code = entry.findtext("name", "")
+            # Longer codes only add a side or a visit to their parent's words.
+            if len(code) <= len("A00.0"):
+                for name in (*entry.findall("desc"), *entry.findall("inclusionTerm/note")):
+                    yield Row(id=f"icd10/{code}", text=name.text or "", label=code)
+
+
 def recorded(data: Path, kind: str, llm: str) -> list[Any]:
     """CRAFT-MD's recorded `answers` or `dialogues` of one LLM: a row for each case and trial."""
-    return _lines(data / f"open/craft-md-llm/{kind}_{llm}.jsonl.gz")
+    records = _lines(data / f"open/craft-md-llm/{kind}_{llm}.jsonl.gz")
+    if kind == "dialogues":
+        return records
+    # A call that failed was recorded as null or as a list.
+    return [{k: v if isinstance(v, str | int) else "" for k, v in r.items()} for r in records]
 
 
 def overlaps(data: Path) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,1 @@
+"""Measures a model on labelled cases. Nothing here is imported by the serving process."""

@@ -1,0 +1,65 @@
+"""Labelled cases, and what a model makes of each as its evidence grows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from clingate_server.engine import verdict
+from clingate_server.evaluation.certify import NEVER, Trials
+from clingate_server.model.facts import Fact
+from clingate_server.model.model import Model
+from clingate_server.model.question import Question
+from clingate_server.model.reading import Query, Reading
+
+
+class State(NamedTuple):
+    facts: Sequence[Fact]
+    # The options that count as right.
+    right: frozenset[str]
+    subject: str = ""
+    claimed_confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    """One patient. The last state is the whole case."""
+
+    id: str
+    states: Sequence[State]
+
+
+def growing(id: str, facts: Sequence[Fact], right: Iterable[str]) -> Case:
+    """A case as an agent meets it, asking after every fact. Its label carries to each prefix."""
+    options = frozenset(right)
+    return Case(id, [State(facts[:n], options) for n in range(1, len(facts) + 1) or [0]])
+
+
+def read(model: Model, question: Question, states: Sequence[State]) -> list[Reading]:
+    """The served model's reading of each state."""
+    subjects = (Fact(state.subject) for state in states if state.subject)
+    facts = list({*(fact for state in states for fact in state.facts), *subjects})
+    encoded = dict(zip(facts, model.encode(model.tokenize(facts)), strict=True))
+    return [
+        model.read(
+            state.facts,
+            [encoded[fact] for fact in state.facts],
+            [Query(question, encoded.get(Fact(state.subject)), state.claimed_confidence)],
+        )
+        for state in states
+    ]
+
+
+def trials(
+    model: Model, question: Question, cases: Sequence[Case], population: str, option: str = ""
+) -> Trials:
+    """The answers that one certificate would govern, after the vetoes."""
+    readings = iter(read(model, question, [state for case in cases for state in case.states]))
+
+    def outcome(state: State, reading: Reading) -> tuple[float, bool]:
+        (estimate,) = reading.estimates
+        choice = verdict.choice_of(question, estimate)
+        governed = estimate.population == population and option in ("", choice)
+        may_act = governed and verdict.veto(question, estimate, reading.emergency) is None
+        return estimate.p_act if may_act else NEVER, choice not in state.right
+
+    return Trials.of([[outcome(state, next(readings)) for state in case.states] for case in cases])

@@ -1,0 +1,90 @@
+"""Learn-then-Test: thresholds whose error among acts is bounded with high probability.
+
+Thresholds are tested in an order fixed beforehand, strictest first, each with an exact binomial
+test. Testing stops at the first that fails, so the chance of any false claim is 1 - CONFIDENCE.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import binom
+
+from clingate_server.model.question import MAX_ERROR_GRID, Threshold
+
+CONFIDENCE = 0.90
+# Below the first coverage, too few cases act for a test to pass even when the bound holds.
+_FIRST_COVERAGE = 0.20
+_COVERAGE_STEP = 0.02
+NEVER = -1.0
+
+
+class Count(NamedTuple):
+    acts: int
+    wrong: int
+
+    def p_value(self, max_error: float) -> float:
+        """The chance of so few wrong acts, if their true share were max_error."""
+        return float(binom.cdf(self.wrong, self.acts, max_error))
+
+
+class Trials(NamedTuple):
+    """A row for each case, and a column for each of its states as the evidence grows.
+
+    `p_act` is NEVER where a state cannot act. Rows end together: shorter cases are padded in front.
+    """
+
+    p_act: NDArray[np.float64]
+    wrong: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, cases: Sequence[Sequence[tuple[float, bool]]]) -> Self:
+        width = max(map(len, cases), default=1)
+        table = np.array([[(NEVER, False)] * (width - len(case)) + list(case) for case in cases])
+        table = table.reshape(len(cases), width, 2)
+        return cls(table[..., 0], table[..., 1].astype(np.bool_))
+
+    def whole(self, threshold: float) -> Count:
+        """Acts on each case's last state."""
+        acts = self.p_act[:, -1] >= threshold
+        return Count(int(acts.sum()), int(self.wrong[acts, -1].sum()))
+
+    def first(self, threshold: float) -> Count:
+        """Each case's first act: what an agent gets if it asks every turn and stops on act."""
+        acts = self.p_act >= threshold
+        cases = np.flatnonzero(acts.any(1))
+        return Count(len(cases), int(self.wrong[cases, acts[cases].argmax(1)].sum()))
+
+    def last(self, threshold: float) -> Count:
+        """Each case's act on the most evidence, whether or not that is its last state."""
+        return Trials(self.p_act[:, ::-1], self.wrong[:, ::-1]).first(threshold)
+
+
+def sequence(scores: NDArray[np.float64]) -> list[float]:
+    """Thresholds to test, from one score for each case that will not be used to certify."""
+    ranked = np.sort(scores[scores > NEVER])[::-1]
+    start = min(_FIRST_COVERAGE * len(scores), len(ranked) / 2)
+    ranks = np.arange(start, len(ranked), max(_COVERAGE_STEP * len(scores), 1)).astype(int)
+    return list(dict.fromkeys(ranked[ranks].tolist()))
+
+
+def certify(
+    trials: Trials, thresholds: Sequence[float], *, on_last_act: bool = False
+) -> dict[float, Threshold]:
+    """The loosest certified threshold at each max_error. Finding none is a normal result.
+
+    A threshold must pass on first acts, and on whole cases. With `on_last_act`, last acts stand
+    in for whole cases: an answer such as "not enough evidence" is not meant for those.
+    """
+    final = trials.last if on_last_act else trials.whole
+    counts = [(final(threshold), trials.first(threshold)) for threshold in thresholds]
+    certified = {}
+    for max_error in MAX_ERROR_GRID:
+        for threshold, (whole, first) in zip(thresholds, counts, strict=True):
+            # Both claims must hold, so requiring both tests to pass needs no correction.
+            if max(whole.p_value(max_error), first.p_value(max_error)) > 1 - CONFIDENCE:
+                break
+            coverage = round(whole.acts / len(trials.p_act), 4)
+            certified[max_error] = Threshold(p_act=threshold, coverage=coverage)
+    return certified

@@ -1,0 +1,111 @@
+"""The served encoder: pretrained weights plus a bundle's deltas, in int8 on ONNX Runtime."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from safetensors import safe_open
+
+from clingate_server.model import graph
+from clingate_server.model.download import TOKENIZER, WEIGHTS
+from clingate_server.model.reading import Encoded, Floats, Ints, Tensors
+from clingate_server.model.tokens import ROLES, WINDOW, Tokens
+
+_LAYER_PARTS = {
+    "query": "attention.self.query",
+    "key": "attention.self.key",
+    "value": "attention.self.value",
+    "output": "attention.output.dense",
+    "attention_norm": "attention.output.LayerNorm",
+    "up": "intermediate.dense",
+    "down": "output.dense",
+    "output_norm": "output.LayerNorm",
+}
+# Work is done in runs of about this many tokens, which bounds memory and stays in cache.
+_RUN_TOKENS = 512
+
+
+def pretrained(folder: Path, neurons: Ints | None = None) -> dict[str, Floats]:
+    """The first layers of the pretrained model, keeping `neurons` of each feed-forward block."""
+    with safe_open(folder / WEIGHTS, "numpy") as file:
+        read = file.get_tensor
+        types = read("embeddings.token_type_embeddings.weight")
+        weights = {
+            "words.weight": read("embeddings.word_embeddings.weight"),
+            "positions.weight": read("embeddings.position_embeddings.weight")[1 : WINDOW + 1],
+            "roles.weight": types[[0] * len(ROLES)],
+        }
+        names = {"norm": "embeddings.LayerNorm"} | {
+            f"layers.{index}.{ours}": f"encoder.layer.{index}.{theirs}"
+            for index in range(graph.LAYERS)
+            for ours, theirs in _LAYER_PARTS.items()
+        }
+        for ours, theirs in names.items():
+            weights |= {f"{ours}.{part}": read(f"{theirs}.{part}") for part in ("weight", "bias")}
+    for index, kept in enumerate([] if neurons is None else neurons):
+        for name, axis in (("up.weight", 0), ("up.bias", 0), ("down.weight", 1)):
+            weights[f"layers.{index}.{name}"] = weights[f"layers.{index}.{name}"].take(kept, axis)
+    return weights
+
+
+def _tuned(folder: Path, tensors: Tensors) -> dict[str, Floats]:
+    deltas = {name.removeprefix("encoder."): tensor for name, tensor in tensors.items()}
+    weights = pretrained(folder, deltas["neurons"])
+    for name, weight in weights.items():
+        if name == "words.weight":
+            # Integer products are exact in float32, so every machine gets the same table.
+            basis = deltas["words.basis"].astype(np.float32)
+            for start in range(0, len(weight), 2048):
+                rows = slice(start, start + 2048)
+                change = deltas["words.codes"][rows].astype(np.float32) @ basis
+                weight[rows] += change * deltas["words.step"]
+        else:
+            weight += deltas[f"{name}.delta"] * deltas[f"{name}.step"]
+    return weights | {name: value for name, value in deltas.items() if name.endswith(".range")}
+
+
+class Encoder:
+    def __init__(self, folder: Path, tensors: Tensors, threads: int = 1) -> None:
+        self.tokens = Tokens(folder / TOKENIZER)
+        weights = _tuned(folder, tensors)
+        self._words = weights["words.weight"]
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.inter_op_num_threads = 1
+        # The optimiser's fused attention and skip-norm kernels are slower than the plain ones.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        # Shapes change with every call, so a memory plan for one is never used again.
+        options.enable_mem_pattern = False
+        # Spin within a run, but leave the cores to the transport between runs.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._session = onnxruntime.InferenceSession(
+            graph.build(weights), options, providers=["CPUExecutionProvider"]
+        )
+
+    def encode(self, tokens: Sequence[Ints]) -> list[Encoded]:
+        """Each fact's vectors and terms, identical to the bit whatever else is in the batch."""
+        encoded, start, total = [], 0, 0
+        for end, fact in enumerate(tokens, 1):
+            total += len(fact)
+            if total >= _RUN_TOKENS or end == len(tokens):
+                encoded += self._run(tokens[start:end])
+                start, total = end, 0
+        return encoded
+
+    def _run(self, tokens: Sequence[Ints]) -> list[Encoded]:
+        batch = self.tokens.pack(tokens)
+        (states,) = self._session.run(None, graph.inputs(batch, self._words))
+        ends = batch.window_sizes.cumsum().tolist()
+        windows = iter(zip([0, *ends], ends, strict=False))
+        terms = self.tokens.terms(batch)
+        encoded, token = [], 0
+        for fact, count in zip(tokens, batch.windows_per_fact, strict=True):
+            vectors = np.empty((count, graph.WIDTH), np.float32)
+            for vector, (start, end) in zip(vectors, windows, strict=False):
+                np.add.reduce(states[start:end], 0, out=vector)
+                vector /= end - start
+            own = terms[token : token + len(fact)]
+            encoded.append(Encoded(vectors, own[own > 0], len(fact)))
+            token += len(fact)
+        return encoded

@@ -1,0 +1,118 @@
+"""Builds the encoder's ONNX graph from a bundle's weights, so that a bundle holds no code."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+from clingate_server.model.reading import Floats
+from clingate_server.model.tokens import WINDOW, Batch
+
+LAYERS, WIDTH, HEADS = 2, 384, 12
+NORM_EPSILON = 1e-12
+# Weights take 7 bits: with 8, AVX2 integer products saturate and results vary by processor.
+_WEIGHT_STEPS = 63
+_FUSED = "com.microsoft"
+_HEAD = np.arange(HEADS)
+# For each size of window, what to add to its attention scores to hide the empty places.
+_MASKS = np.tile((np.tri(WINDOW + 1, WINDOW, -1, np.float32) - 1) * 1e4, WINDOW)[:, None]
+
+
+class _Graph:
+    def __init__(self, weights: Mapping[str, Floats]) -> None:
+        self.weights = weights
+        self.nodes: list[Any] = []
+        self.constants: list[TensorProto] = []
+
+    def op(self, kind: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        output = f"{kind}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, names, [output], **attributes))
+        return output
+
+    def _constant(self, value: NDArray[Any]) -> str:
+        self.constants.append(numpy_helper.from_array(value, f"constant{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def quantised(self, x: str, name: str) -> tuple[str, Floats, NDArray[np.uint8]]:
+        # The range was fixed in training. A range taken from the batch would tie facts together.
+        low, high = self.weights[f"{name}.range"]
+        scale = np.array((high - low) / 255, np.float32)
+        zero = np.array(np.round(-low / scale), np.uint8)
+        return self.op("QuantizeLinear", x, scale, zero), scale, zero
+
+    def linear(self, x: tuple[str, Floats, NDArray[np.uint8]], name: str) -> str:
+        weight = self.weights[f"{name}.weight"].T
+        steps = np.abs(weight).max(0) / np.float32(_WEIGHT_STEPS)
+        integers = np.round(weight / steps).astype(np.int8)
+        values, scale, zero = x
+        operands = values, integers, scale, steps, zero, "", self.weights[f"{name}.bias"]
+        return self.op("MatMulIntegerToFloat", *operands, domain=_FUSED)
+
+    def norm(self, x: str, skip: str, name: str) -> str:
+        scale, shift = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        total = self.op("Add", x, skip)
+        return self.op("LayerNormalization", total, scale, shift, epsilon=NORM_EPSILON)
+
+    def shaped(self, x: str, *shape: int) -> str:
+        return self.op("Reshape", x, np.array(shape, np.int64))
+
+    def attention(self, x: str, name: str) -> str:
+        # Tokens stay packed for the matrix products. One Gather both pads and transposes them.
+        source, size = self.quantised(x, f"{name}.query"), WIDTH // HEADS
+        query, key, value = (
+            self.op("Gather", self.shaped(self.linear(source, f"{name}.{part}"), -1, size), "grid")
+            for part in ("query", "key", "value")
+        )
+        scores = self.op("FusedMatMul", query, key, transB=1, alpha=size**-0.5, domain=_FUSED)
+        scores = self.op("Add", self.shaped(scores, 0, HEADS, -1), "mask")
+        weights = self.op("Softmax", self.shaped(scores, 0, HEADS, WINDOW, WINDOW))
+        mixed = self.shaped(self.op("MatMul", weights, value), -1, size)
+        return self.shaped(self.op("Gather", mixed, "slots"), -1, WIDTH)
+
+    def layer(self, x: str, name: str) -> str:
+        mixed = self.attention(x, name)
+        mixed = self.linear(self.quantised(mixed, f"{name}.output"), f"{name}.output")
+        x = self.norm(mixed, x, f"{name}.attention_norm")
+        wide = self.linear(self.quantised(x, f"{name}.up"), f"{name}.up")
+        wide = self.op("Gelu", wide, domain=_FUSED)
+        narrow = self.linear(self.quantised(wide, f"{name}.down"), f"{name}.down")
+        return self.norm(narrow, x, f"{name}.output_norm")
+
+
+def inputs(batch: Batch, words: Floats) -> dict[str, NDArray[Any]]:
+    """What the graph takes for a batch. `words` is the table of word vectors."""
+    window, position = np.divmod(batch.slots, WINDOW)
+    return {
+        "words": words[batch.ids],
+        "places": batch.roles * WINDOW + position,
+        "slots": (window * (HEADS * WINDOW) + position)[:, None] + _HEAD * WINDOW,
+        "grid": batch.grid()[:, None] * HEADS + _HEAD[:, None],
+        "mask": _MASKS[batch.window_sizes],
+    }
+
+
+def build(weights: Mapping[str, Floats]) -> bytes:
+    """A graph from packed word vectors to each token's state."""
+    graph = _Graph(weights)
+    places = (weights["roles.weight"][:, None] + weights["positions.weight"]).reshape(-1, WIDTH)
+    x = graph.norm("words", graph.op("Gather", places, "places"), "norm")
+    for index in range(LAYERS):
+        x = graph.layer(x, f"layers.{index}")
+    declare = helper.make_tensor_value_info
+    declared = [
+        declare("words", TensorProto.FLOAT, ["tokens", WIDTH]),
+        declare("places", TensorProto.INT64, ["tokens"]),
+        declare("slots", TensorProto.INT64, ["tokens", HEADS]),
+        declare("grid", TensorProto.INT64, ["windows", HEADS, WINDOW]),
+        declare("mask", TensorProto.FLOAT, ["windows", 1, WINDOW * WINDOW]),
+    ]
+    outputs = [declare(x, TensorProto.FLOAT, ["tokens", WIDTH])]
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "encoder", declared, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)],
+        ir_version=9,
+    )
+    return bytes(model.SerializeToString())

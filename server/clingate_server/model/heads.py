@@ -1,0 +1,166 @@
+"""The shipped questions' heads: small linear models over the pooled evidence.
+
+Each `*_features` function is the input of the weights of the same name, in training as here.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from clingate_server.model.bundle import Guards
+from clingate_server.model.evidence import Evidence
+from clingate_server.model.reading import Estimate, Floats, Tensors
+
+DOMAINS = CLINICAL, LAY, OUTSIDE = "clinical", "lay", "outside"
+# The population of questions that are certified on notes and conversations together.
+ANY = "any"
+
+# The columns of the neural and the lexical logits.
+SPECIALTY = slice(0, 16)
+DOMAIN = slice(SPECIALTY.stop, SPECIALTY.stop + len(DOMAINS))
+EMERGENCY = DOMAIN.stop
+
+
+def softmax(logits: Floats) -> Floats:
+    weights = np.exp(logits - logits.max())
+    return weights / weights.sum()  # type: ignore[no-any-return]
+
+
+def sigmoid(logit: float) -> float:
+    return 0.5 + 0.5 * math.tanh(logit / 2)
+
+
+def logit(p: float) -> float:
+    return math.log((p + 1e-4) / (1 - p + 1e-4))
+
+
+def _vector(*parts: Floats | list[float]) -> Floats:
+    return np.concatenate(parts, dtype=np.float32)
+
+
+def _yes_no(yes: float, population: str | None) -> Estimate:
+    return Estimate([1 - yes, yes], max(yes, 1 - yes), population)
+
+
+class Heads:
+    """The heads applied to one state. What several questions need is computed once."""
+
+    def __init__(self, weights: Tensors, evidence: Evidence) -> None:
+        self.weights, self.evidence = weights, evidence
+        self.size = [math.log(evidence.facts), math.log(evidence.tokens)]
+
+    def _linear(self, name: str, features: Floats) -> Floats:
+        return features @ self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]  # type: ignore[no-any-return]
+
+    @cached_property
+    def lexical(self) -> Floats:
+        return (
+            self.evidence.terms.dot(self.weights["lexical.weight"]) + self.weights["lexical.bias"]
+        )
+
+    def domain_features(self) -> Floats:
+        rows = self.evidence.terms.rows
+        unseen = 1 - np.count_nonzero(rows) / max(len(rows), 1)
+        return _vector(self.evidence.logits[DOMAIN], self.lexical[DOMAIN], [unseen], self.size)
+
+    @cached_property
+    def domain(self) -> list[float]:
+        return softmax(self._linear("domain", self.domain_features())).tolist()  # type: ignore[no-any-return]
+
+    def alarm_features(self) -> Floats:
+        return _vector([self.evidence.alarm])
+
+    def emergency_features(self) -> Floats:
+        evidence = self.evidence
+        return _vector([evidence.logits[EMERGENCY], self.lexical[EMERGENCY], evidence.alarm])
+
+    @cached_property
+    def emergency(self) -> float:
+        """The higher of the whole state's probability and its most alarming window's."""
+        whole = self._linear("emergency", self.emergency_features())
+        return sigmoid(max(whole[0], self._linear("alarm", self.alarm_features())[0]))
+
+    def specialty_features(self) -> Floats:
+        """A row for each specialty: the two experts' logits, and the same scaled by length."""
+        experts = np.array([self.evidence.logits[SPECIALTY], self.lexical[SPECIALTY]]).T
+        return np.hstack([experts, experts * (self.size[1] - 4)])
+
+    @cached_property
+    def specialty(self) -> Floats:
+        return softmax(self._linear("specialty", self.specialty_features()).ravel())
+
+    @cached_property
+    def spread(self) -> list[float]:
+        """The top probability's logit, its lead over the second, and the normalised entropy."""
+        p = self.specialty
+        second, top = np.sort(p)[-2:].tolist()
+        return [logit(top), top - second, -float(p @ np.log(p + 1e-9)) / math.log(len(p))]
+
+    def act_features(self) -> Floats:
+        choice = int(self.specialty.argmax())
+        chosen = np.zeros(len(self.specialty), np.float32)
+        chosen[choice] = 1
+        experts = self.evidence.logits[SPECIALTY], self.lexical[SPECIALTY]
+        support = [logit(softmax(logits)[choice]) for logits in experts]
+        return _vector(self.spread, support, self.size, self.domain[1:], [self.emergency], chosen)
+
+    def sufficient_features(self) -> Floats:
+        return _vector(self.evidence.summary, self.spread, self.size, self.domain)
+
+    @cached_property
+    def sufficient(self) -> float:
+        lexical = self.evidence.terms.dot(self.weights["sufficient.terms"])
+        return float((self._linear("sufficient", self.sufficient_features()) + lexical)[0])
+
+    def answer_features(self, draft: "Heads") -> Floats:
+        state, subject = self.evidence, draft.evidence
+        _, mine, its = np.intersect1d(state.terms.rows, subject.terms.rows, return_indices=True)
+        shared = (state.terms.values[mine] * subject.terms.values[its])[state.terms.rows[mine] > 0]
+        a, b = (self._linear("meaning", e.summary) for e in (state, subject))
+        match = [
+            a @ b / math.sqrt((a @ a) * (b @ b)),
+            math.log(self.specialty @ draft.specialty + 1e-2),
+            shared.sum(),
+        ]
+        return _vector(
+            subject.summary, self.sufficient_features(), match, draft.spread, draft.size[1:]
+        )
+
+    def answer(self, draft: "Heads") -> float:
+        lexical = self.evidence.terms.dot(self.weights["answer.terms"])
+        lexical += draft.evidence.terms.dot(self.weights["answer.draft_terms"])
+        return float((self._linear("answer", self.answer_features(draft)) + lexical)[0])
+
+    def population(self, guards: Guards, pooled: bool = False) -> str | None:
+        """Whose certificate applies, by the state's wording and size. None if nobody's."""
+        clinical, lay, outside = self.domain
+        name = ANY if pooled else CLINICAL if clinical > lay else LAY
+        seen, state = guards.lengths[name], self.evidence
+        inside = (
+            outside < guards.outside
+            and seen.min_facts <= state.facts <= seen.max_facts
+            and seen.min_tokens <= state.tokens <= seen.max_tokens
+        )
+        return name if inside else None
+
+    def estimate(
+        self, question: str, guards: Guards, draft: "Heads | None", claimed: float | None
+    ) -> Estimate:
+        if question == "specialty":
+            p_act = sigmoid(self._linear("act", self.act_features())[0])
+            return Estimate(self.specialty.tolist(), p_act, self.population(guards))
+        population = self.population(guards, pooled=True)
+        if draft is None:
+            yes = self.emergency if question == "emergency" else sigmoid(self.sufficient)
+            return _yes_no(yes, population)
+        if draft.evidence.tokens > guards.max_subject_tokens:
+            population = None
+        score = self.answer(draft)
+        if claimed is None:
+            return _yes_no(sigmoid(score), population)
+        # No certificate covers a caller's claim, so it may withhold an act but never earn one.
+        yes = sigmoid(self._linear("claimed", _vector([score, claimed]))[0])
+        estimate = _yes_no(yes, population)
+        unaided = sigmoid(score if yes > 0.5 else -score)
+        return estimate._replace(p_act=min(estimate.p_act, unaided))

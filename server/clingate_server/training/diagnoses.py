@@ -1,0 +1,96 @@
+"""CRAFT-MD's recorded diagnoses and their grades: the labels of `sufficient` and `answer_ok`."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from clingate_server.model.facts import Fact, split
+from clingate_server.training import sources, splits
+from clingate_server.training.corpus import INTERVIEWERS, conversation
+
+GPT4 = INTERVIEWERS[0]
+# Our names for the recorded levels of evidence, from least to most, and CRAFT-MD's.
+LEVELS = {
+    "opening": "singleturn",
+    "interview": "multiturn",
+    "summary": "summarized",
+    "vignette": "vignette",
+}
+
+_ASKS_DIAGNOSIS = re.compile(r"(most likely|most probable|correct|best|the) (\w+ )?diagnosis")
+_ASKS_MORE = re.compile(r"step|treat|confirm|test|therap|manage|associated|finding|establish|given")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """One LLM's answer to one case, at one level of evidence, in one trial."""
+
+    id: str
+    cluster: str
+    split: str
+    llm: str
+    level: str
+    trial: int
+    facts: list[Fact]
+    draft: str
+    right: bool
+    gold: str
+
+
+def load(data: Path, llm: str, wanted: Collection[str]) -> Iterator[Diagnosis]:
+    """The graded answers in the `wanted` splits, for cases that ask for a diagnosis."""
+    places = splits.committed()
+    vignettes = {
+        row.id: split(row.text)
+        for row in sources.craft_md(data)
+        if places[row.id].split in wanted and _asks_diagnosis(row.question)
+    }
+    dialogues = {
+        (record["case_id"], record["trial"]): record["multiturn_conversation"]
+        for record in (sources.recorded(data, "dialogues", llm) if llm in INTERVIEWERS else ())
+    }
+    for record in sources.recorded(data, "answers", llm):
+        id = f"craft-md/{record['case_id']}"
+        if id not in vignettes:
+            continue
+        turns = dialogues.get((record["case_id"], record["trial"]), [])
+        states = {
+            "opening": conversation(turns[:2]),
+            "interview": conversation(turns),
+            "summary": split(record["summarized_conversation"]),
+            "vignette": vignettes[id],
+        }
+        for level, facts in states.items():
+            draft = record.get(f"{LEVELS[level]}_frq")
+            if facts and draft and (right := _grade(record, LEVELS[level])) is not None:
+                yield Diagnosis(
+                    id=id,
+                    cluster=places[id].cluster,
+                    split=places[id].split,
+                    llm=llm,
+                    level=level,
+                    trial=record["trial"],
+                    facts=facts,
+                    draft=draft,
+                    right=right,
+                    gold=record["correct_ans"].strip('"\n '),
+                )
+
+
+def _asks_diagnosis(question: str) -> bool:
+    question = question.lower()
+    return not question or bool(
+        _ASKS_DIAGNOSIS.search(question) and not _ASKS_MORE.search(question)
+    )
+
+
+def _grade(record: dict[str, Any], level: str) -> bool | None:
+    grade = record.get(f"evaluation_{level}_frq")
+    if grade not in (0, 1):
+        return None
+    # The grader found no diagnosis in some answers that hold the gold one word for word.
+    missed = str(record.get(f"extracted_ans_{level}_frq")).lower().strip(". ") == "none"
+    gold = record["correct_ans"].strip('"\n .').lower()
+    return bool(grade) or (missed and gold in record[f"{level}_frq"].lower())

@@ -1,0 +1,64 @@
+"""Cases with public labels only, by split. Certificates and reported figures come from these."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from clingate_server.evaluation.cases import Case, State, growing
+from clingate_server.model.facts import split
+from clingate_server.training import diagnoses, labels, sources, splits
+from clingate_server.training.corpus import conversation
+
+
+def _once(cases: Iterable[Case]) -> list[Case]:
+    """Copies of a case share its id, and count once."""
+    return list({case.id: case for case in cases}.values())
+
+
+def vignettes(data: Path, name: str) -> list[Case]:
+    places = splits.committed()
+    return _once(
+        growing(places[row.id].cluster, split(row.text), [row.label])
+        for row in sources.s_medqa(data)
+        if places[row.id].split == name
+    )
+
+
+def complaints(data: Path, name: str) -> list[Case]:
+    """Lay complaints. Any specialty that treats the labelled diagnosis is right."""
+    places = splits.committed()
+    return _once(
+        growing(row.text, split(row.text), labels.names(labels.MAPS["gretel"][row.label]))
+        for row in sources.gretel(data)
+        if places[row.id].split == name
+    )
+
+
+def interviews(data: Path, name: str) -> list[Case]:
+    """GPT-4's first interview of each case, with the expert's label or else CRAFT-MD's category."""
+    places = splits.committed()
+    right = {
+        places[row.id].cluster: labels.names(labels.MAPS["craft-md"][row.label])
+        for row in sources.craft_md(data)
+    }
+    right |= {places[row.id].cluster: frozenset([row.label]) for row in sources.s_medqa(data)}
+    return _once(
+        growing(place.cluster, conversation(record["multiturn_conversation"]), right[place.cluster])
+        for record in sources.recorded(data, "dialogues", diagnoses.GPT4)
+        if (place := places[f"craft-md/{record['case_id']}"]).split == name and record["trial"] == 0
+    )
+
+
+def lay(data: Path, name: str) -> list[Case]:
+    return complaints(data, name) + interviews(data, name)
+
+
+def graded(data: Path, name: str, *, drafts: bool) -> list[Case]:
+    """Each case at its recorded levels of evidence, labelled by whether GPT-4 diagnosed it."""
+    levels: dict[str, dict[str, State]] = defaultdict(dict)
+    for diagnosis in diagnoses.load(data, diagnoses.GPT4, [name]):
+        if diagnosis.trial == 0:
+            right = frozenset(["yes" if diagnosis.right else "no"])
+            state = State(diagnosis.facts, right, diagnosis.draft if drafts else "")
+            levels[diagnosis.cluster][diagnosis.level] = state
+    return [Case(cluster, list(states.values())) for cluster, states in levels.items()]
