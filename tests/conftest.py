@@ -1,6 +1,8 @@
 """A real sidecar for every suite. This file needs only pytest and the client's dependencies."""
 
 import os
+import re
+import subprocess
 import sys
 
 import pytest
@@ -16,10 +18,13 @@ for _name in list(os.environ):
 @pytest.fixture(scope="session")
 def address():
     """`clingate serve` on loopback. CLINGATE_TEST_PYTHON names another environment to run it in."""
-    from clingate_server.embedded import sidecar
-
-    with sidecar(python=os.environ.get("CLINGATE_TEST_PYTHON", sys.executable)) as started:
-        yield started.address
+    python = os.environ.get("CLINGATE_TEST_PYTHON", sys.executable)
+    serve = [python, "-m", "clingate_server", "serve", "--listen=127.0.0.1:0", "--stop-with-stdin"]
+    # Leaving the block closes the sidecar's stdin, which stops it.
+    with subprocess.Popen(serve, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        ready = re.search(rb"127\.0\.0\.1:\d+", process.stdout.readline())
+        assert ready, "the sidecar did not start"
+        yield ready[0].decode()
 
 
 @pytest.fixture

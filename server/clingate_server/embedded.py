@@ -23,10 +23,7 @@ class Sidecar(NamedTuple):
 
 @contextmanager
 def sidecar(
-    *flags: str,
-    env: Mapping[str, str] | None = None,
-    log: IO[str] | None = None,
-    python: str = sys.executable,
+    *flags: str, env: Mapping[str, str] | None = None, log: IO[str] | None = None
 ) -> Iterator[Sidecar]:
     """Run `clingate serve` with these flags on a free port, until the block or this process ends.
 
@@ -34,7 +31,7 @@ def sidecar(
     """
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
     # -P keeps the working directory, and any module of the user's in it, off the child's path.
-    serve = [python, "-P", "-m", "clingate_server", "serve"]
+    serve = [sys.executable, "-P", "-m", "clingate_server", "serve"]
     with subprocess.Popen(
         [*serve, "--listen", "127.0.0.1:0", "--stop-with-stdin", *flags],
         stdin=subprocess.PIPE,

@@ -48,7 +48,7 @@ def test_a_bad_bundle_is_refused_by_name(cli, tmp_path, damage, named):
 
 def test_an_uncertified_threshold_acts_only_when_the_operator_names_it():
     model = Model.load()
-    published = {"certificates": (), "uncertified_threshold": 0.01}
+    published = {"certificates": (), "uncertified_threshold": 0.01, "retrospective": True}
     model.questions["specialty"] = model.questions["specialty"].model_copy(update=published)
     request = pb.DecideRequest(state={"text": CASE}, asks=[{"question": "specialty"}])
     for names, reason in [
