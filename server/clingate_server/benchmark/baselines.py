@@ -1,6 +1,7 @@
 """What the sidecar is compared with. Both run in process, with no server and no tracing."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -24,35 +25,21 @@ class Published:
         import torch
         import transformers
 
+        from clingate_server.model.network import Network
+
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-        torch.set_num_threads(threads)
         name, revision = _MODERNBERT
-        self._tokenizer = _tokenizer(name, revision, 2048)
-        self._backbone = transformers.AutoModel.from_pretrained(
-            name, revision=revision, dtype=torch.float32
-        ).eval()
-        width, nn = self._backbone.config.hidden_size, torch.nn
-        self._scorer = nn.Sequential(nn.Linear(width, 256), nn.GELU(), nn.Linear(256, 1))
-        self._act = nn.Sequential(nn.Linear(width + 4, 128), nn.GELU(), nn.Linear(128, 2))
-        self._questions = [" | ".join(f"[MASK] {option}" for option in each) for each in options]
+        self._network = Network(
+            transformers.AutoModel.from_pretrained(name, revision=revision, dtype=torch.float32),
+            Path(hf_hub_download(name, "tokenizer.json", revision=revision)),
+            {str(index): listed for index, listed in enumerate(options)},
+            threads,
+        )
 
     def __call__(self, case: str) -> list[float]:
-        import torch
-
-        state = " | ".join(map(str, split(case)))
-        p_acts = []
-        with torch.inference_mode():
-            for question in self._questions:
-                ids = torch.tensor(self._tokenizer.encode(f"{state} ||| {question}").ids)
-                hidden = self._backbone(input_ids=ids[None]).last_hidden_state[0]
-                markers = hidden[ids == self._tokenizer.token_to_id("[MASK]")]
-                p = self._scorer(markers)[:, 0].softmax(0)
-                first, second = p.topk(2).values
-                entropy = torch.special.entr(p).sum() / np.log(len(p))
-                summary = torch.tensor([first, first - second, entropy, len(p) / 255])
-                p_acts.append(float(self._act(torch.cat([hidden[0], summary])).softmax(0)[0]))
-        return p_acts
+        facts = split(case)
+        return [self._network(facts, head).p_act for head in self._network.heads]
 
 
 class Stock:
@@ -60,7 +47,10 @@ class Stock:
 
     def __init__(self, threads: int) -> None:
         name, revision = _MINILM
-        self._tokenizer = _tokenizer(name, revision, 512)
+        self._tokenizer = Tokenizer.from_file(
+            hf_hub_download(name, "tokenizer.json", revision=revision)
+        )
+        self._tokenizer.enable_truncation(512, direction="left")
         self._tokenizer.enable_padding()  # to the longest, not to the file's fixed 128
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
@@ -75,10 +65,3 @@ class Stock:
         weights = (mask / mask.sum(1, keepdims=True)).astype(np.float32)
         pooled: Floats = (weights[:, None] @ self._session.run(None, inputs)[0])[:, 0]
         return pooled
-
-
-def _tokenizer(name: str, revision: str, max_tokens: int) -> Tokenizer:
-    tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json", revision=revision))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(max_tokens, direction="left")
-    return tokenizer

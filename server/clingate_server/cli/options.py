@@ -10,8 +10,15 @@ Address = Annotated[
 ]
 Models = Annotated[
     list[str] | None,
-    Option(help="A bundle's folder or hub name, served beside the shipped one. Repeatable."),
+    Option(
+        help="A bundle's folder, in the shipped one's place. Or, beside the bundle, a "
+        "Medical-OpenJev checkpoint: its folder, or OWNER/NAME:TIER on the hub. One of each."
+    ),
 ]
+Encoder = Annotated[
+    Path | None, Option(exists=True, file_okay=False, help="A folder made by `clingate download`.")
+]
+Device = Annotated[str, Option(help="Where a checkpoint runs: cpu, cuda or cuda:N.")]
 MaxError = Annotated[
     float, Option(min=0, max=1, help="The highest share of wrong answers among those acted on.")
 ]

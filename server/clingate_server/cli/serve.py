@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from clingate_server.cli.options import Models
+from clingate_server.cli.options import Device, Encoder, Models
 from clingate_server.embedded import READY
 from clingate_server.engine.limits import Limits
 from clingate_server.transports.listener import Listener, ListenError, Security
@@ -37,11 +37,8 @@ def serve(
         str, Option(help="HOST:PORT or unix:PATH. Port 0 picks a free one.")
     ] = "127.0.0.1:50051",
     model: Models = None,
-    encoder: Annotated[
-        Path | None,
-        Option(exists=True, file_okay=False, help="A folder made by `clingate download`."),
-    ] = None,
-    device: Annotated[str, Option(help="Where the encoder runs.")] = "cpu",
+    encoder: Encoder = None,
+    device: Device = "cpu",
     accept_uncertified: Annotated[
         list[str] | None,
         Option(metavar="QUESTION", help="Act on its uncertified threshold, with no error bound."),

@@ -1,6 +1,7 @@
 """Takes a request to its decision: check, split, encode what is not cached, read, judge."""
 
 import os
+import threading
 import time
 from collections.abc import Collection, Sequence
 
@@ -14,7 +15,7 @@ from clingate_server.engine.request import asks_of, facts_of, max_error_of
 from clingate_server.engine.verdict import judge
 from clingate_server.model.facts import Fact
 from clingate_server.model.model import Model
-from clingate_server.model.reading import Encoded, Query
+from clingate_server.model.reading import Encoded, Query, Reading
 
 
 class Engine:
@@ -36,6 +37,7 @@ class Engine:
         self.cache = Cache(cache_mb << 20)
         self.queue = EncodeQueue(model.encode, lanes=lanes, max_waiting=max_queue)
         self._model = model
+        self._checkpoint_lanes = threading.Semaphore(lanes)
         self._uncertified = frozenset(uncertified)
 
     def decide(
@@ -66,7 +68,7 @@ class Engine:
             )
             for index, ask in enumerate(asks)
         ]
-        reading = self._model.read(facts, encoded[: len(facts)], queries)
+        reading = self._read(facts, encoded[: len(facts)], queries, alive, wait)
         questions = [query.question for query in queries]
         decision = judge(questions, reading, max_error, self._uncertified)
 
@@ -81,6 +83,22 @@ class Engine:
         timings.total_ms = (time.perf_counter() - start) * 1e3
         decision.timings.CopyFrom(timings)
         return decision
+
+    def _read(
+        self,
+        facts: list[Fact],
+        encoded: list[Encoded],
+        queries: list[Query],
+        alive: Alive,
+        wait: bool,
+    ) -> Reading:
+        if not self._model.needs_checkpoint(queries):
+            return self._model.read(facts, encoded, queries)
+        # A checkpoint reads the whole state again, so even cached facts must wait their turn.
+        with self.queue.admit(wait=wait), self._checkpoint_lanes:
+            if not alive():
+                raise Abandoned
+            return self._model.read(facts, encoded, queries)
 
     def _encode(
         self,
