@@ -13,7 +13,14 @@ from clingate import Gate, GateError
 READY = "clingate is listening on"
 
 # These describe some other deployment. The embedded gate is plain and on loopback.
-_NOT_INHERITED = ("CLINGATE_TLS_", "CLINGATE_TOKEN", "CLINGATE_DRAIN_", "CLINGATE_GRACE")
+_NOT_INHERITED = (
+    "CLINGATE_TLS_",
+    "CLINGATE_TOKEN",
+    "CLINGATE_DRAIN_",
+    "CLINGATE_GRACE",
+    "CLINGATE_METRICS",
+    "CLINGATE_ESCALATE_",
+)
 
 
 class Sidecar(NamedTuple):
@@ -30,6 +37,8 @@ def sidecar(
     `env` adds to this process's environment. The child's log goes to `log`, or to our stderr.
     """
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
+    if "prometheus" in inherited.get("OTEL_METRICS_EXPORTER", ""):
+        del inherited["OTEL_METRICS_EXPORTER"]  # its port is this process's
     # -P keeps the working directory, and any module of the user's in it, off the child's path.
     serve = [sys.executable, "-P", "-m", "clingate_server", "serve"]
     with subprocess.Popen(

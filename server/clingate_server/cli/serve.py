@@ -36,7 +36,18 @@ def serve(
     listen: Annotated[
         str, Option(help="HOST:PORT or unix:PATH. Port 0 picks a free one.")
     ] = "127.0.0.1:50051",
+    metrics: Annotated[
+        str | None,
+        Option(help="HOST:PORT for /metrics and /healthz. `clingate stats` reads 127.0.0.1:9465."),
+    ] = None,
     model: Models = None,
+    escalate_on_bad_model: Annotated[
+        bool,
+        Option(
+            "--escalate-on-bad-model",
+            help="If the model cannot be loaded, start anyway and have every call escalate.",
+        ),
+    ] = False,
     encoder: Encoder = None,
     device: Device = "cpu",
     accept_uncertified: Annotated[
@@ -56,6 +67,9 @@ def serve(
         float, _load("Seconds to keep serving after SIGTERM, while failing health checks.")
     ] = 0,
     grace: Annotated[float, _load("Seconds that calls in hand then get to finish.")] = 20,
+    max_connection_age: Annotated[
+        float, _load("Seconds until callers reconnect, and so find new replicas. 0 is never.")
+    ] = 0,
     max_request_bytes: Annotated[int, _limit("Bytes in a request.")] = Limits.max_request_bytes,
     max_facts: Annotated[int, _limit("Facts in a state.")] = Limits.max_facts,
     max_fact_tokens: Annotated[int, _limit("Tokens in one fact.")] = Limits.max_fact_tokens,
@@ -105,34 +119,58 @@ def serve(
     from loky import cpu_count
 
     from clingate_server.engine.engine import Engine
+    from clingate_server.engine.unloaded import Unloaded
     from clingate_server.model.model import Model
     from clingate_server.telemetry.export import exporting
     from clingate_server.telemetry.recorder import Recorder
     from clingate_server.transports.grpc_server import GrpcServer
 
+    monitor = None
+    if metrics:
+        from clingate_server.transports.metrics_server import MetricsServer
+
+        monitor = MetricsServer(metrics)
     threads = threads or cpu_count()
     per_batch = min(threads_per_batch, threads)
-    engine = Engine(
-        Model.load(model or (), encoder=encoder, threads=per_batch, device=device),
-        limits=Limits(
-            max_request_bytes=max_request_bytes,
-            max_facts=max_facts,
-            max_fact_tokens=max_fact_tokens,
-            max_tokens=max_tokens,
-            max_questions=max_questions,
-        ),
-        uncertified=accept_uncertified or (),
-        lanes=threads // per_batch,
-        max_queue=max_queue,
-        cache_mb=cache_mb,
+    limits = Limits(
+        max_request_bytes=max_request_bytes,
+        max_facts=max_facts,
+        max_fact_tokens=max_fact_tokens,
+        max_tokens=max_tokens,
+        max_questions=max_questions,
     )
+    engine: Engine | Unloaded
+    try:
+        engine = Engine(
+            Model.load(model or (), encoder=encoder, threads=per_batch, device=device),
+            limits=limits,
+            uncertified=accept_uncertified or (),
+            lanes=threads // per_batch,
+            max_queue=max_queue,
+            cache_mb=cache_mb,
+        )
+    except Exception as error:
+        if not escalate_on_bad_model:
+            raise
+        _log.error("No model is loaded, so every call will escalate. %s", error)
+        engine = Unloaded(limits)
     for name in accept_uncertified or ():
         _log.warning("%s acts on an uncertified threshold: no error rate is promised.", name)
-    with exporting("clingate") as exported:
+    with exporting("clingate", *([monitor.reader] if monitor else [])) as exported:
         stops = _stop_requests(stop_with_stdin)
-        server = GrpcServer(engine, listener, Recorder(engine) if exported else None, max_streams)
+        server = GrpcServer(
+            engine,
+            listener,
+            Recorder(engine) if exported else None,
+            max_streams,
+            max_connection_age=max_connection_age,
+            grace=grace,
+        )
         _tune_interpreter()
-        about = f"bundle {engine.info.bundle_hash[:12]}, threads {threads}"
+        about = f"bundle {engine.info.bundle_hash[:12] or 'none'}, threads {threads}"
+        if monitor:
+            monitor.start()
+            about += f", metrics on {monitor.address}"
         print(f"{READY} {server.address} ({about})", flush=True)
         if stop_with_stdin:
             # The parent reads that line only. A console exporter would fill the pipe.

@@ -17,6 +17,10 @@ class Overloaded(Refusal):
     """There is no room for the request now."""
 
 
+class NoModel(Refusal):
+    """The model could not be loaded."""
+
+
 class Abandoned(Refusal):
     """The caller cancelled the request, or its deadline passed."""
 

@@ -25,9 +25,9 @@ class TelemetryError(ValueError):
 
 
 @contextmanager
-def exporting(service: str) -> Iterator[bool]:
+def exporting(service: str, *readers: MetricReader) -> Iterator[bool]:
     """Install the global providers, say whether anything is exported, and flush on leaving."""
-    span_exporters, metric_exporters = _exporters("traces"), _exporters("metrics")
+    span_exporters, metric_exporters = _exporters("traces"), [*readers, *_exporters("metrics")]
     # Merged last, OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES override our defaults.
     resource = Resource.create({"service.name": service, "service.version": version("clingate")})
     resource = resource.merge(OTELResourceDetector().detect())
@@ -39,11 +39,11 @@ def exporting(service: str) -> Iterator[bool]:
         trace.set_tracer_provider(tracers)
         shutdowns.append(tracers.shutdown)
     if metric_exporters:
-        readers = [
+        every = [
             each if isinstance(each, MetricReader) else PeriodicExportingMetricReader(each)
             for each in metric_exporters
         ]
-        meters = MeterProvider(readers, resource, shutdown_on_exit=False)
+        meters = MeterProvider(every, resource, shutdown_on_exit=False)
         metrics.set_meter_provider(meters)
         shutdowns.append(meters.shutdown)
     try:

@@ -11,11 +11,12 @@ from clingate._attributes import decision_attributes
 from clingate._decision import reason_of
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.engine import Engine
+from clingate_server.engine.unloaded import Unloaded
 
 _W3C = TraceContextTextMapPropagator()
 _BUCKETS = (0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 # By OpenTelemetry's convention, other statuses are the caller's errors and not the server's.
-_SERVER_ERRORS = frozenset({"INTERNAL", "DEADLINE_EXCEEDED"})
+_SERVER_ERRORS = frozenset({"INTERNAL", "DEADLINE_EXCEEDED", "UNAVAILABLE"})
 
 
 class Call(NamedTuple):
@@ -30,7 +31,7 @@ class Call(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine | Unloaded) -> None:
         self._tracer = trace.get_tracer("clingate_server")
         meter = metrics.get_meter("clingate_server")
         self._duration = meter.create_histogram(
@@ -45,7 +46,12 @@ class Recorder:
         self._answers = meter.create_counter(
             "clingate.server.answers", "{answer}", "Answers, by question, verdict and reason."
         )
-        _observe(meter, engine)
+        loaded = _callback(lambda: int(isinstance(engine, Engine)))
+        meter.create_observable_gauge(
+            "clingate.server.model.loaded", [loaded], "{model}", "0 while every call is refused."
+        )
+        if isinstance(engine, Engine):
+            _observe(meter, engine)
 
     def record(self, call: Call) -> None:
         rpc = {"rpc.system.name": "grpc", "rpc.method": call.method, "rpc.status_code": call.status}

@@ -10,6 +10,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from clingate_server.engine.engine import Engine
+from clingate_server.engine.unloaded import Unloaded
 from clingate_server.telemetry.recorder import Recorder
 from clingate_server.transports.grpc_service import SERVICE, GateService
 from clingate_server.transports.listener import Listener, Security
@@ -24,9 +25,22 @@ class GrpcServer:
     """Serves from creation. It is threaded, which costs less for each call than grpc.aio."""
 
     def __init__(
-        self, engine: Engine, listener: Listener, recorder: Recorder | None, max_streams: int
+        self,
+        engine: Engine | Unloaded,
+        listener: Listener,
+        recorder: Recorder | None,
+        max_streams: int,
+        *,
+        max_connection_age: float = 0,
+        grace: float = 20,
     ) -> None:
-        workers = engine.queue.capacity + max_streams + _SPARE_WORKERS
+        queued = engine.queue.capacity if isinstance(engine, Engine) else 0
+        workers = queued + max_streams + _SPARE_WORKERS
+        # Clients look their address up again only when a connection ends.
+        ageing = [
+            ("grpc.max_connection_age_ms", int(max_connection_age * 1e3)),
+            ("grpc.max_connection_age_grace_ms", int(grace * 1e3)),
+        ]
         self._server = grpc.server(
             ThreadPoolExecutor(workers, thread_name_prefix="clingate"),
             interceptors=[_TokenCheck(listener.security)] if listener.security.token else None,
@@ -41,6 +55,7 @@ class GrpcServer:
                 # Frees the workers held by a peer that vanished in the middle of a call.
                 ("grpc.keepalive_time_ms", 30_000),
                 ("grpc.keepalive_timeout_ms", 10_000),
+                *(ageing if max_connection_age else ()),
             ],
         )
         GateService(engine, recorder, max_streams).add_to(self._server)

@@ -11,9 +11,11 @@ from typing import TypeVar
 import grpc
 from google.protobuf.message import DecodeError
 
+from clingate._transport import NO_RETRY
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.engine import Engine
-from clingate_server.engine.errors import Abandoned, Invalid, Overloaded, Refusal, TooLarge
+from clingate_server.engine.errors import Abandoned, Invalid, NoModel, Overloaded, Refusal, TooLarge
+from clingate_server.engine.unloaded import Unloaded
 from clingate_server.telemetry.recorder import Call, Recorder
 
 SERVICE = pb.DESCRIPTOR.services_by_name["GateService"].full_name
@@ -22,6 +24,7 @@ _CODES = {
     Invalid: grpc.StatusCode.INVALID_ARGUMENT,
     TooLarge: grpc.StatusCode.OUT_OF_RANGE,
     Overloaded: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    NoModel: grpc.StatusCode.UNAVAILABLE,
     Abandoned: grpc.StatusCode.CANCELLED,
 }
 _log = logging.getLogger(__name__)
@@ -31,7 +34,9 @@ _Failure = tuple[grpc.StatusCode, str]
 
 
 class GateService:
-    def __init__(self, engine: Engine, recorder: Recorder | None, max_streams: int) -> None:
+    def __init__(
+        self, engine: Engine | Unloaded, recorder: Recorder | None, max_streams: int
+    ) -> None:
         self._engine = engine
         self._recorder = recorder
         self._streams = threading.Semaphore(max_streams)
@@ -58,6 +63,8 @@ class GateService:
             if not context.add_callback(record):
                 record()
         if isinstance(outcome, tuple):
+            # Unlike a restart's UNAVAILABLE, a refusal would only be repeated.
+            context.set_trailing_metadata((NO_RETRY,))
             context.abort(*outcome)
         return outcome.SerializeToString()
 

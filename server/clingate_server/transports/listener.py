@@ -48,7 +48,7 @@ class Listener:
             self._path = Path(address.removeprefix("unix:").removeprefix("//")).absolute()
             self._target = f"unix:{self._path}"
             return
-        host, port = _resolve(address)
+        host, port = resolve(address, "--listen as HOST:PORT or unix:PATH")
         self.local = host.is_loopback
         self._target = f"[{host}]:{port}" if host.version == 6 else f"{host}:{port}"
         if not (
@@ -88,7 +88,7 @@ class Listener:
         )
 
 
-def _resolve(address: str) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, int]:
+def resolve(address: str, form: str) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, int]:
     """One IP address. Given a name with several, gRPC would be content to bind any one of them."""
     try:
         url = urlsplit(f"//{address}")
@@ -97,7 +97,7 @@ def _resolve(address: str) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Addres
             return ipaddress.ip_address(host), url.port
     except (ValueError, OSError):
         pass
-    raise ListenError(f"Cannot listen on {address}. Give --listen as HOST:PORT or unix:PATH.")
+    raise ListenError(f"Cannot listen on {address}. Give {form}.")
 
 
 def _answers(path: Path) -> bool:

@@ -1,0 +1,19 @@
+"""Stands in for the engine when the model could not be loaded, so that callers escalate."""
+
+from importlib.metadata import version
+from typing import NoReturn
+
+from clingate.v1 import gate_pb2 as pb
+from clingate_server.engine.errors import NoModel
+from clingate_server.engine.limits import Limits
+from clingate_server.engine.queue import Alive
+
+
+class Unloaded:
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        # Info answers, with no questions, so an agent that waits for the gate still starts.
+        self.info = pb.InfoResponse(version=version("clingate"))
+
+    def decide(self, request: pb.DecideRequest, alive: Alive, *, wait: bool = False) -> NoReturn:
+        raise NoModel("The gate could not load its model. Its log gives the cause.")
