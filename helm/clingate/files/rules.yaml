@@ -1,0 +1,66 @@
+{{- $alerts := .Values.monitoring.alerts }}
+{{- /* The operator names a PodMonitor's job NAMESPACE/NAME. */}}
+{{- $job := printf `job="%s/%s"` .Release.Namespace (include "clingate.fullname" .) }}
+{{- $callers := $alerts.callers | default (printf `namespace="%s"` .Release.Namespace) }}
+{{- $by := "sum by (namespace, job, clingate_question)" }}
+{{- $question := "{{ $labels.clingate_question }}" }}
+{{- $percent := "{{ $value | humanizePercentage }}" -}}
+groups:
+  - name: clingate
+    rules:
+      {{- range $name, $range := dict "15m" "[15m]" "1d" "[1d] offset 15m" }}
+      {{- $all := printf "%s (increase(clingate_server_answers_total{%s}%s))" $by $job $range }}
+      - record: clingate:escalation_rate:{{ $name }}
+        # Where nothing escalated there is no series to count, and the rate is 0.
+        expr: |
+          (
+            {{ $by }} (increase(clingate_server_answers_total{ {{- $job }}, clingate_verdict="escalate"}{{ $range }}))
+            or 0 * {{ $all }}
+          ) / ({{ $all }} >= {{ $alerts.minAnswers }})
+      {{- end }}
+      - alert: ClingateEscalationRateJumped
+        expr: clingate:escalation_rate:15m{ {{- $job }}} - clingate:escalation_rate:1d > {{ $alerts.shift }}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $question }} escalates {{ $percent }} more of its answers than in the day before."
+          description: More calls reach the LLM. Look at the reasons, and at what changed in the callers or the bundle.
+      - alert: ClingateEscalationRateCollapsed
+        expr: clingate:escalation_rate:1d{ {{- $job }}} - clingate:escalation_rate:15m > {{ $alerts.shift }}
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $question }} escalates {{ $percent }} fewer of its answers than in the day before."
+          description: More cases skip the LLM. Look for a raised max_error, a new bundle or repeated input.
+      - alert: ClingateOutOfDomain
+        expr: |
+          {{ $by }} (increase(clingate_server_answers_total{ {{- $job }}, clingate_reason="OUT_OF_DOMAIN"}[15m]))
+          / ({{ $by }} (increase(clingate_server_answers_total{ {{- $job }}}[15m])) >= {{ $alerts.minAnswers }})
+          > {{ $alerts.outOfDomain }}
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $percent }} of the states asked {{ $question }} are out of domain."
+          description: The traffic is unlike the certified cases, so the error bound may not hold for the rest of it either.
+      - alert: ClingateCallersFallingBack
+        expr: |
+          sum by (namespace, job, clingate_reason) (increase(clingate_client_fallbacks_total{ {{- $callers }}}[5m]))
+          > {{ $alerts.fallbacks }}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Callers get no decision: {{ "{{ $labels.clingate_reason }}" }}."
+          description: These calls go to the LLM with no emergency check. The gate is down, slow, overloaded or past a limit.
+      - alert: ClingateModelNotLoaded
+        expr: clingate_server_model_loaded{ {{- $job }}} == 0
+        labels: {severity: critical}
+        annotations:
+          summary: The gate could not load its model, so every call escalates.
+          description: The gate's log gives the cause. Mend it and restart the pod.
+      - alert: ClingateDown
+        expr: up{ {{- $job }}, container="clingate"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The gate does not answer scrapes.
+          description: Read its log. A sidecar that hangs is not restarted for you.

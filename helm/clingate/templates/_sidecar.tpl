@@ -1,0 +1,33 @@
+{{/*
+For the `initContainers` of your pod: {{ include "clingate.sidecar" .Subcharts.clingate }}
+
+A pod is unready while any sidecar fails a readiness probe or is being restarted, and an agent works
+without its gate. So there is only a startup probe, and a gate that dies is restarted inside its
+container. The umask opens the socket to the agent, whatever its user.
+*/}}
+{{- define "clingate.sidecar" -}}
+{{- if ne .Values.mode "sidecar" }}
+{{- fail "A chart that includes clingate.sidecar must set clingate.mode to sidecar." }}
+{{- end -}}
+- {{ include "clingate.container" . | indent 2 | trim }}
+  restartPolicy: Always
+  command:
+    - sh
+    - -c
+    - |
+      umask 0
+      trap 'kill $!; wait; exit 0' TERM
+      while true; do
+        clingate "$@" &
+        wait $!
+        echo "The gate exited with status $?. Restarting it." >&2
+        sleep 1
+      done
+    - sh
+{{- end }}
+
+{{/* For the `env` of the agent's container. */}}
+{{- define "clingate.clientEnv" -}}
+- name: CLINGATE_ADDRESS
+  value: {{ include "clingate.address" . | quote }}
+{{- end }}

@@ -1,0 +1,23 @@
+{{- if and (eq .Values.mode "service") .Values.service.networkPolicy.enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "clingate.metadata" . | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "clingate.podLabels" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - port: {{ .Values.port }}
+      from:
+        - podSelector:
+            matchLabels:
+              clingate/test: {{ .Release.Name | quote }}
+        {{- toYaml .Values.service.networkPolicy.from | nindent 8 }}
+    - ports:
+        - port: {{ .Values.metricsPort }}
+      from:
+        {{- toYaml .Values.service.networkPolicy.metricsFrom | nindent 8 }}
+{{- end }}

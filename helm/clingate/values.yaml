@@ -1,0 +1,103 @@
+# service: a pool of gates that many agents share.
+# sidecar: no workload. Your own chart includes "clingate.sidecar", as ../example-agent does.
+mode: service
+
+# No image is published. Build the Dockerfile and push it to your registry.
+image:
+  repository: clingate
+  tag: ""  # the chart's appVersion
+  pullPolicy: IfNotPresent
+
+# Your own bundle or checkpoint. Without a volume, the shipped bundle is served.
+model:
+  volume: {}  # such as {persistentVolumeClaim: {claimName: bundles}}
+  paths: ["."]  # folders in the volume, each given as --model
+
+# For a checkpoint, in an image built with EXTRAS=torch. Bundles run on the CPU.
+gpu:
+  enabled: false
+  resource: nvidia.com/gpu
+
+threads: 2  # 0 takes the CPU limit or, without one, every core of the node
+extraArgs: []  # any flags of `clingate serve`
+extraEnv: []
+
+bindAddress: 0.0.0.0  # for the ports that other pods reach; "[::]" in an IPv6 cluster
+port: 50051
+metricsPort: 9465  # /metrics, and /healthz for the probes
+
+# No CPU limit: throttling would add pauses longer than a decision.
+resources:
+  requests:
+    cpu: 500m
+    memory: 320Mi
+  limits:
+    memory: 768Mi
+
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+  seccompProfile:
+    type: RuntimeDefault
+
+otlp:
+  endpoint: ""  # such as http://otel-collector.monitoring:4317
+  protocol: grpc
+  sampleRatio: 1  # of calls that arrive without a trace; metrics count every call
+  headersSecret: ""  # a Secret whose key `headers` holds OTEL_EXPORTER_OTLP_HEADERS
+
+sidecar:
+  socket: false  # a Unix socket in place of 127.0.0.1
+
+service:
+  replicas: 2  # without autoscaling
+  autoscaling:
+    enabled: false
+    minReplicas: 2
+    maxReplicas: 10
+    cpuUtilization: 70
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  networkPolicy:
+    enabled: true
+    from:
+      - podSelector: {}  # the release's namespace
+    metricsFrom:
+      - namespaceSelector: {}  # any pod
+  tokenSecret: ""  # a Secret with the key `token`; without one, the chart makes it
+  tls:
+    secret: ""  # a Secret with tls.crt, tls.key and ca.crt, as cert-manager writes
+    mutual: false  # ask for a client certificate signed by ca.crt, in place of the token
+  # Callers look up the replicas again when a connection ends.
+  maxConnectionAge: 15
+  # Longer than that plus the cluster's DNS cache, so callers know a replica's successor in time.
+  drainDelay: 50
+  imagePullSecrets: []
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+monitoring:
+  labels: {}  # whatever your Prometheus selects PodMonitors and rules by
+  podMonitor:
+    enabled: false
+    interval: 30s
+    agentPort: ""  # in sidecar mode, the name of the agent's own metrics port
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+  alerts:
+    enabled: false
+    shift: 0.15  # a change in a question's escalation rate, from that of the day before
+    outOfDomain: 0.3  # a share of a question's answers
+    minAnswers: 200  # in 15 minutes; on fewer, a rate is noise
+    fallbacks: 5  # in 5 minutes
+    callers: ""  # label matchers for the agents' metrics; by default, the release's namespace

@@ -1,0 +1,163 @@
+"""The chart's queries against a real Prometheus, and its alerts under promtool."""
+
+import json
+import math
+import subprocess
+from urllib.parse import urlencode
+
+import pytest
+
+from clingate import Gate
+
+MONITORING = {part: {"enabled": True} for part in ("podMonitor", "dashboard", "alerts")}
+JOB = "clinic/ward-clingate"
+
+
+def test_every_query_finds_data_in_a_real_prometheus(
+    tool, render, pod, get, until, free_port, stack, tmp_path
+):
+    def rendered(**values):
+        values |= {"bindAddress": "127.0.0.1", "port": free_port(), "metricsPort": free_port()}
+        monitoring = MONITORING | {"alerts": {"enabled": True, "minAnswers": 1}}
+        values["monitoring"] = monitoring
+        return render("example-agent", metricsPort=free_port(), clingate=values)
+
+    prometheus, resources = tool("prometheus"), rendered()
+    # The second pod's volume holds no bundle.
+    pods = [
+        pod(resources["Deployment"]),
+        pod(rendered(model={"volume": {"emptyDir": {}}})["Deployment"]),
+    ]
+    ports = [each["port"] for each in resources["PodMonitor"]["spec"]["podMetricsEndpoints"]]
+    targets = [
+        {
+            "targets": [f"127.0.0.1:{port['containerPort']}"],
+            "labels": {"namespace": "clinic", "container": name},
+        }
+        for each in pods
+        for name in ("clingate", "agent")
+        for port in each.container(name)["ports"]
+        if port["name"] in ports
+    ]
+    rules = resources["PrometheusRule"]["spec"]
+    # The test cannot wait for a baseline that starts 15 minutes ago.
+    (tmp_path / "rules.yml").write_text(json.dumps(rules).replace("offset 15m", "offset 1s"))
+    config = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": ["rules.yml"],
+        "scrape_configs": [{"job_name": JOB, "static_configs": targets}],
+    }
+    (tmp_path / "prometheus.yml").write_text(json.dumps(config))
+    web = f"127.0.0.1:{free_port()}"
+    flags = [
+        f"--web.listen-address={web}",
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=db",
+    ]
+    server = subprocess.Popen([prometheus, *flags], cwd=tmp_path, stderr=subprocess.DEVNULL)
+    stack.callback(stack.enter_context(server).kill)
+    for each in pods:
+        each.run("clingate")
+    for each in pods:
+        until(lambda each=each: get(each.probe("startupProbe")))
+        each.run("agent")
+    gate = stack.enter_context(Gate(pods[0].container("agent")["env"][0]["value"]))
+
+    def finds(query):
+        gate.decide("Book a table for two.")
+        for variable, value in {"$gate": JOB, "$agent": JOB, "$__rate_interval": "1m"}.items():
+            query = query.replace(variable, value)
+        reply = get(f"http://{web}/api/v1/query?{urlencode({'query': query})}")
+        rows = json.loads(reply)["data"]["result"] if reply else []
+        return any(math.isfinite(float(row["value"][1])) for row in rows)
+
+    dashboard = json.loads(resources["ConfigMap"]["data"]["clingate.json"])
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    for variable in dashboard["templating"]["list"][1:]:
+        queries.append(variable["query"].removeprefix("label_values(").removesuffix(", job)"))
+    for rule in rules["groups"][0]["rules"]:
+        # An alert's query, less the threshold that ends it.
+        queries.append(rule.get("record") or rule["expr"].rsplit(maxsplit=2)[0])
+    queries.append('ALERTS{alertname="ClingateModelNotLoaded", alertstate="firing"}')
+    for query in queries:
+        print(query)
+        until(lambda query=query: finds(query))
+
+
+def counter(*spells):
+    """A counter's samples, one a minute, from spells of (minutes, increase each minute)."""
+    total = 0
+    return " ".join(str(total := total + step) for minutes, step in spells for _ in range(minutes))
+
+
+def answers(**reasons):
+    return {
+        'clingate_server_answers_total{clingate_question="specialty",'
+        f'clingate_verdict="{"act" if reason == "CERTIFIED" else "escalate"}",'
+        f'clingate_reason="{reason}",': values
+        for reason, values in reasons.items()
+    }
+
+
+def change(before, after):
+    return counter((360, before), (60, after))
+
+
+FALLBACKS = 'clingate_client_fallbacks_total{clingate_reason="GATE_UNAVAILABLE",'
+SCENES = {
+    "steady": (answers(CERTIFIED=change(40, 45), LOW_CONFIDENCE=change(60, 55)), []),
+    "busier": (answers(CERTIFIED=change(40, 400), LOW_CONFIDENCE=change(60, 600)), []),
+    "too quiet to tell": (answers(CERTIFIED=change(40, 0), OUT_OF_DOMAIN=change(10, 5)), []),
+    "a restart": (
+        answers(CERTIFIED=f"{counter((400, 40))} {counter((20, 40))}", UNCERTIFIED=change(60, 60)),
+        [],
+    ),
+    "a jump": (
+        answers(CERTIFIED=change(40, 10), LOW_CONFIDENCE=change(60, 90)),
+        ["EscalationRateJumped"],
+    ),
+    "a collapse": (
+        answers(CERTIFIED=change(40, 90), LOW_CONFIDENCE=change(60, 10)),
+        ["EscalationRateCollapsed"],
+    ),
+    "a new pod that never escalates": (
+        answers(CERTIFIED=change(40, 100), LOW_CONFIDENCE=counter((360, 60))),
+        ["EscalationRateCollapsed"],
+    ),
+    "drift at the same rate": (
+        answers(CERTIFIED=change(40, 40), UNCERTIFIED=change(55, 10), OUT_OF_DOMAIN=change(5, 50)),
+        ["OutOfDomain"],
+    ),
+    "falling back": ({FALLBACKS: change(0, 10)}, ["CallersFallingBack"]),
+    "a blip": ({FALLBACKS: counter((416, 0), (1, 50), (3, 0))}, []),
+    "no model": ({"clingate_server_model_loaded{": "0x420"}, ["ModelNotLoaded"]),
+    "down": ({'up{container="clingate",': "1x400 0x20"}, ["Down"]),
+    "the agent is down": ({'up{container="agent",': "0x420"}, []),
+}
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_alerts(tool, render, tmp_path, scene):
+    series, alerts = SCENES[scene]
+    rules = render("clingate", monitoring=MONITORING)["PrometheusRule"]["spec"]
+    (tmp_path / "rules.yml").write_text(json.dumps(rules))
+    test = {
+        "interval": "1m",
+        "input_series": [
+            {"series": f'{start}job="{JOB}",namespace="clinic"}}', "values": values}
+            for start, values in series.items()
+        ],
+        "promql_expr_test": [
+            {
+                "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+                "eval_time": "419m",
+                "exp_samples": [
+                    {"labels": f'{{alertname="Clingate{name}"}}', "value": 1} for name in alerts
+                ],
+            }
+        ],
+    }
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": ["rules.yml"], "tests": [test]}))
+    for command in (["check", "rules", "rules.yml"], ["test", "rules", "test.yml"]):
+        result = subprocess.run([tool("promtool"), *command], cwd=tmp_path, capture_output=True)
+        assert result.returncode == 0, (result.stdout + result.stderr).decode()
