@@ -84,3 +84,32 @@ def test_named_conversations_are_counted_whatever_their_facts(wrap):
     doctor = wrap(max_holds=2, state=lambda _, summary: summary, conversation=lambda name, _: name)
     replies = [doctor(name, f"Summary {turn}") for turn in range(3) for name in "ab"]
     assert "".join(replies) == "hhhhLL"
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        lambda turn: f"Summary {turn}",
+        lambda turn: chat(*facts("a", turn + 1)[-2:]),
+        lambda turn: facts(f"Summary {turn // 3}", turn % 3 + 1),
+    ],
+    ids=["rewritten", "windowed", "summarised every third turn"],
+)
+def test_holding_ends_for_an_unnamed_state_that_drops_its_facts(wrap, state):
+    doctor = wrap()
+    assert any(doctor(state(turn)) == "L" for turn in range(61))
+    assert last_outcome().cause == "hold_ended"
+
+
+def test_other_patients_do_not_keep_a_rewritten_state_held(wrap):
+    doctor, others, rewritten = wrap(max_holds=1), "", ""
+    for turn in range(22):
+        others += doctor(facts(turn, 1)) + doctor(facts(turn, 2))
+        rewritten += doctor(f"Summary {turn}")
+    assert "L" in rewritten
+    assert others.startswith("hL" * 20)
+
+
+def test_consultations_that_finish_use_up_nothing(wrap):
+    doctor = wrap(max_holds=1)
+    assert {doctor(facts(name, 1)) + doctor(facts(name, 2)) for name in range(50)} == {"hL"}
