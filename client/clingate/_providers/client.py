@@ -173,6 +173,14 @@ class _ProviderCall(Call):
 
     def _respond(self, payloads: Iterable[Json]) -> Any:
         client, options = self.client, self.options
+        raw = (options.headers or {}).get(_RAW_RESPONSE)
+        plain = not (self.how["stream"] or raw or options.post_parser)
+        if plain and self.dialect is not messages and hasattr(self.cast_to, "model_construct"):
+            # OpenAI's usual call, built as its SDK would, without the cost of an HTTP response.
+            [payload] = payloads
+            response = self.cast_to.model_construct(**payload)
+            response._request_id = None
+            return response
         if self.how["stream"]:
             if type(client._make_sse_decoder()).__name__ != "SSEDecoder":  # Bedrock's own framing
                 raise UnsupportedError
@@ -183,7 +191,6 @@ class _ProviderCall(Call):
         # httpx or httpx2, whichever this release of the SDK is built on.
         http = sys.modules[type(client.base_url).__module__.partition(".")[0]]
         cast_to = client._maybe_override_cast_to(self.cast_to, options)
-        raw = (options.headers or {}).get(_RAW_RESPONSE)
         request = _unsent(http, client.base_url, raw)
         response = http.Response(200, headers={"content-type": kind}, text=content, request=request)
         return client._process_response(
