@@ -1,0 +1,46 @@
+"""Reads JSON Lines with a case on each line: text, facts or chat messages."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from clingate_server.replay import Case
+
+_FIELDS = ("messages", "facts", "text")
+_FORM = 'Put one case on each line, as {"messages": [...]}, {"facts": [...]} or {"text": "..."}.'
+
+
+def read_cases(file: Path) -> list[Case]:
+    """All of them, so that a bad line is found before any work is done."""
+    try:
+        with file.open(encoding="utf-8-sig") as lines:
+            numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+    except UnicodeDecodeError:
+        raise ValueError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    if not numbered:
+        raise ValueError(f"{file} is empty. {_FORM}")
+    return [_case(line.strip(), number, file) for number, line in numbered]
+
+
+def _case(line: str, number: int, file: Path) -> Case:
+    try:
+        record = json.loads(line)
+    except json.JSONDecodeError as error:
+        where = f"{file}, line {number}, column {error.colno}"
+        raise ValueError(f"{where} is not valid JSON: {error.msg}. {_FORM}") from None
+    fields = record if isinstance(record, dict) else {"text": record}
+    states = [fields[name] for name in _FIELDS if fields.get(name)]
+    if len(states) != 1 or not _is_state(states[0]):
+        raise ValueError(
+            f"{file}, line {number} does not hold one case. {_FORM} A message needs a role."
+        )
+    return Case(str(fields.get("id", f"line {number}")), states[0])
+
+
+def _is_state(state: Any) -> bool:
+    if not isinstance(state, list):
+        return isinstance(state, str)
+    return all(isinstance(fact, str) for fact in state) or all(
+        isinstance(message, dict) and isinstance(message.get("role") or message.get("type"), str)
+        for message in state
+    )

@@ -1,0 +1,101 @@
+"""Puts recorded transcripts through `wrap` with no LLM behind it, and counts what it did."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from clingate import Gate, Outcome
+
+State = str | list[Any]
+
+# Any other message starts a call, so that an unknown role is reported and not passed over.
+_AGENTS_OWN = ("system", "developer", "assistant", "ai", "function_call", "reasoning")
+
+
+class Case(NamedTuple):
+    id: str
+    state: State
+
+
+@dataclass(frozen=True)
+class Act:
+    """An avoided call. `turn` counts from 1."""
+
+    id: str
+    turn: int
+    choice: str
+    p_act: float
+    state: State = field(repr=False)
+
+
+def turns(state: State) -> list[State]:
+    """The state as it stood at each LLM call: after each run of patient or tool messages.
+
+    A list of facts has a turn for each fact, and text has one.
+    """
+    if isinstance(state, str):
+        return [state]
+    if isinstance(state[0], str):
+        return [state[:end] for end in range(1, len(state) + 1)]
+    heard = [(message.get("role") or message.get("type")) not in _AGENTS_OWN for message in state]
+    ends = [end for end, now in enumerate(heard, 1) if now and not any(heard[end : end + 1])]
+    return [state[:end] for end in ends] or [state]
+
+
+def outcomes(
+    gate: Gate, question: str, states: Sequence[State], max_error: float, max_holds: int
+) -> Iterator[Outcome]:
+    """What a wrapper would do with each of one consultation's states."""
+    seen: list[Outcome] = []
+
+    def no_llm(state: State) -> None: ...
+
+    wrapped = gate.wrap(
+        no_llm,
+        ask=question,
+        max_error=max_error,
+        on_insufficient=(lambda _: "a question") if question == "sufficient" else None,
+        max_holds=max_holds,
+        conversation=lambda _: "this one",
+        on_outcome=seen.append,
+    )
+    for state in states:
+        wrapped(state)
+        yield seen.pop()
+
+
+@dataclass
+class Tally:
+    """One question at one max_error.
+
+    `sufficient` is asked at every turn, and any other question once, at the last.
+    """
+
+    question: str
+    max_error: float
+    max_holds: int
+    acts: list[Act] = field(default_factory=list)
+    escalated: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def calls(self) -> int:
+        return len(self.acts) + self.escalated.total()
+
+    def add(self, gate: Gate, id: str, whole: Sequence[State], first_turns: int | None) -> None:
+        states = whole[:first_turns]
+        first = 0 if self.question == "sufficient" else len(states) - 1
+        done = outcomes(gate, self.question, states[first:], self.max_error, self.max_holds)
+        for turn, outcome in enumerate(done, first + 1):
+            if outcome.action == "llm":
+                self.escalated[_why(outcome)] += 1
+            elif outcome.action == "hold" and turn == len(whole):
+                # The recorded agent stopped here, so a hold would add a turn and save nothing.
+                self.escalated["EXTRA_TURN"] += 1
+            else:
+                answer = outcome.decision.answers[self.question]
+                self.acts.append(Act(id, turn, answer.choice, answer.p_act, states[turn - 1]))
+
+
+def _why(outcome: Outcome) -> str:
+    return outcome.cause.upper() if outcome.cause else outcome.decision.reason.name

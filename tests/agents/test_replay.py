@@ -1,0 +1,117 @@
+"""`clingate replay`."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from clingate import Reason
+from clingate.testing import FakeGate, act, escalate
+
+CHATS = Path(__file__).parents[2] / "examples/chats.jsonl"
+
+
+def chat(*said):
+    pairs = ((("user", words), ("assistant", "And?")) for words in said)
+    return [{"role": role, "content": text} for pair in pairs for role, text in pair]
+
+
+def verdict(request):
+    """From max_error 0.15, routes a rash, and finds no evidence enough."""
+    words = str(request.state)
+    if "bleeding" in words:
+        return escalate(Reason.EMERGENCY)
+    if request.max_error < 0.15 or "rash" not in words:
+        return escalate(Reason.UNCERTIFIED)
+    return act("Dermatology", sufficient="no")
+
+
+@pytest.fixture
+def replay(cli):
+    with FakeGate(verdict) as fake:
+        fake.info.max_error_grid.extend([0.1, 0.15])
+        for name in ("specialty", "sufficient", "answer_ok"):
+            fake.info.questions.add(name=name, takes_subject=name == "answer_ok")
+        yield lambda *arguments: cli("replay", "--address", fake.address, *arguments)
+
+
+def test_counts_are_what_a_wrapper_would_do(replay, jsonl):
+    picture = [{"role": "user", "content": [{"type": "image_url"}]}]
+    file = jsonl(
+        {"id": "long", "messages": chat("A rash", "Itchy", "Red", "Dry")},
+        {"facts": ["Another rash", "On the arm"]},
+        "I am bleeding",
+        picture,
+    )
+    done = replay(file, "--json", "--max-error", 0.15, "--max-holds", 2)
+    routing, holding = json.loads(done.stdout)["questions"].values()
+    assert (routing["calls"], [level["avoided"] for level in routing["levels"]]) == (4, [0, 2])
+    assert (holding["calls"], [level["avoided"] for level in holding["levels"]]) == (8, [0, 3])
+    assert holding["levels"][1]["escalated"] == {
+        "HOLD_ENDED": 2,
+        "EXTRA_TURN": 1,
+        "EMERGENCY": 1,
+        "UNREADABLE": 1,
+    }
+    assert [(act["id"], act["turn"], act["facts"][0]) for act in routing["review"]] == [
+        ("long", 4, "A rash"),
+        ("line 2", 2, "Another rash"),
+    ]
+    assert not done.stderr
+
+
+def test_an_unknown_role_is_reported_wherever_it_stands(replay, jsonl):
+    file = jsonl([*chat("A rash"), {"role": "patient", "content": "Now bleeding"}])
+    done = replay(file, "--json", "--ask", "specialty")
+    levels = json.loads(done.stdout)["questions"]["specialty"]["levels"]
+    assert levels[1]["escalated"] == {"UNREADABLE": 1}
+
+
+def test_first_turns_hides_the_rest(replay, jsonl):
+    file = jsonl(chat("A rash", "Itchy", "Now bleeding"))
+    done = replay(file, "--json", "--max-error", 0.15, "--first-turns", 2)
+    routing, holding = (each["levels"][1] for each in json.loads(done.stdout)["questions"].values())
+    assert (routing["avoided"], holding["avoided"]) == (1, 2)
+
+
+def test_the_report_says_when_nothing_is_saved_and_prints_text_as_text(replay, jsonl):
+    file = jsonl("A rash [/bold] \x1b[2J")
+    assert "saves nothing here. To review its acts, pass --max-error 0.15" in replay(file).stdout
+    assert "A rash [/bold] [2J" in replay(file, "--max-error", 0.15).stdout
+
+
+def test_a_file_saved_on_windows_reads_the_same(replay, tmp_path):
+    saved = tmp_path / "windows.jsonl"
+    saved.write_bytes(b"\xef\xbb\xbf" + CHATS.read_bytes().replace(b"\n", b"\r\n\r\n"))
+    assert json.loads(replay(saved, "--json").stdout) == json.loads(replay(CHATS, "--json").stdout)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"\n", "is empty"),
+        (b'"ok"\n{"text": "zebra', "line 2, column"),
+        (b'{"conversations": ["zebra"]}', "line 1 does not hold one case"),
+        (b'[{"messages": ["zebra"]}]', "line 1 does not hold one case"),
+        ('"zebra"'.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_bad_file_is_named_and_not_quoted(replay, tmp_path, content, cause):
+    (file := tmp_path / "bad.jsonl").write_bytes(content)
+    done = replay(file)
+    assert (done.returncode, cause in done.stderr, "zebra" in done.stderr) == (1, True, False)
+
+
+def test_a_question_with_a_subject_is_refused(replay):
+    assert "Ask one of: specialty, sufficient." in replay(CHATS, "--ask", "answer_ok").stderr
+
+
+def test_a_real_sidecar_agrees_with_decide(cli, gate, address):
+    done = cli("replay", CHATS, "--address", address, "--ask", "specialty", "--json")
+    levels = json.loads(done.stdout)["questions"]["specialty"]["levels"]
+    chats = [json.loads(line)["messages"] for line in CHATS.read_text().splitlines()]
+    assert [level["max_error"] for level in levels] == list(gate.info().max_error_grid)
+    for level in levels:
+        decisions = list(gate.decide_many(chats, "specialty", max_error=level["max_error"]))
+        assert level["avoided"] == sum(decision.act for decision in decisions)
+        assert set(level["escalated"]) == {d.reason.name for d in decisions if not d.act}
