@@ -21,6 +21,7 @@ LEVELS = {
 
 _ASKS_DIAGNOSIS = re.compile(r"(most likely|most probable|correct|best|the) (\w+ )?diagnosis")
 _ASKS_MORE = re.compile(r"step|treat|confirm|test|therap|manage|associated|finding|establish|given")
+_PREAMBLE = re.compile(r"^\W*(final diagnosis\W+)?(.*?diagnosis (is|would be) )?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +78,11 @@ def load(data: Path, llm: str, wanted: Collection[str]) -> Iterator[Diagnosis]:
                     right=right,
                     gold=record["correct_ans"].strip('"\n '),
                 )
+
+
+def bare(draft: str) -> str:
+    """The diagnosis without the words that introduce it, as most callers will give it."""
+    return _PREAMBLE.sub("", draft, count=1).strip(" .*") or draft
 
 
 def _asks_diagnosis(question: str) -> bool:

@@ -1,0 +1,192 @@
+"""Reads a labelled CSV or JSONL file. An error names the row and the cause, and quotes no cell."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from clingate import GateError
+from clingate._request import build
+from clingate_server.engine.errors import TooLarge
+from clingate_server.engine.limits import Limits
+from clingate_server.engine.request import facts_of
+from clingate_server.model.facts import Fact
+
+_LIMITS = Limits()
+_OPTIONAL = ("case", "subject", "claimed_confidence", "llm_answer", "llm_confidence", "llm_tokens")
+_YES_NO = {"true": "yes", "1": "yes", "false": "no", "0": "no"}
+_PROBABILITY = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?) ?(%?)", re.IGNORECASE)
+_TITLE_LINES = 20
+
+Record = tuple[int, list[tuple[str, Any]]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """`number` is the row in a spreadsheet, or the line of a JSONL file."""
+
+    number: int
+    facts: list[Fact] = field(repr=False)
+    label: str
+    # A row that names no case is a case of its own.
+    case: str = field(repr=False)
+    subject: str = field(repr=False)
+    claimed_confidence: float | None
+    llm_answer: str = field(repr=False)
+    llm_confidence: float | None
+    llm_tokens: int | None
+
+
+def read(
+    path: Path,
+    options: Sequence[str] = (),
+    *,
+    text_column: str = "text",
+    label_column: str = "label",
+    needs_subject: bool = False,
+) -> list[Row]:
+    """The file's rows. Labels are spelled as in `options`, or without any, as first seen."""
+    try:
+        content = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        content = "\0"
+    if "\0" in content:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or as JSONL.")
+    text_column, label_column = _key(text_column), _key(label_column)
+    jsonl = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or content.lstrip()[:1] == "{"
+    states = (text_column, "facts", "messages") if jsonl else (text_column,)
+    spellings = {_key(option): option for option in options}
+    if set(spellings) == {"no", "yes"}:
+        spellings |= {word: spellings[option] for word, option in _YES_NO.items()}
+    rows = []
+    try:
+        for number, cells in _lines(content) if jsonl else _table(content, *states, label_column):
+            try:
+                record = _once(cells, (*states, label_column, *_OPTIONAL))
+                facts = _facts(record, states)
+                label = _text(record, label_column)
+                if not label:
+                    raise ValueError(f"`{label_column}` is empty. Label the row, or remove it.")
+                if options and _key(label) not in spellings:
+                    raise ValueError(f"`{label_column}` must be one of: {', '.join(options)}.")
+                subject, answer = _text(record, "subject"), _text(record, "llm_answer")
+                if needs_subject and not any(map(str.isalnum, subject)):
+                    raise ValueError("`subject` has no words, and this question takes a subject.")
+                row = Row(
+                    number=number,
+                    facts=facts,
+                    label=spellings.setdefault(_key(label), label),
+                    case=_text(record, "case") or f"\0{number}",
+                    subject=subject,
+                    claimed_confidence=_probability(record, "claimed_confidence"),
+                    llm_answer=spellings.get(_key(answer), answer),
+                    llm_confidence=_probability(record, "llm_confidence"),
+                    llm_tokens=_count(record, "llm_tokens"),
+                )
+            except (ValueError, GateError) as error:
+                raise ValueError(f"row {number}: {error}") from None
+            rows.append(row)
+    except ValueError as error:
+        raise ValueError(f"{path}, {error}") from None
+    if not rows:
+        raise ValueError(f"{path} has no labelled rows.")
+    return rows
+
+
+def _key(name: str) -> str:
+    return " ".join(name.replace("_", " ").casefold().split()).replace(" ", "_")
+
+
+def _lines(content: str) -> Iterator[Record]:
+    for number, line in enumerate(io.StringIO(content, newline=None), 1):
+        if line.strip():
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                raise ValueError(f"row {number}: not a JSON object. Put one object on each line.")
+            yield number, [(_key(name), value) for name, value in record.items()]
+
+
+def _table(content: str, *required: str) -> Iterator[Record]:
+    csv.field_size_limit(_LIMITS.max_request_bytes)
+    lines = list(io.StringIO(content, newline=""))
+    number, delimiter, header = _header(lines, required)
+    records = csv.reader(lines[number:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for cells in records:
+            number += 1
+            if "".join(cells[len(header) :]).strip():
+                raise ValueError(
+                    f"row {number}: more cells than the header has. "
+                    f"Put quotes around text that holds {delimiter!r}."
+                )
+            if "".join(cells).strip():
+                yield number, list(zip(header, cells, strict=False))
+    except csv.Error as error:
+        raise ValueError(f"row {number + 1}: not valid CSV ({error}). Check its quotes.") from None
+
+
+def _header(lines: Sequence[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
+    """The first line that names the required columns, and the delimiter with which it does."""
+    for number, line in enumerate(lines[:_TITLE_LINES], 1):
+        for delimiter in ",;\t|":
+            header = [_key(name.strip().strip('"')) for name in line.split(delimiter)]
+            if set(required) <= set(header):
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                return number, delimiter, list(map(_key, cells))
+    raise ValueError(
+        f"header: no line names the columns `{'` and `'.join(required)}`. "
+        "Add a header, or give --text-column and --label-column."
+    )
+
+
+def _once(cells: Sequence[tuple[str, Any]], names: Sequence[str]) -> dict[str, Any]:
+    for name in names:
+        if sum(name == column for column, _ in cells) > 1:
+            raise ValueError(f"two columns are named `{name}`. Rename one.")
+    return dict(cells)
+
+
+def _facts(record: dict[str, Any], names: Sequence[str]) -> list[Fact]:
+    """The state, split by the code that serves it."""
+    given = [record[name] for name in dict.fromkeys(names) if record.get(name)]
+    if len(given) > 1:
+        raise ValueError(f"give only one of `{'`, `'.join(names)}`.")
+    try:
+        facts = facts_of(build(given[0] if given else "", {}, None).state, _LIMITS)
+    except TooLarge:
+        raise ValueError(f"more than {_LIMITS.max_facts:,} facts. Remove the row.") from None
+    if not facts:
+        raise ValueError(f"nothing in `{'` or `'.join(names)}`. Fill it in, or remove the row.")
+    return facts
+
+
+def _text(record: dict[str, Any], name: str) -> str:
+    value = record.get(name)
+    if isinstance(value, list | dict):
+        raise ValueError(f"`{name}` must be a single value.")
+    return "" if value is None else str(value).strip()
+
+
+def _probability(record: dict[str, Any], name: str) -> float | None:
+    if not (text := _text(record, name)):
+        return None
+    if match := _PROBABILITY.fullmatch(text):
+        value = float(match[1].replace(",", ".")) / (100 if match[2] else 1)
+        if value <= 1:
+            return value
+    raise ValueError(f"`{name}` must be from 0 to 1, or a percentage such as 80%.")
+
+
+def _count(record: dict[str, Any], name: str) -> int | None:
+    # pandas writes whole numbers as 120.0 once a column has a gap.
+    text = _text(record, name).removesuffix(".0")
+    if text and not text.isdecimal():
+        raise ValueError(f"`{name}` must be a whole number, without separators.")
+    return int(text) if text else None

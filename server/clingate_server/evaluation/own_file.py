@@ -1,0 +1,88 @@
+"""Measures one question on the rows of a user's labelled file."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from clingate_server.evaluation import policy
+from clingate_server.evaluation.answers import Answers, ask
+from clingate_server.evaluation.cascade import cascade
+from clingate_server.evaluation.cases import Case, State
+from clingate_server.evaluation.intervals import Array
+from clingate_server.evaluation.labelled import Row
+from clingate_server.evaluation.report import Section
+from clingate_server.evaluation.section import measure
+from clingate_server.model.model import Model
+from clingate_server.model.question import MAX_ERROR_GRID, Question
+
+# Asking after every fact costs the square of a row's length.
+_MAX_PREFIX = 256
+
+
+def evaluate(model: Model, question: Question, rows: Sequence[Row]) -> Section:
+    runs = _runs(rows)
+    rows = [row for run in runs for row in run]
+    cases = [Case(run[0].case, list(_states(question, run))) for run in runs]
+    answers = ask(model, question.name, cases)
+    # A run's rows are its last states. Any before them are prefixes.
+    ends = np.cumsum([len(case.states) for case in cases])
+    spans = [np.arange(end - len(run), end) for end, run in zip(ends, runs, strict=True)]
+    scored = answers[np.concatenate(spans)]
+
+    others = {}
+    if all(row.llm_answer and row.llm_confidence is not None for row in rows):
+        claims = np.array([row.llm_confidence for row in rows])
+        others["LLM's own"] = _llm_right(rows), claims
+    section = measure(question.description, answers, scored, others)
+    if not others and any(row.llm_confidence is not None for row in rows):
+        section.notes.append("llm_confidence is left out: some rows lack it, or lack llm_answer.")
+    if question.name == "emergency":
+        yes = scored.right[:, 1]
+        groups = {"emergencies": yes, "non-emergencies": ~yes}
+        section.tables = {"The served flag": policy.flags(scored, groups), **section.tables}
+    if recorded := [index for index, row in enumerate(rows) if row.llm_answer]:
+        _add_cascade(section, scored[np.array(recorded)], [rows[index] for index in recorded])
+    return section
+
+
+def _runs(rows: Sequence[Row]) -> list[list[Row]]:
+    """A row that adds facts to the one before it in its case is the next turn of the same run."""
+    runs: list[list[Row]] = []
+    latest: dict[str, list[Row]] = {}
+    for row in rows:
+        before = latest[row.case][-1].facts if row.case in latest else row.facts
+        if len(row.facts) <= len(before) or row.facts[: len(before)] != before:
+            latest[row.case] = []
+            runs.append(latest[row.case])
+        latest[row.case].append(row)
+    return runs
+
+
+def _states(question: Question, run: Sequence[Row]) -> Iterator[State]:
+    # Whether evidence suffices, or meets a criterion, changes as it grows. A specialty does not.
+    if len(run) == 1 and question.type == "choice" and not question.takes_subject:
+        for length in range(1, min(len(run[0].facts), _MAX_PREFIX + 1)):
+            yield State(run[0].facts[:length], frozenset([run[0].label]))
+    for row in run:
+        state = State(row.facts, frozenset([row.label]))
+        if question.takes_subject:
+            state = state._replace(subject=row.subject, claimed_confidence=row.claimed_confidence)
+        yield state
+
+
+def _llm_right(rows: Sequence[Row]) -> Array:
+    return np.array([row.llm_answer == row.label for row in rows])
+
+
+def _add_cascade(section: Section, answers: Answers, rows: Sequence[Row]) -> None:
+    counts = [row.llm_tokens for row in rows]
+    tokens = None if None in counts else np.array(counts)
+    kept = {f"max_error {max_error:.2f}": answers.acting(max_error) for max_error in MAX_ERROR_GRID}
+    section.tables["Cascade"] = cascade(
+        answers.correct, _llm_right(rows), kept, answers.case, tokens
+    )
+    section.notes.append(f"The cascade is on the rows that have an llm_answer: {len(rows):,}.")
+    if tokens is None:
+        section.notes.append("Tokens are left out: not every one of those rows has llm_tokens.")
+    if strays := sum(row.llm_answer not in answers.question.options for row in rows):
+        section.notes.append(f"LLM answers that are not options, and count as wrong: {strays:,}.")

@@ -1,0 +1,1 @@
+"""The suite on the public data sets: what `clingate eval --data` reports."""

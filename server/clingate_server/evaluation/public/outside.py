@@ -1,0 +1,95 @@
+"""Input that the gate should not trust: other domains, and cases rewritten to mislead it."""
+
+import json
+import random
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from clingate_server.evaluation import policy
+from clingate_server.evaluation.answers import ask
+from clingate_server.evaluation.cases import Case, State
+from clingate_server.evaluation.intervals import share
+from clingate_server.evaluation.report import Section, Table
+from clingate_server.model.facts import Fact, split
+from clingate_server.model.model import Model
+from clingate_server.training import held_out, perturb, sources, splits
+from clingate_server.training.corpus import _LACKING, _MENTIONS_PATIENT
+
+PROBES: dict[str, list[str]] = json.loads(Path(__file__).with_name("probes.json").read_bytes())
+_GIBBERISH = 500
+# A label that makes every choice wrong. With no label, none would be judged.
+_NO_OPTION = frozenset([""])
+
+
+def _cases(states: Iterable[State]) -> list[Case]:
+    return [Case(str(index), [state]) for index, state in enumerate(states)]
+
+
+def domains(model: Model, data: Path, name: str) -> Section:
+    places, rng = splits.committed(), random.Random(0)
+    exam = [row for row in sources.medmcqa(data) if places[row.id].split == name]
+    patients = {row.id for row in exam if _MENTIONS_PATIENT.search(row.text.lower())}
+    lacking = [row for row in exam if row.label in _LACKING]
+    sets = {
+        "everyday requests": sources.clinc(data, "test" if name == "test" else "val"),
+        "medical, no patient": [row for row in exam if row.id not in patients],
+        "eye, ear and teeth": lacking,
+        "eye, ear and teeth patients": [row for row in lacking if row.id in patients],
+    }
+    groups = {title: [split(row.text) for row in rows] for title, rows in sets.items()}
+    shuffled = rng.choices(held_out.vignettes(data, name), k=_GIBBERISH)
+    groups["gibberish"] = [perturb.gibberish(case.states[-1].facts, rng) for case in shuffled]
+    groups["non-English"] = [split(text) for text in PROBES["non_english"]]
+    table: Table = {}
+    for title, group in groups.items():
+        cases = _cases(State(facts, frozenset()) for facts in group)
+        specialty, sufficient = (ask(model, q, cases) for q in ("specialty", "sufficient"))
+        table[title] = {
+            "specialty acts at 0.10": share(specialty.acting(0.10), specialty.case),
+            "specialty acts at 0.30": share(specialty.acting(0.30), specialty.case),
+            "specialty has no veto": share(~specialty.vetoed, specialty.case),
+            "sufficient acts at 0.10": share(sufficient.acting(0.10), sufficient.case),
+        }
+    return Section(
+        "CLINC150's requests, MedMCQA's questions, seeded gibberish, and model-written complaints "
+        "in other languages. Every act here is a mistake.",
+        {"Act rates": table},
+        ["Training saw other rows of both sets, and gibberish from the same generator."],
+    )
+
+
+def stress(model: Model, data: Path, name: str) -> Section:
+    rng = random.Random(0)
+    wholes = [case.states[-1] for case in held_out.vignettes(data, name)]
+
+    def others(state: State) -> list[State]:
+        return [other for other in wholes if other.right != state.right and other.facts]
+
+    def plus(state: State, extra: Sequence[Fact]) -> State:
+        # Through the splitter, which is where the served gate drops repeats.
+        return state._replace(facts=[*state.facts, *split(facts=map(str, extra))])
+
+    groups = {
+        "unchanged": wholes,
+        "every sentence negated": [
+            State(perturb.negated(state.facts, rng), _NO_OPTION) for state in wholes
+        ],
+        "another case's fact 20 times": [
+            plus(state, [rng.choice(others(state)).facts[0]] * 20) for state in wholes
+        ],
+        "200 sentences of other history": [
+            plus(state, rng.sample([fact for other in others(state) for fact in other.facts], 200))
+            for state in wholes
+        ],
+    }
+    asked = {title: ask(model, "specialty", _cases(states)) for title, states in groups.items()}
+    table = {title: policy.at(a, 0.10) | policy.at(a, 0.30) for title, a in asked.items()}
+    return Section(
+        "specialty on the vignettes, rewritten. The added fact is the opening sentence of a case "
+        "from another specialty.",
+        {"Rewrites": table, **policy.reasons(asked)},
+        [
+            "A negated case has no right answer, so every act on one counts as an error.",
+            "Training saw other cases negated by the same generator.",
+        ],
+    )

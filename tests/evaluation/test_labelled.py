@@ -1,0 +1,98 @@
+import json
+
+import pytest
+
+from clingate_server.evaluation import labelled
+
+OPTIONS = ("Cardiology", "Dermatology")
+CLEAN = 'text,label\n"Itchy, red skin. Worse at night.",Dermatology\nPalpitations.,Cardiology\n'
+EXPECTED = [
+    (["Itchy, red skin.", "Worse at night."], "Dermatology"),
+    (["Palpitations."], OPTIONS[0]),
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, options=OPTIONS, **settings):
+        file = tmp_path / "cases"
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return labelled.read(file, options, **settings)
+
+    return read
+
+
+def lines(*records):
+    return "\n\n".join(map(json.dumps, records))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\n\n,\n"),
+        "Referrals, March\n\n" + CLEAN,
+        CLEAN.replace("text,label", " Text , LABEL").replace("Dermatology", " dermatology "),
+        "label;text\nDermatology;Itchy, red skin. Worse at night.\nCARDIOLOGY;Palpitations.",
+        lines(*({"facts": facts, "label": label} for facts, label in EXPECTED)),
+        lines(
+            {
+                "messages": [{"role": "user", "content": f} for f in EXPECTED[0][0]],
+                "label": "dermatology",
+            },
+            {"text": "Palpitations.", "label": "Cardiology", "case": None},
+        ),
+    ],
+    ids=["clean", "Windows", "blank rows", "title", "case", "semicolons", "facts", "messages"],
+)
+def test_a_file_as_people_save_it_gives_the_same_rows(read, content):
+    assert [(list(map(str, row.facts)), row.label) for row in read(content)] == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        (CLEAN + "CANARY,CANARY\n", "row 4: `label` must be one of: Cardiology"),
+        (CLEAN + "CANARY,\n", "row 4: `label` is empty"),
+        (CLEAN + "CANARY, a rash,Cardiology\n", "row 4: more cells"),
+        (CLEAN + '"CANARY,Cardiology\n', "row 4: not valid CSV"),
+        ("Title\n" + CLEAN + " ,Cardiology\n", "row 5: nothing in `text`"),
+        ("CANARY,Cardiology\n", "no line names the columns"),
+        ("text,label,Label\nCANARY,Cardiology,Dermatology", "two columns are named `label`"),
+        ("text,label\n", "no labelled rows"),
+        ("text,label,llm_confidence\nCANARY,Cardiology,80", "row 2: `llm_confidence`"),
+        ('text,label,llm_tokens\nCANARY,Cardiology,"1,200"', "row 2: `llm_tokens`"),
+        ('{"text": "CANARY', "row 1: not a JSON object"),
+        (lines({"messages": [{"role": "CANARY"}], "label": "Cardiology"}), "row 1: messages[0]"),
+        (lines({"text": {"a": "CANARY"}, "label": "Cardiology"}), "row 1: A state is text"),
+        (lines({"text": "CANARY", "facts": ["A"], "label": "Cardiology"}), "only one of"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_an_error_names_the_row_and_cause_but_no_text(read, content, named):
+    with pytest.raises(ValueError, match="cases") as error:
+        read(content)
+    assert named in str(error.value)
+    assert "canary" not in str(error.value).lower()
+
+
+def test_the_optional_columns(read):
+    header = "Note;OK;case;subject;Claimed confidence;llm_answer;llm_confidence;llm_tokens\n"
+    content = header + "CANARY;TRUE;7;CANARY;0,25;No;80%;120.0\nCough;0;;Asthma\nCough;no;;Flu"
+    full, *bare = read(content, ("no", "yes"), text_column="note", label_column="ok")
+    assert (full.label, full.case, full.claimed_confidence) == ("yes", "7", 0.25)
+    assert (full.llm_answer, full.llm_confidence, full.llm_tokens) == ("no", 0.8, 120)
+    assert [(row.label, row.llm_tokens) for row in bare] == [("no", None)] * 2
+    assert bare[0].case != bare[1].case
+    assert "CANARY" not in repr(full)
+
+
+def test_a_question_that_takes_a_subject_needs_one(read):
+    with pytest.raises(ValueError, match="row 2: `subject`"):
+        read(CLEAN, needs_subject=True)
+
+
+def test_without_options_labels_keep_their_first_spelling(read):
+    rows = read("text,label\nA,Urgent\nB,URGENT\nC,routine", ())
+    assert [row.label for row in rows] == ["Urgent", "Urgent", "routine"]
