@@ -32,7 +32,7 @@ resources:
     cpu: 500m
     memory: 320Mi
   limits:
-    memory: 768Mi
+    memory: 1Gi
 
 securityContext:
   runAsNonRoot: true

@@ -9,13 +9,17 @@ import typer
 
 from clingate import GateError
 from clingate_server.cli.bench import bench
+from clingate_server.cli.consult import consult
 from clingate_server.cli.decide import decide
 from clingate_server.cli.demo import demo
 from clingate_server.cli.download import download
+from clingate_server.cli.eval import eval
+from clingate_server.cli.replay import replay
 from clingate_server.cli.serve import serve
+from clingate_server.cli.stats import stats
 
 # To add a command, list its function here. A parameter `max_error` is also CLINGATE_MAX_ERROR.
-COMMANDS = (demo, serve, decide, bench, download)
+COMMANDS = (demo, serve, decide, replay, consult, eval, bench, stats, download)
 
 # A pretty traceback could show local variables, and so patient text.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
