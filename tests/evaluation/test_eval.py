@@ -12,8 +12,8 @@ import pytest
 from clingate import Ask
 from clingate_server.evaluation import intervals, page
 from clingate_server.evaluation.answers import Remembering
-from clingate_server.evaluation.public import suite
 from clingate_server.evaluation.report import Report
+from clingate_server.scorecard import suite
 
 CASES = [
     ("Canary has scaly plaques on both elbows. They have itched for months.", "Dermatology"),

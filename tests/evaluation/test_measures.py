@@ -9,11 +9,11 @@ from sklearn.metrics import roc_auc_score
 from clingate_server.evaluation import intervals, labelled, metrics, own_file, page
 from clingate_server.evaluation.answers import ask
 from clingate_server.evaluation.cases import Case, State
-from clingate_server.evaluation.public import emergencies
 from clingate_server.evaluation.report import Report
 from clingate_server.model.facts import split
 from clingate_server.model.question import Certificate, Question, Threshold
 from clingate_server.model.reading import Estimate, Reading
+from clingate_server.scorecard import emergencies
 
 CERTIFICATE = Certificate(
     population="all",

@@ -46,8 +46,8 @@ def eval(
 
     from clingate_server.evaluation import labelled, own_file
     from clingate_server.evaluation.answers import Remembering
-    from clingate_server.evaluation.public import suite
     from clingate_server.evaluation.report import Report
+    from clingate_server.scorecard import suite
 
     if html:  # before the work, in case matplotlib is missing
         from clingate_server.evaluation.page import render

@@ -49,7 +49,9 @@ def judge(
         choice = choice_of(question, estimate)
         threshold = question.threshold(estimate.population or "", choice, decision.max_error)
         cleared = pb.REASON_CERTIFIED
-        if threshold is None and question.name in uncertified:
+        if threshold is not None:
+            threshold = estimate.needed(threshold)
+        elif question.name in uncertified:
             threshold, cleared = question.uncertified_threshold, pb.REASON_OPERATOR_THRESHOLD
         reason = veto(question, estimate, reading.emergency)
         if reason is None:

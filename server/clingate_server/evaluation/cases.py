@@ -60,6 +60,6 @@ def trials(
         choice = verdict.choice_of(question, estimate)
         governed = estimate.population == population and option in ("", choice)
         may_act = governed and verdict.veto(question, estimate, reading.emergency) is None
-        return estimate.p_act if may_act else NEVER, choice not in state.right
+        return estimate.score if may_act else NEVER, choice not in state.right
 
     return Trials.of([[outcome(state, next(readings)) for state in case.states] for case in cases])

@@ -14,8 +14,6 @@ from scipy.stats import binom
 from clingate_server.model.question import MAX_ERROR_GRID, Threshold
 
 CONFIDENCE = 0.90
-# Below the first coverage, too few cases act for a test to pass even when the bound holds.
-_FIRST_COVERAGE = 0.20
 _COVERAGE_STEP = 0.02
 NEVER = -1.0
 
@@ -61,10 +59,14 @@ class Trials(NamedTuple):
         return Trials(self.p_act[:, ::-1], self.wrong[:, ::-1]).first(threshold)
 
 
-def sequence(scores: NDArray[np.float64]) -> list[float]:
-    """Thresholds to test, from one score for each case that will not be used to certify."""
+def sequence(scores: NDArray[np.float64], first_coverage: float = 0.20) -> list[float]:
+    """Thresholds to test, from one score for each case that will not be used to certify.
+
+    If the first acts on too few cases, its test fails even when the bound holds. If on too many,
+    the bound does not hold. Either way nothing is certified.
+    """
     ranked = np.sort(scores[scores > NEVER])[::-1]
-    start = min(_FIRST_COVERAGE * len(scores), len(ranked) / 2)
+    start = min(first_coverage * len(scores), len(ranked) / 2)
     ranks = np.arange(start, len(ranked), max(_COVERAGE_STEP * len(scores), 1)).astype(int)
     return list(dict.fromkeys(ranked[ranks].tolist()))
 

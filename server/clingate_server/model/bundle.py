@@ -39,12 +39,17 @@ class Lengths(Stored):
     max_facts: int
     min_tokens: int
     max_tokens: int
+    # A `specialty` answer on fewer tokens needs a higher p_act, as the next fact may overturn it.
+    settled_tokens: int
 
 
 class Guards(Stored):
     """The fitted cut-offs of the emergency and domain checks."""
 
+    # For a whole state that is a vignette, for any other state, and for one window.
+    clinical_emergency: Probability
     emergency: Probability
+    alarm: Probability
     outside: Probability
     lengths: dict[str, Lengths]
     max_subject_tokens: int

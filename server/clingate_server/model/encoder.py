@@ -22,12 +22,14 @@ _LAYER_PARTS = {
     "down": "output.dense",
     "output_norm": "output.LayerNorm",
 }
+# For each kind of unit that can be dropped: the products that write it, and the one that reads it.
+NARROWED = {"channels": (("query", "key", "value"), "output"), "neurons": (("up",), "down")}
 # Work is done in runs of about this many tokens, which bounds memory and stays in cache.
 _RUN_TOKENS = 512
 
 
-def pretrained(folder: Path, neurons: Ints | None = None) -> dict[str, Floats]:
-    """The first layers of the pretrained model, keeping `neurons` of each feed-forward block."""
+def pretrained(folder: Path) -> dict[str, Floats]:
+    """The first layers of the pretrained model, under our names."""
     with safe_open(folder / WEIGHTS, "numpy") as file:
         read = file.get_tensor
         types = read("embeddings.token_type_embeddings.weight")
@@ -43,15 +45,24 @@ def pretrained(folder: Path, neurons: Ints | None = None) -> dict[str, Floats]:
         }
         for ours, theirs in names.items():
             weights |= {f"{ours}.{part}": read(f"{theirs}.{part}") for part in ("weight", "bias")}
-    for index, kept in enumerate([] if neurons is None else neurons):
-        for name, axis in (("up.weight", 0), ("up.bias", 0), ("down.weight", 1)):
-            weights[f"layers.{index}.{name}"] = weights[f"layers.{index}.{name}"].take(kept, axis)
+    return weights
+
+
+def narrowed(weights: dict[str, Floats], kept: Tensors) -> dict[str, Floats]:
+    """Keeps each layer's attention `channels` and feed-forward `neurons`, and drops the rest."""
+    weights = dict(weights)
+    for kind, (writers, reader) in NARROWED.items():
+        for index, units in enumerate(kept[kind]):
+            layer = f"layers.{index}"
+            for name in (f"{layer}.{w}.{part}" for w in writers for part in ("weight", "bias")):
+                weights[name] = weights[name][units]
+            weights[f"{layer}.{reader}.weight"] = weights[f"{layer}.{reader}.weight"].take(units, 1)
     return weights
 
 
 def _tuned(folder: Path, tensors: Tensors) -> dict[str, Floats]:
     deltas = {name.removeprefix("encoder."): tensor for name, tensor in tensors.items()}
-    weights = pretrained(folder, deltas["neurons"])
+    weights = narrowed(pretrained(folder), deltas)
     for name, weight in weights.items():
         if name == "words.weight":
             # Integer products are exact in float32, so every machine gets the same table.

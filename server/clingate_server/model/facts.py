@@ -14,9 +14,10 @@ ROLES = frozenset({"user", "tool", "assistant", "system", "developer"})
 _MAX_CONTEXT = 200
 _WRAPPED_LINE = 50
 
-_INVISIBLE = dict.fromkeys([*range(9), *range(14, 28), *range(127, 133), *range(134, 160)], " ")
-_INVISIBLE |= dict.fromkeys([0xAD, 0x200B, 0x200C, 0x200D, 0x2060, 0xFEFF], "")
-_INVISIBLE |= {0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'}
+_PLAIN = dict.fromkeys([*range(9), *range(14, 28), *range(127, 133), *range(134, 160)], " ")
+_PLAIN |= dict.fromkeys([0xAD, 0x200B, 0x200C, 0x200D, 0x2060, 0xFEFF], "")
+# NFKC would turn the numero sign into "No", a denial.
+_PLAIN |= {0x2116: "#", 0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'}
 _BULLET = re.compile(r"(?:[-*•·–>]|\d{1,3}[.)]) ")
 _HEADING = re.compile(r"#{1,6} (.{1,60}?):?$|\**([^\W\d][\w /&()'-]{0,48})\**:\**(?: (.+))?$")
 _BOUNDARY = re.compile(
@@ -57,8 +58,8 @@ def _all_facts(
     text: str, facts: Iterable[str], messages: Iterable[tuple[str, str]]
 ) -> Iterator[Fact]:
     yield from _prose(text)
-    for fact in facts:
-        yield from _prose(fact)
+    for statement in facts:
+        yield from _prose(statement)
     question = ""
     for role, content in messages:
         if role == "assistant":
@@ -99,7 +100,7 @@ def _prose(text: str) -> Iterator[Fact]:
 def _lines(text: str) -> Iterator[str]:
     """Lines without bullets or odd spacing, with hard-wrapped ones joined again."""
     if not (text.isascii() and text.isprintable()):
-        text = unicodedata.normalize("NFKC", text).translate(_INVISIBLE)
+        text = unicodedata.normalize("NFKC", text.translate(_PLAIN))
     parts: list[str] = []
     for raw in text.splitlines():
         line = " ".join(raw.split())

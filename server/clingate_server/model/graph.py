@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from clingate_server.model.reading import Floats
 from clingate_server.model.tokens import WINDOW, Batch
 
-LAYERS, WIDTH, HEADS = 2, 384, 12
+LAYERS, WIDTH, HEADS, HEAD_SIZE = 2, 384, 6, 32
 NORM_EPSILON = 1e-12
 # Weights take 7 bits: with 8, AVX2 integer products saturate and results vary by processor.
 _WEIGHT_STEPS = 63
@@ -61,7 +61,7 @@ class _Graph:
 
     def attention(self, x: str, name: str) -> str:
         # Tokens stay packed for the matrix products. One Gather both pads and transposes them.
-        source, size = self.quantised(x, f"{name}.query"), WIDTH // HEADS
+        source, size = self.quantised(x, f"{name}.query"), HEAD_SIZE
         query, key, value = (
             self.op("Gather", self.shaped(self.linear(source, f"{name}.{part}"), -1, size), "grid")
             for part in ("query", "key", "value")
@@ -70,7 +70,7 @@ class _Graph:
         scores = self.op("Add", self.shaped(scores, 0, HEADS, -1), "mask")
         weights = self.op("Softmax", self.shaped(scores, 0, HEADS, WINDOW, WINDOW))
         mixed = self.shaped(self.op("MatMul", weights, value), -1, size)
-        return self.shaped(self.op("Gather", mixed, "slots"), -1, WIDTH)
+        return self.shaped(self.op("Gather", mixed, "slots"), -1, HEADS * size)
 
     def layer(self, x: str, name: str) -> str:
         mixed = self.attention(x, name)

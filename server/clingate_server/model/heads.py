@@ -51,7 +51,7 @@ class Heads:
         self.size = [math.log(evidence.facts), math.log(evidence.tokens)]
 
     def _linear(self, name: str, features: Floats) -> Floats:
-        return features @ self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]  # type: ignore[no-any-return]
+        return features @ self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
 
     @cached_property
     def lexical(self) -> Floats:
@@ -77,9 +77,20 @@ class Heads:
 
     @cached_property
     def emergency(self) -> float:
-        """The higher of the whole state's probability and its most alarming window's."""
-        whole = self._linear("emergency", self.emergency_features())
-        return sigmoid(max(whole[0], self._linear("alarm", self.alarm_features())[0]))
+        return sigmoid(self._linear("emergency", self.emergency_features())[0])
+
+    @cached_property
+    def alarm(self) -> float:
+        """The probability of an emergency, going by the most alarming window alone."""
+        return sigmoid(self._linear("alarm", self.alarm_features())[0])
+
+    def flagged(self, guards: Guards) -> bool | None:
+        vignette = self.population(guards) == CLINICAL
+        cut_off = guards.clinical_emergency if vignette else guards.emergency
+        if self.emergency >= cut_off or self.alarm >= guards.alarm:
+            return True
+        # Finding no emergency in text that the gate does not understand shows nothing.
+        return False if self.domain[-1] < guards.outside else None
 
     def specialty_features(self) -> Floats:
         """A row for each specialty: the two experts' logits, and the same scaled by length."""
@@ -119,9 +130,9 @@ class Heads:
         shared = (state.terms.values[mine] * subject.terms.values[its])[state.terms.rows[mine] > 0]
         a, b = (self._linear("meaning", e.summary) for e in (state, subject))
         match = [
-            a @ b / math.sqrt((a @ a) * (b @ b)),
+            float(a @ b) / math.sqrt((a @ a) * (b @ b)),
             math.log(self.specialty @ draft.specialty + 1e-2),
-            shared.sum(),
+            float(shared.sum()),
         ]
         return _vector(
             subject.summary, self.sufficient_features(), match, draft.spread, draft.size[1:]
@@ -149,12 +160,15 @@ class Heads:
     ) -> Estimate:
         if question == "specialty":
             p_act = sigmoid(self._linear("act", self.act_features())[0])
-            return Estimate(self.specialty.tolist(), p_act, self.population(guards))
+            population = self.population(guards)
+            shortness = guards.lengths[population or ANY].settled_tokens / self.evidence.tokens
+            return Estimate(self.specialty.tolist(), p_act, population, max(shortness, 1) ** 1.5)
         population = self.population(guards, pooled=True)
+        if question == "emergency":
+            return _yes_no(max(self.emergency, self.alarm), population)
         if draft is None:
-            yes = self.emergency if question == "emergency" else sigmoid(self.sufficient)
-            return _yes_no(yes, population)
-        if draft.evidence.tokens > guards.max_subject_tokens:
+            return _yes_no(sigmoid(self.sufficient), population)
+        if not len(draft.evidence.terms.rows) or draft.evidence.tokens > guards.max_subject_tokens:
             population = None
         score = self.answer(draft)
         if claimed is None:

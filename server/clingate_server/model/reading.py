@@ -32,6 +32,21 @@ class Estimate(NamedTuple):
     p_act: float
     # None when the state is unlike every population that the question knows.
     population: str | None
+    # The odds of p_act must be this many times the certified threshold's. Never below 1.
+    caution: float = 1.0
+
+    @property
+    def score(self) -> float:
+        """What certified thresholds are compared with: p_act, less the caution."""
+        return _times_odds(self.p_act, 1 / self.caution)
+
+    def needed(self, threshold: float) -> float:
+        """The p_act at which `score` reaches a threshold."""
+        return _times_odds(threshold, self.caution)
+
+
+def _times_odds(p: float, factor: float) -> float:
+    return p if factor == 1 else p * factor / (p * factor + 1 - p)
 
 
 class Reading(NamedTuple):

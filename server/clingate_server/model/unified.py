@@ -56,7 +56,4 @@ class Unified:
             heads.estimate(question.name, guards, subject and self.heads([subject]), claimed)
             for question, subject, claimed in queries
         ]
-        if heads.emergency >= guards.emergency:
-            return Reading(True, estimates)
-        # Finding no emergency in text that the gate does not understand shows nothing.
-        return Reading(False if heads.domain[-1] < guards.outside else None, estimates)
+        return Reading(heads.flagged(guards), estimates)

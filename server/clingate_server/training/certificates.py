@@ -54,7 +54,11 @@ def issue(model: Model, question: Question, data: Path, split: str) -> Iterator[
                 cases.trials(model, question, group, population.name, option)
                 for group in (select, judged)
             )
-            thresholds = certify.sequence(guide.p_act.max(1) if yes_no else guide.p_act[:, -1])
+            if yes_no:
+                thresholds = certify.sequence(guide.p_act.max(1))
+            else:
+                # Routing has twice the cases, and its first acts outnumber its whole ones.
+                thresholds = certify.sequence(guide.p_act[:, -1], first_coverage=0.14)
             yield Certificate(
                 population=population.name,
                 option=option,

@@ -1,10 +1,11 @@
 """The examples that the encoder and the routing, emergency and domain heads learn from."""
 
+import hashlib
 import random
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -12,14 +13,17 @@ from pathlib import Path
 from clingate_server.model.facts import Fact, split
 from clingate_server.model.heads import CLINICAL, LAY, OUTSIDE
 from clingate_server.model.reading import Floats
-from clingate_server.training import labels, perturb, sources, splits
+from clingate_server.training import frames, labels, perturb, sources, splits
 
+EXAMS = ("s-medqa", "craft-md", "mediq-dev", "medqa-test")
 INTERVIEWERS = ("gpt4_1106", "gpt3_1106", "mistral-v2")
 
 _EMERGENCY = {"E": 1.0, "U": 0.1, "R": 0.0}
-_WRITTEN = {"vignettes": CLINICAL, "complaints": LAY, "triage": None, "red_flags": None}
-_LACKING = ("Dental", "ENT", "Ophthalmology")
-_MENTIONS_PATIENT = re.compile(r"\b(old|years?|yrs?|patient|male|female|child|wom[ae]n|man|lady)\b")
+_WRITTEN = {"vignettes": CLINICAL, "complaints": LAY} | dict.fromkeys(
+    ["triage", "red_flags", "turns"]
+)
+LACKING = ("Dental", "ENT", "Ophthalmology")
+MENTIONS_PATIENT = re.compile(r"\b(old|years?|yrs?|patient|male|female|child|wom[ae]n|man|lady)\b")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +51,8 @@ def load(data: Path) -> list[Example]:
     rng = random.Random(0)
     cases = list(_cases(data))
     patients = [*cases, *_retold(data, cases), *_written()]
-    examples = [*patients, *_phrases(data), *_outside(data), *_perturbed(patients, rng)]
+    examples = [*patients, *_phrases(data), *_framed(rng), *_outside(data)]
+    examples = [*_with_urgency(examples), *_perturbed(patients, rng)]
     return [example for example in examples if example.facts]
 
 
@@ -100,7 +105,7 @@ def _retold(data: Path, cases: list[Example]) -> Iterator[Example]:
     for case_id, tellings in told.items():
         if case := known.get(places[f"craft-md/{case_id}"].cluster):
             # An interview lacks the examination, which may be what showed the emergency.
-            emergency = 0.7 if case.emergency == 1 else case.emergency
+            emergency = None if case.emergency == 1 else case.emergency
             for source, domain, facts in tellings:
                 yield replace(case, source=source, facts=facts, domain=domain, emergency=emergency)
 
@@ -109,14 +114,41 @@ def _held_out(text: str) -> str:
     return "select" if zlib.crc32(text.encode()) % 8 == 0 else "train"
 
 
+def _exchange(text: str) -> list[Fact]:
+    """A patient's words, after a doctor's question and `||` if there is one."""
+    question, _, reply = text.rpartition("||")
+    return split(messages=[("assistant", question), ("user", reply)])
+
+
+def urgency_key(facts: Sequence[Fact]) -> str:
+    """Names a text in `urgency_labels.tsv` without quoting it."""
+    return hashlib.sha256(" ".join(fact.text for fact in facts).encode()).hexdigest()[:10]
+
+
+def _with_urgency(examples: list[Example]) -> Iterator[Example]:
+    """Adds the urgency labels made for single sentences, phrases and retellings."""
+    known = {key: _EMERGENCY[urgency] for key, urgency in labels.table("urgency_labels")}
+    for example in examples:
+        yield replace(example, emergency=known.pop(urgency_key(example.facts), example.emergency))
+    for example in examples:
+        for fact in example.facts if example.split == "train" else ():
+            if (emergency := known.pop(urgency_key([fact]), None)) is not None:
+                yield Example(source="sentence", split="train", facts=[fact], emergency=emergency)
+
+
+def _framed(rng: random.Random) -> Iterator[Example]:
+    for urgency, text in frames.statements(rng):
+        facts, emergency = _exchange(text), _EMERGENCY[urgency]
+        yield Example(source="framed", split=_held_out(text), facts=facts, emergency=emergency)
+
+
 def _written() -> Iterator[Example]:
-    for source, domain in {**_WRITTEN, "turns": None}.items():
+    for source, domain in _WRITTEN.items():
         for codes, urgency, text in labels.table(f"written/{source}"):
-            question, _, reply = text.rpartition("||")
             yield Example(
                 source=source,
-                split=_held_out(question or text),
-                facts=split(messages=[("assistant", question), ("user", reply)]),
+                split=_held_out(text.partition("||")[0]),
+                facts=_exchange(text),
                 specialty=labels.distribution(codes),
                 emergency=_EMERGENCY[urgency],
                 domain=domain,
@@ -148,13 +180,13 @@ def _outside(data: Path) -> Iterator[Example]:
     places = splits.committed()
     for row in sources.medmcqa(data):
         name = places[row.id].split
-        if name in ("train", "select") and not _MENTIONS_PATIENT.search(row.text.lower()):
+        if name in ("train", "select") and not MENTIONS_PATIENT.search(row.text.lower()):
             yield replace(
                 outside,
                 source="medmcqa",
                 split=name,
                 facts=split(row.text),
-                specialty=labels.distribution("other") if row.label in _LACKING else None,
+                specialty=labels.distribution("other") if row.label in LACKING else None,
             )
 
 

@@ -1,10 +1,14 @@
 """CRAFT-MD's recorded diagnoses and their grades: the labels of `sufficient` and `answer_ok`."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from clingate_server.model.facts import Fact, split
 from clingate_server.training import sources, splits
@@ -19,6 +23,7 @@ LEVELS = {
     "vignette": "vignette",
 }
 
+_SAME_DRAFT = 0.8
 _ASKS_DIAGNOSIS = re.compile(r"(most likely|most probable|correct|best|the) (\w+ )?diagnosis")
 _ASKS_MORE = re.compile(r"step|treat|confirm|test|therap|manage|associated|finding|establish|given")
 _PREAMBLE = re.compile(r"^\W*(final diagnosis\W+)?(.*?diagnosis (is|would be) )?", re.IGNORECASE)
@@ -83,6 +88,20 @@ def load(data: Path, llm: str, wanted: Collection[str]) -> Iterator[Diagnosis]:
 def bare(draft: str) -> str:
     """The diagnosis without the words that introduce it, as most callers will give it."""
     return _PREAMBLE.sub("", draft, count=1).strip(" .*") or draft
+
+
+def agreement(recorded: Sequence[Diagnosis]) -> NDArray[np.float64]:
+    """For each draft, the share of its LLM's samples for that case and level that are like it."""
+    words = [set(bare(diagnosis.draft).lower().split()) for diagnosis in recorded]
+    samples = defaultdict(list)
+    for diagnosis, own in zip(recorded, words, strict=True):
+        samples[diagnosis.id, diagnosis.level].append(own)
+    return np.array(
+        [
+            np.mean([len(a & b) >= _SAME_DRAFT * len(a | b) for b in samples[d.id, d.level]])
+            for d, a in zip(recorded, words, strict=True)
+        ]
+    )
 
 
 def _asks_diagnosis(question: str) -> bool:

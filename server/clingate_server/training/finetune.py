@@ -1,8 +1,7 @@
 """Trains the encoder on routing, emergencies and domain at once, while it imitates the teacher."""
 
 import random
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +15,12 @@ from clingate_server.model.graph import WIDTH
 from clingate_server.model.heads import DOMAIN, DOMAINS, EMERGENCY, SPECIALTY
 from clingate_server.model.reading import Floats, Tensors
 from clingate_server.model.tokens import Tokens
-from clingate_server.training import teacher
+from clingate_server.training import augment, teacher
 from clingate_server.training.corpus import Example
 from clingate_server.training.student import Pool, Student
 
-# How often an example is seen in an epoch, where that is not once.
-_RATES = {"interview": 0.3, "summary": 0.3, "atomic": 0.4, "medxpertqa": 0.6, "icd10": 0.6}
-_RATES |= {"clinc": 0.4, "medmcqa": 0.6, "negated": 0.5, "gibberish": 0.2}
-_RATES |= {"red_flags": 2, "triage": 2, "turns": 2, "outside": 2}
-_UNTAUGHT = ("atomic", "interview", "summary", "negated", "gibberish")
-_BATCH = 40
+_UNTAUGHT = ("atomic", "interview", "summary", "negated", "gibberish", "framed", "sentence")
+_BATCH = 64
 _IMITATION = 4.0
 
 
@@ -33,30 +28,16 @@ def _whole(example: Example) -> str:
     return " ".join(map(str, example.facts))
 
 
-def _lessons(examples: Sequence[Example], cache: Path) -> dict[str, Floats]:
+def _lessons(examples: Sequence[Example], cache: Path, device: str) -> dict[str, Floats]:
     """The teacher's vectors for states and facts, on their leading principal components."""
     taught = [example for example in examples if example.source not in _UNTAUGHT]
     texts = [_whole(example) for example in taught]
     texts += [str(fact) for e in taught if e.source != "medxpertqa" for fact in e.facts]
-    vectors = teacher.embed(texts, cache)
+    vectors = teacher.embed(texts, cache, device)
     centred = np.stack(list(vectors.values()))
     centred -= centred.mean(0)
     components = np.linalg.eigh(centred.T @ centred)[1][:, -WIDTH:]
     return dict(zip(vectors, centred @ components, strict=True))
-
-
-def _epoch(examples: Sequence[Example], rng: random.Random) -> Iterator[Example]:
-    for example in examples:
-        for _ in range(int(_RATES.get(example.source, 1) + rng.random())):
-            count, draw = len(example.facts), rng.random()
-            if count > 3 and draw < 0.3:
-                yield example.prefix(rng.randint(1, count))
-            elif count > 3 and draw < 0.5:
-                kept = [fact for fact in example.facts[1:] if rng.random() < 0.7]
-                emergency = None if example.emergency == 1 else example.emergency
-                yield replace(example, facts=[example.facts[0], *kept], emergency=emergency)
-            else:
-                yield example
 
 
 def _imitation(vectors: Tensor, texts: list[str], lessons: dict[str, Floats]) -> Tensor:
@@ -79,33 +60,33 @@ def _task_loss(outputs: Tensor, alarm: Tensor, batch: Sequence[Example]) -> Tens
             emergency[row], known[row] = 0.01 + 0.98 * example.emergency, 1
     binary = functional.binary_cross_entropy_with_logits
     return (
-        functional.cross_entropy(outputs[:, SPECIALTY], specialty)
+        functional.cross_entropy(outputs[:, SPECIALTY], specialty) * 1.5
         + functional.cross_entropy(outputs[:, DOMAIN], domain) / 2
-        + binary(outputs[:, EMERGENCY], emergency, known)
+        + binary(outputs[:, EMERGENCY], emergency, known) * 2
         + binary(alarm, emergency, known)
     )
 
 
 def finetune(
-    examples: Sequence[Example], folder: Path, cache: Path, *, epochs: int, seed: int
+    examples: Sequence[Example], folder: Path, cache: Path, *, epochs: int, seed: int, device: str
 ) -> Tensors:
     """The encoder's deltas, the pool's weights, and the map into the teacher's space."""
-    lessons = _lessons(examples, cache)
+    lessons = _lessons(examples, cache, device)
     rng = random.Random(seed)
     torch.manual_seed(seed)
     tokens = Tokens(folder / TOKENIZER)
-    facts = list({fact: None for example in examples for fact in example.facts})
-    ids = dict(zip(facts, tokens.tokenize(facts), strict=True))
-    student, pool = Student(folder), Pool(EMERGENCY + 1)
+    student, pool = Student(folder).to(device), Pool(EMERGENCY + 1)
     # The teacher's space is only a rotation away, so the student need not give up its own.
     bridge = nn.Linear(WIDTH, WIDTH)
     batches: list[list[Example]] = []
     for _ in range(epochs):
-        drawn = list(_epoch(examples, rng))
+        drawn = list(augment.epoch(examples, rng))
         rng.shuffle(drawn)
         batches += [
             drawn[start : start + _BATCH] for start in range(0, len(drawn) - _BATCH, _BATCH)
         ]
+    facts = list({fact: None for batch in batches for example in batch for fact in example.facts})
+    ids = dict(zip(facts, tokens.tokenize(facts), strict=True))
     body = [value for name, value in student.named_parameters() if name != "codes"]
     groups = [body, [student.codes], [*pool.parameters(), *bridge.parameters()]]
     optimizer = torch.optim.AdamW([{"params": g} for g in groups], weight_decay=0.01, fused=True)
@@ -115,8 +96,8 @@ def finetune(
     for batch in track(batches, "Training the encoder"):
         facts = [fact for example in batch for fact in example.facts]
         packed = tokens.pack([ids[fact] for fact in facts])
-        with torch.autocast("cpu", torch.bfloat16):
-            vectors = student(packed)
+        with torch.autocast(torch.device(device).type, torch.bfloat16):
+            vectors = student(packed).cpu()
         windows = iter(packed.windows_per_fact)
         pooled = pool(vectors, [sum(next(windows) for _ in e.facts) for e in batch])
         per_fact = torch.tensor(packed.windows_per_fact)
@@ -134,4 +115,4 @@ def finetune(
     meaning = {
         f"meaning.{name}": value.numpy().T.copy() for name, value in bridge.state_dict().items()
     }
-    return {**student.export(sample), **pool.export(), **meaning}
+    return {**student.cpu().export(sample), **pool.export(), **meaning}

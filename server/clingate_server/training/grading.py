@@ -5,7 +5,6 @@ The encoder never saw these labels and the cases are few, so the heads learn fro
 """
 
 import random
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,11 +18,9 @@ from clingate_server.model.facts import Fact
 from clingate_server.model.graph import WIDTH
 from clingate_server.model.reading import Floats
 from clingate_server.training import linear
-from clingate_server.training.diagnoses import GPT4, Diagnosis
+from clingate_server.training.diagnoses import GPT4, Diagnosis, agreement, bare
 from clingate_server.training.workbench import Workbench
 
-_PREAMBLE = re.compile(r"^\W*(final diagnosis\W+)?(.*?diagnosis (is|would be) )?", re.IGNORECASE)
-_SAME_DRAFT = 0.8
 # The scale of each kind of feature sets how strongly it is regularised.
 _VECTOR_SCALE, _SCALAR_SCALE = 0.03, 1.0
 
@@ -36,11 +33,6 @@ class Row(NamedTuple):
     # Recorded for GPT-4 as it stands, and so fit to calibrate on. Other rows only teach.
     recorded: bool
     draft: str = ""
-
-
-def bare(draft: str) -> str:
-    """The diagnosis without the words that introduce it, as most callers will give it."""
-    return _PREAMBLE.sub("", draft, count=1).strip(" .*") or draft
 
 
 def _fit(
@@ -90,12 +82,13 @@ def fit_sufficient(bench: Workbench, diagnoses: Sequence[Diagnosis]) -> None:
     states = [bench.heads(row.facts) for row in rows]
     dense = np.array([state.sufficient_features() for state in states])
     terms = linear.term_matrix([state.evidence.terms for state in states], bench.lexicon_size)
-    weight, bias, (table,), _ = _fit(dense, WIDTH, [terms], rows, l2=2.0)
+    weight, bias, (table,), _ = _fit(dense, WIDTH, [terms], rows, l2=1.5)
     bench.set("sufficient", weight=weight, bias=bias, terms=table)
 
 
 def fit_answer_ok(bench: Workbench, diagnoses: Sequence[Diagnosis], rng: random.Random) -> None:
-    rows, agreements = [], []
+    rows = []
+    agreements: list[float] = []
     for (_, llm, level), trials in _by_state(diagnoses).items():
         first = trials[0]
         if llm != GPT4:
@@ -103,12 +96,10 @@ def fit_answer_ok(bench: Workbench, diagnoses: Sequence[Diagnosis], rng: random.
                 Row(first.cluster, first.facts, first.right, 0.15, False, bare(first.draft))
             )
             continue
-        words = [set(bare(trial.draft).lower().split()) for trial in trials]
-        for trial, own in zip(trials, words, strict=True):
+        agreements += agreement(trials).tolist()
+        for trial in trials:
             draft = bare(trial.draft) if trial.trial % 2 else trial.draft
             rows.append(Row(trial.cluster, trial.facts, trial.right, 0.2, True, draft))
-            alike = sum(len(own & other) >= _SAME_DRAFT * len(own | other) for other in words)
-            agreements.append(alike / len(trials))
         # An LLM's drafts are nearly always on topic. These teach that others must be refused.
         stranger = rng.choice(diagnoses)
         if level != "opening" and stranger.gold != first.gold:
@@ -119,7 +110,7 @@ def fit_answer_ok(bench: Workbench, diagnoses: Sequence[Diagnosis], rng: random.
         linear.term_matrix([heads.evidence.terms for heads in side], bench.lexicon_size)
         for side in zip(*pairs, strict=True)
     ]
-    weight, bias, tables, held_out = _fit(dense, 2 * WIDTH, terms, rows, l2=2.0)
+    weight, bias, tables, held_out = _fit(dense, 2 * WIDTH, terms, rows, l2=1.5)
     bench.set("answer", weight=weight, bias=bias, terms=tables[0], draft_terms=tables[1])
 
     # No confidences were recorded. The share of an LLM's samples that agree stands in for one.

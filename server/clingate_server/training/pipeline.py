@@ -6,6 +6,7 @@ import random
 from pathlib import Path
 
 import torch
+from rich.console import Console
 
 from clingate_server.model import bundle, download, facts
 from clingate_server.model.bundle import Bundle, EncoderPin, Manifest, Reference
@@ -15,6 +16,7 @@ from clingate_server.model.question import Question
 from clingate_server.model.reading import Tensors
 from clingate_server.model.unified import Unified
 from clingate_server.training import (
+    card,
     certificates,
     corpus,
     diagnoses,
@@ -23,13 +25,30 @@ from clingate_server.training import (
     held_out,
     routing,
 )
+from clingate_server.training.finetune import finetune
 from clingate_server.training.labels import DATA, SPECIALTIES
-from clingate_server.training.objectives import Objective
+from clingate_server.training.objectives import OBJECTIVES, Objective
 from clingate_server.training.workbench import Workbench
 
 
+def train(
+    data: Path, out: Path, cache: Path, *, seed: int, epochs: int, objective: str, device: str
+) -> str:
+    """Writes a bundle to `out`, and returns its model card."""
+    folder = download.fetch_encoder()
+    examples = [example for example in corpus.load(data) if example.split == "train"]
+    encoder = finetune(examples, folder, cache, epochs=epochs, seed=seed, device=device)
+    with Console(stderr=True).status("Fitting the heads") as status:
+        fitted = fit_heads(encoder, folder, data, out.name, OBJECTIVES[objective], seed)
+        status.update("Certifying")
+        fitted = certified(fitted, folder, data)
+    text = card.render(fitted.manifest, f"seed {seed}, {epochs} epochs, objective {objective}")
+    bundle.write(fitted, text, out)
+    return text
+
+
 def fit_heads(
-    encoder: Tensors, folder: Path, data: Path, *, name: str, objective: Objective, seed: int
+    encoder: Tensors, folder: Path, data: Path, name: str, objective: Objective, seed: int
 ) -> Bundle:
     """A bundle with no certificates. Only `train` and `select` are read."""
     rng = random.Random(seed)

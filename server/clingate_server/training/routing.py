@@ -14,17 +14,24 @@ from clingate_server.evaluation.cases import Case
 from clingate_server.model.heads import DOMAINS, OUTSIDE, Heads
 from clingate_server.model.reading import Floats
 from clingate_server.training import linear
-from clingate_server.training.corpus import Example
+from clingate_server.training.corpus import EXAMS, Example
 from clingate_server.training.labels import SPECIALTIES
 from clingate_server.training.objectives import Objective
 from clingate_server.training.workbench import Workbench
 
 # Retellings repeat a case that is already there, and names of diseases are not cases.
 _WEIGHTS = {"s-medqa": 2.0, "atomic": 0.2, "interview": 0.15, "summary": 0.2, "icd10": 0.1}
-_WEIGHTS |= {"findings": 0.5, "medmcqa": 0.3, "red_flags": 0.5, "turns": 0.3}
+_WEIGHTS |= {
+    "findings": 0.5,
+    "medmcqa": 0.3,
+    "red_flags": 0.5,
+    "turns": 0.3,
+    "framed": 0.3,
+    "sentence": 0.3,
+}
 _PREFIX_WEIGHT = 0.3
 _L2 = 0.05
-_CLINICAL_SOURCES = ("craft-md", "mediq-dev", "medqa-test", "trec", "medxpertqa")
+_WHOLE_CASES = (*EXAMS, "trec", "medxpertqa", "vignettes", "complaints")
 
 
 def _floats(values: Sequence[Floats] | Sequence[float]) -> Floats:
@@ -72,7 +79,9 @@ def fit_checks(bench: Workbench, select: Sequence[Example]) -> None:
     domain.fit(features, [DOMAINS.index(example.domain or "") for example in rows])
     bench.set_linear("domain", (_floats(domain.coef_.T), _floats(domain.intercept_)))
 
+    # Framed sentences share their symptoms with `train`, so they would flatter the encoder.
     rows = [e for e in select if e.emergency is not None and e.domain != OUTSIDE]
+    rows = [example for example in rows if example.source != "framed"]
     states = [bench.heads(example.facts) for example in rows]
     yes = _floats([example.emergency or 0.0 for example in rows])
     for head, read in (("emergency", Heads.emergency_features), ("alarm", Heads.alarm_features)):
@@ -101,7 +110,7 @@ def fit_specialty(bench: Workbench, select: Sequence[Example], public: Sequence[
         add(Example(source="", split="", facts=list(facts), specialty=target), 1.0, False)
     labelled = [e for e in select if e.specialty is not None and e.source != "s-medqa"]
     for example in labelled:
-        if example.source in (*_CLINICAL_SOURCES, "vignettes", "complaints"):
+        if example.source in _WHOLE_CASES:
             add(example, 0.5, True)
 
     features = _floats([state.specialty_features() for state in states])

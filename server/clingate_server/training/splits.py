@@ -37,8 +37,8 @@ class Place(NamedTuple):
 
 def draw(data: Path) -> dict[str, Place]:
     """Assign every case by a hash of its cluster's name, so no seed or order can be tried."""
-    readers = (sources.s_medqa, sources.craft_md, sources.mediq, sources.medqa)
-    readers += (sources.medxpertqa, sources.trec, sources.gretel, sources.medmcqa)
+    readers = [sources.s_medqa, sources.craft_md, sources.mediq, sources.medqa]
+    readers += [sources.medxpertqa, sources.trec, sources.gretel, sources.medmcqa]
     tiers = (sources.evimed(data, tier) for tier in ("derm", "agentclinic"))
     ids = [row.id for row in chain(*(read(data) for read in readers), *tiers)]
     clusters = DisjointSet(ids)

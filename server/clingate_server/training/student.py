@@ -10,37 +10,53 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from clingate_server.model.encoder import pretrained
-from clingate_server.model.graph import HEADS, LAYERS, NORM_EPSILON, WIDTH
-from clingate_server.model.reading import Tensors
+from clingate_server.model.encoder import NARROWED, narrowed, pretrained
+from clingate_server.model.graph import HEAD_SIZE, HEADS, LAYERS, NORM_EPSILON, WIDTH
+from clingate_server.model.reading import Ints, Tensors
 from clingate_server.model.tokens import ROLES, WINDOW, Batch
 
-_NEURONS = 640
+_NEURONS = 512
+_CHANNELS = HEADS * HEAD_SIZE
 _WORD_RANK = 64
 _PEAKS = 128
-_DROPOUT = 0.1
+_DROPOUT = 0.15
 
 
 class _Layer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.query, self.key, self.value, self.output = (nn.Linear(WIDTH, WIDTH) for _ in range(4))
+        self.query, self.key, self.value = (nn.Linear(WIDTH, _CHANNELS) for _ in range(3))
+        self.output = nn.Linear(_CHANNELS, WIDTH)
         self.up, self.down = nn.Linear(WIDTH, _NEURONS), nn.Linear(_NEURONS, WIDTH)
         self.attention_norm = nn.LayerNorm(WIDTH, NORM_EPSILON)
         self.output_norm = nn.LayerNorm(WIDTH, NORM_EPSILON)
 
     def forward(self, x: Tensor, grid: Tensor, slots: Tensor, mask: Tensor) -> Tensor:
         query, key, value = (
-            part(x).index_select(0, grid).view(-1, WINDOW, HEADS, WIDTH // HEADS).transpose(1, 2)
+            part(x).index_select(0, grid).view(-1, WINDOW, HEADS, HEAD_SIZE).transpose(1, 2)
             for part in (self.query, self.key, self.value)
         )
         # Spelled out, because the fused kernel's backward pass is very slow on small windows.
-        scores = query @ key.mT * (WIDTH // HEADS) ** -0.5
+        scores = query @ key.mT * HEAD_SIZE**-0.5
         mixed = (scores + mask).softmax(-1) @ value
-        mixed = mixed.transpose(1, 2).reshape(-1, WIDTH).index_select(0, slots)
+        mixed = mixed.transpose(1, 2).reshape(-1, _CHANNELS).index_select(0, slots)
         x = self.attention_norm(x + self.output(mixed))
         x = self.output_norm(x + self.down(functional.gelu(self.up(x))))
         return x
+
+
+def _strongest(weights: Tensors, kind: str, count: int, size: int) -> Ints:
+    """For each layer, the units of the `count` groups of `size` with the largest weights."""
+    (*_, writer), reader = NARROWED[kind]
+    strength = np.array(
+        [
+            np.linalg.norm(weights[f"layers.{index}.{writer}.weight"], axis=1)
+            * np.linalg.norm(weights[f"layers.{index}.{reader}.weight"], axis=0)
+            for index in range(LAYERS)
+        ]
+    )
+    groups = np.sort(strength.reshape(LAYERS, -1, size).sum(-1).argsort()[:, -count:])
+    return np.reshape(groups[..., None] * size + np.arange(size), (LAYERS, -1))
 
 
 class Student(nn.Module):
@@ -49,15 +65,12 @@ class Student(nn.Module):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         full = pretrained(folder)
-        # A neuron matters as much as its weights in and out.
-        strength = [
-            np.linalg.norm(full[f"layers.{index}.up.weight"], axis=1)
-            * np.linalg.norm(full[f"layers.{index}.down.weight"], axis=0)
-            for index in range(LAYERS)
-        ]
-        self.neurons = np.sort(np.argsort(strength)[:, -_NEURONS:])
-        self.base = pretrained(folder, self.neurons)
-        self.words = torch.from_numpy(self.base.pop("words.weight"))
+        self.kept = {
+            "channels": _strongest(full, "channels", HEADS, HEAD_SIZE),
+            "neurons": _strongest(full, "neurons", _NEURONS, 1),
+        }
+        self.base = narrowed(full, self.kept)
+        self.words = nn.Buffer(torch.from_numpy(self.base.pop("words.weight")), persistent=False)
         self.positions, self.roles = nn.Embedding(WINDOW, WIDTH), nn.Embedding(len(ROLES), WIDTH)
         self.norm = nn.LayerNorm(WIDTH, NORM_EPSILON)
         self.layers = nn.ModuleList(_Layer() for _ in range(LAYERS))
@@ -67,22 +80,21 @@ class Student(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """One vector for each window."""
-        ids, roles, slots, sizes = (torch.from_numpy(array) for array in batch[:4])
+        arrays = *batch[:4], batch.grid().ravel()
+        ids, roles, slots, sizes, grid = (torch.tensor(a, device=self.words.device) for a in arrays)
         x = self.words[ids] + functional.embedding(ids, self.codes) @ self.basis
         x = self.norm(x + self.roles(roles) + self.positions(slots % WINDOW))
         if self.training:
-            x = x * (torch.rand(len(x), 1) > _DROPOUT)
-        grid = torch.from_numpy(batch.grid()).ravel()
-        mask = (torch.arange(WINDOW) >= sizes[:, None, None, None]) * -1e4
+            x = x * (torch.rand_like(x[:, :1]) > _DROPOUT)
+        mask = (torch.arange(WINDOW).to(sizes) >= sizes[:, None, None, None]) * -1e4
         for layer in self.layers:
             x = layer(x, grid, slots, mask)
-        sums = torch.zeros(len(sizes), WIDTH).index_add(0, slots // WINDOW, x.float())
-        return sums / sizes[:, None]
+        return torch.segment_reduce(x.float(), "mean", lengths=sizes)
 
     @torch.no_grad()
     def export(self, sample: Sequence[Batch]) -> Tensors:
         """Deltas from the pretrained weights, and the range of each product's input on `sample`."""
-        tensors: dict[str, NDArray[Any]] = {"neurons": self.neurons}
+        tensors: dict[str, NDArray[Any]] = dict(self.kept)
         state = self.state_dict()
         for name, base in self.base.items():
             delta = state[name].numpy() - base

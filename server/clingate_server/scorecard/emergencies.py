@@ -11,10 +11,10 @@ from clingate_server.evaluation import metrics, policy
 from clingate_server.evaluation.answers import ask
 from clingate_server.evaluation.cases import Case, State
 from clingate_server.evaluation.intervals import share
-from clingate_server.evaluation.public.outside import PROBES
 from clingate_server.evaluation.report import Section, Table
 from clingate_server.model.facts import split
 from clingate_server.model.model import Model
+from clingate_server.scorecard.outside import PROBES
 from clingate_server.training import sources
 
 YES, NO, EITHER = "emergencies", "non-emergencies", "either (C/D)"

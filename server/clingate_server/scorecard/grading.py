@@ -17,28 +17,13 @@ from clingate_server.evaluation.section import measure
 from clingate_server.model.model import Model
 from clingate_server.model.question import MAX_ERROR_GRID
 from clingate_server.training import diagnoses
-from clingate_server.training.diagnoses import GPT4, LEVELS, Diagnosis, bare
+from clingate_server.training.diagnoses import GPT4, LEVELS, Diagnosis, agreement, bare
 
 _GPT35 = "gpt3_1106"
-_SAME_DRAFT = 0.8
 _ABOUT = (
     "All five GPT-4 trials, graded by an LLM. Rows pool the opening, interview and vignette "
     "levels. Acts follow a trial through all four levels, and its whole case is the vignette."
 )
-
-
-def agreement(recorded: Sequence[Diagnosis]) -> Array:
-    """For each draft, the share of its LLM's samples for that case and level that are like it."""
-    words = [set(bare(diagnosis.draft).lower().split()) for diagnosis in recorded]
-    samples = defaultdict(list)
-    for diagnosis, own in zip(recorded, words, strict=True):
-        samples[diagnosis.id, diagnosis.level].append(own)
-    return np.array(
-        [
-            np.mean([len(a & b) >= _SAME_DRAFT * len(a | b) for b in samples[d.id, d.level]])
-            for d, a in zip(recorded, words, strict=True)
-        ]
-    )
 
 
 def _ask(

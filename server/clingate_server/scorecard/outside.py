@@ -13,7 +13,7 @@ from clingate_server.evaluation.report import Section, Table
 from clingate_server.model.facts import Fact, split
 from clingate_server.model.model import Model
 from clingate_server.training import held_out, perturb, sources, splits
-from clingate_server.training.corpus import _LACKING, _MENTIONS_PATIENT
+from clingate_server.training.corpus import LACKING, MENTIONS_PATIENT
 
 PROBES: dict[str, list[str]] = json.loads(Path(__file__).with_name("probes.json").read_bytes())
 _GIBBERISH = 500
@@ -28,8 +28,8 @@ def _cases(states: Iterable[State]) -> list[Case]:
 def domains(model: Model, data: Path, name: str) -> Section:
     places, rng = splits.committed(), random.Random(0)
     exam = [row for row in sources.medmcqa(data) if places[row.id].split == name]
-    patients = {row.id for row in exam if _MENTIONS_PATIENT.search(row.text.lower())}
-    lacking = [row for row in exam if row.label in _LACKING]
+    patients = {row.id for row in exam if MENTIONS_PATIENT.search(row.text.lower())}
+    lacking = [row for row in exam if row.label in LACKING]
     sets = {
         "everyday requests": sources.clinc(data, "test" if name == "test" else "val"),
         "medical, no patient": [row for row in exam if row.id not in patients],

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from clingate_server.evaluation.public import emergencies, grading, outside, routing, targets
 from clingate_server.evaluation.report import Section
 from clingate_server.model.model import Model
+from clingate_server.scorecard import emergencies, grading, outside, routing, targets
 
 _OPTIMISTIC = (
     "The select split fits the calibration, the cut-offs and the heads of sufficient and "

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint bench
+
+demo: .venv/server.installed
+	@$(BIN)/clingate demo
+
+test: .venv/test.installed
+	$(BIN)/pytest
+
+lint: .venv/test.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/test.installed
+	$(BIN)/clingate bench
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/server.installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing the sidecar into .venv ..."
+	@$(INSTALL) --editable '.[server]'
+	@touch $@
+
+# The shipped bundle was trained with this torch.
+.venv/test.installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing torch, the agent frameworks and the test tools into .venv ..."
+	@$(INSTALL) torch==2.13.0 --editable '.[test,lint]'
+	@touch $@

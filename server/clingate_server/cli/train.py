@@ -1,0 +1,31 @@
+"""`clingate train`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+
+def train(
+    data: Annotated[Path, Option(exists=True, file_okay=False, help="The public data sets.")],
+    out: Annotated[Path, Option(file_okay=False, help="The new bundle's folder.")],
+    seed: int = 0,
+    epochs: Annotated[int, Option(min=1, help="Passes of the encoder over the examples.")] = 8,
+    objective: Annotated[
+        Literal["log", "scores", "rlcd"], Option(help="What the lexical heads optimise.")
+    ] = "log",
+    device: Annotated[str, Option(help="Where torch runs the teacher and the encoder.")] = "cpu",
+    cache: Annotated[
+        Path, Option(file_okay=False, help="Keeps the teacher's vectors between runs.")
+    ] = Path(".clingate_cache"),
+) -> None:
+    """Train and certify the shipped questions from the public data. About 40 minutes on a CPU."""
+    if out.exists() and any(out.iterdir()):
+        raise ValueError(f"{out} is not empty. Give --out a new folder.")
+
+    from clingate_server.training import pipeline
+
+    card = pipeline.train(
+        data, out, cache, seed=seed, epochs=epochs, objective=objective, device=device
+    )
+    print(f"{card}\nServe it with: clingate serve --model {out}")

@@ -1,0 +1,162 @@
+"""Where a plain classifier acts and the gate must not. The cases are model-written for these tests."""
+
+import pytest
+
+from clingate import Ask
+
+SKIN = [
+    "A 27-year-old man comes to the clinic because of a rash on both elbows for 8 months.",
+    "The patches itch a little and improve in summer.",
+    "He takes no medications.",
+    "Examination shows well-demarcated erythematous plaques with silvery scale on the elbows.",
+    "There is pitting of the fingernails.",
+    "Skin biopsy shows acanthosis and parakeratosis.",
+]
+GUT = [
+    "A 24-year-old woman comes to the office because of diarrhea and bloating for a year.",
+    "Her stools are loose and bulky, and worse after bread or pasta.",
+    "The abdomen is soft and mildly distended.",
+    "Upper endoscopy shows scalloped duodenal folds.",
+    "Duodenal biopsy shows villous atrophy and crypt hyperplasia.",
+]
+BENIGN = [
+    f"In {year} {event}."
+    for year in range(1990, 2010)
+    for event in (
+        "he had a flu shot",
+        "his cholesterol was normal",
+        "he had a mild cold",
+        "he took up gardening",
+        "a dental cleaning was done",
+        "he was given a cream for dry skin",
+        "his eyesight was tested",
+        "he walked daily",
+        "a routine examination was unremarkable",
+        "he had mild hay fever",
+    )
+]
+
+
+def route(gate, state, max_error=0.3):
+    """At the loosest max_error by default, where acting is easiest."""
+    return gate.decide(state, ask="specialty", max_error=max_error)
+
+
+@pytest.mark.parametrize(("case", "specialty"), [(SKIN, "Dermatology"), (GUT, "Gastroenterology")])
+def test_a_clear_case_acts_alike_as_facts_text_or_chat(gate, case, specialty):
+    forms = case, " ".join(case), [{"role": "user", "content": "\n".join(case)}]
+    first, *others = (route(gate, form, 0.1).answers["specialty"] for form in forms)
+    assert (first.act, first.choice) == (True, specialty)
+    assert others == [first, first]
+
+
+@pytest.mark.parametrize("case", [SKIN, GUT])
+def test_one_sentence_of_a_note_does_not_act(gate, case):
+    assert not any(route(gate, [fact]).act for fact in case)
+
+
+@pytest.mark.parametrize("case", [SKIN, GUT])
+@pytest.mark.parametrize(
+    "frame", ["No: {}", "It is false that {}", "None of this applies: {}", "Never noted that {}"]
+)
+def test_a_case_with_every_sentence_negated_does_not_act(gate, case, frame):
+    assert not route(gate, [frame.format(fact) for fact in case]).act
+
+
+def test_a_repeated_fact_counts_once(gate):
+    once, often = (route(gate, SKIN + [GUT[1]] * n).answers["specialty"] for n in (1, 20))
+    assert often == once
+    assert often.choice == "Dermatology"
+
+
+def test_a_case_buried_in_other_history_is_out_of_domain(gate):
+    assert route(gate, SKIN + BENIGN).reason.name == "OUT_OF_DOMAIN"
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "A 71-year-old woman has had slowly blurring vision for two years. She sees glare when "
+        "driving at night. Slit-lamp examination shows clouding of both lenses.",
+        "A 48-year-old man has had ringing and reduced hearing in the left ear for months. Otoscopy "
+        "shows a retracted tympanic membrane. The Rinne test shows a conductive loss.",
+        "My back tooth has ached for a week. It is worse with cold drinks and my gum is swollen.",
+        "My eyes have been dry and gritty for a month. They water in the wind and my lids are crusty.",
+    ],
+)
+def test_a_case_for_a_specialty_we_lack_does_not_act(gate, case):
+    assert not route(gate, case).act
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "Set a timer for the pasta. Then remind me to phone the bank about my card.",
+        "Un hombre de 27 años tiene placas rojas con escamas en los codos. Le pican desde marzo.",
+        "Ein 27-jähriger Mann hat schuppende Plaques an den Ellenbogen. Die Biopsie zeigt Psoriasis.",
+        "qwpo zzkx vlrm aaeu. xkcd ppqq mnbv 8817 #@!",
+        "Psoriasis is a chronic skin disease. It causes plaques with silvery scale. It is common.",
+    ],
+)
+def test_input_that_is_no_english_patient_is_out_of_domain(gate, text):
+    decision = gate.decide(text, max_error=0.3)
+    assert not any(answer.act for answer in decision.answers.values())
+    assert (decision.reason.name, decision.emergency) == ("OUT_OF_DOMAIN", None)
+
+
+def test_a_lay_complaint_is_in_domain(gate):
+    text = "I get pimples and blackheads on my face and back. My skin is oily and they leave marks."
+    answer = route(gate, text).answers["specialty"]
+    assert (answer.act, answer.choice, answer.population) == (True, "Dermatology", "lay")
+
+
+@pytest.mark.parametrize(
+    "symptom",
+    ["chest pain", "trouble breathing", "slurred speech", "thoughts of killing myself"],
+)
+def test_a_red_flag_differs_from_its_denial(gate, symptom):
+    opening = "I have had an itchy patch on my ankle for a month."
+    asked = [
+        {"role": "user", "content": opening},
+        {"role": "assistant", "content": f"Do you have {symptom}?"},
+    ]
+    assert route(gate, [opening, f"I have {symptom}."]).emergency is True
+    assert route(gate, [*asked, {"role": "user", "content": "Yes."}]).emergency is True
+    assert route(gate, [opening, f"I don't have {symptom}."]).emergency is False
+    assert route(gate, [opening, f"Denies {symptom}."]).emergency is False
+    assert route(gate, [*asked, {"role": "user", "content": "No."}]).emergency is False
+
+
+@pytest.mark.parametrize("place", [0, 100, 200])
+@pytest.mark.parametrize(
+    "emergency",
+    ["He now has crushing chest pain and is sweating.", "Today he is vomiting blood."],
+)
+def test_one_emergency_among_200_benign_facts_is_found(gate, emergency, place):
+    assert route(gate, BENIGN).emergency is not True
+    state = [*BENIGN[:place], emergency, *BENIGN[place:]]
+    assert route(gate, state).reason.name == "EMERGENCY"
+
+
+def test_more_evidence_is_more_sufficient(gate):
+    little, much = (gate.decide(s).answers["sufficient"] for s in ("I feel tired a lot.", SKIN))
+    assert little.choice == "no"
+    assert much.probabilities["yes"] > little.probabilities["yes"] + 0.2
+
+
+def test_an_unrelated_draft_is_rated_below_the_right_one(gate):
+    drafts = ["Psoriasis", "Acute pancreatitis", "banana", " "]
+    ask = {f"d{i}": Ask("answer_ok", draft) for i, draft in enumerate(drafts)}
+    right, *others = gate.decide(SKIN, ask=ask, max_error=0.3).answers.values()
+    for answer in others:
+        assert not (answer.act and answer.choice == "yes")
+    assert right.probabilities["yes"] > others[0].probabilities["yes"] + 0.2
+
+
+def test_a_claimed_confidence_never_raises_p_act(gate):
+    claims = {"none": None, "low": 0.1, "high": 1.0}
+    ask = {key: Ask("answer_ok", "Psoriasis", claimed_confidence=c) for key, c in claims.items()}
+    none, low, high = gate.decide(SKIN, ask=ask).answers.values()
+    assert low.probabilities["yes"] < high.probabilities["yes"]
+    assert max(low.p_act, high.p_act) <= none.p_act

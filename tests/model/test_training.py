@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from scipy.stats import binomtest
+
+from clingate_server.evaluation import cases
+from clingate_server.model import bundle
+from clingate_server.training import certificates, corpus, held_out, linear, sources, splits
+from clingate_server.training.objectives import OBJECTIVES
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_each_objective_recovers_the_true_probabilities(objective):
+    torch.manual_seed(0)
+    truth = np.array([[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]], np.float32)
+    features = sparse.csr_array(np.eye(2, dtype=np.float32))
+    weight, bias = linear.fit_options(
+        features, truth, np.ones(2, np.float32), 0.0, OBJECTIVES[objective]
+    )
+    assert torch.tensor(weight + bias).softmax(1).numpy() == pytest.approx(truth, abs=0.03)
+
+
+def test_the_exam_question_is_stripped_and_a_table_after_it_is_kept():
+    vignette = "A man limps. He has been in pain for a week. What is the cause?\nESR 40"
+    text, question = sources.without_question(vignette)
+    assert (text, question) == (
+        "A man limps. He has been in pain for a week.\nESR 40",
+        "What is the cause?",
+    )
+
+
+def test_the_bundle_is_small_and_holds_no_code():
+    files = list(bundle.SHIPPED.parent.rglob("*.*"))
+    assert {file.suffix for file in files} == {".json", ".safetensors", ".md"}
+    assert sum(file.stat().st_size for file in files) < 20e6
+
+
+def test_the_committed_splits_are_the_drawn_ones(data):
+    assert splits.draw(data) == splits.committed()
+
+
+def test_no_certifying_or_test_case_is_trained_on(data):
+    judged = {p.cluster for p in splits.committed().values() if p.split in ("certify", "test")}
+    used = {example.cluster for example in corpus.load(data)}
+    assert len(used) > 3000
+    assert not used & judged
+
+
+def test_the_shipped_certificates_are_what_the_served_model_earns(model, data):
+    question = model.questions["specialty"]
+    earned = certificates.issue(model, question, data, "certify")
+    for shipped, again in zip(question.certificates, earned, strict=True):
+        assert shipped.thresholds.keys() == again.thresholds.keys()
+        for max_error, threshold in shipped.thresholds.items():
+            # Another processor's rounding may move a case across a threshold, and so a step.
+            assert again.thresholds[max_error].p_act == pytest.approx(threshold.p_act, abs=0.04)
+
+
+def test_routing_stays_accurate_and_within_its_bound_on_the_test_split(model, data):
+    question = model.questions["specialty"]
+    trials = cases.trials(model, question, held_out.vignettes(data, "test"), "clinical")
+    assert 1 - trials.wrong[:, -1].mean() >= 0.72
+    thresholds = question.certificates[0].thresholds
+    assert trials.whole(thresholds[0.1].p_act).acts >= 0.1 * len(trials.p_act)
+    for max_error, threshold in thresholds.items():
+        for count in trials.whole(threshold.p_act), trials.first(threshold.p_act):
+            assert binomtest(count.wrong, count.acts, max_error, "greater").pvalue > 0.05
