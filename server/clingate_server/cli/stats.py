@@ -19,6 +19,8 @@ from clingate_server.cli.terminal import plain_console, printable
 if TYPE_CHECKING:
     from clingate_server.telemetry.scrape import Summary
 
+_ALL = "Since the gate started"
+
 
 def stats(
     metrics: Annotated[
@@ -33,7 +35,7 @@ def stats(
     frames = _frames(metrics, window if watch else 0)
     if json:
         for frame in frames:
-            figures = {"error": frame} if isinstance(frame, str) else asdict(frame[1])
+            figures = {"error": frame} if isinstance(frame, str) else asdict(frame[-1][1])
             print(dumps(figures), flush=True)
     elif watch and console.is_terminal:
         with Live(console=console, auto_refresh=False) as live:
@@ -44,12 +46,12 @@ def stats(
             console.print(_view(frame))
 
 
-def _frames(address: str, window: int) -> Iterator["tuple[str, Summary] | str"]:
-    """The figures since the gate started, then each second those of the window, or an error."""
+def _frames(address: str, window: int) -> Iterator["list[tuple[str, Summary]] | str"]:
+    """Titled figures. With a window, also those of the window each second, or an error."""
     from clingate_server.telemetry.scrape import Scrape
 
     first = Scrape.of(address)
-    yield "Since the gate started", first.summary()
+    yield [(_ALL, first.summary())]
     history = deque([(time.monotonic(), first)])
     while window:
         time.sleep(1)
@@ -62,13 +64,17 @@ def _frames(address: str, window: int) -> Iterator["tuple[str, Summary] | str"]:
         while len(history) > 2 and now - history[1][0] >= window:
             history.popleft()
         then, earlier = history[0]
-        yield f"The last {now - then:.0f} s", latest.since(earlier).summary()
+        recent = latest.since(earlier).summary()
+        yield [(_ALL, latest.summary()), (f"The last {now - then:.0f} s", recent)]
 
 
-def _view(frame: "tuple[str, Summary] | str") -> Group:
+def _view(frame: "list[tuple[str, Summary]] | str") -> Group:
     if isinstance(frame, str):
         return Group(Text(frame, "red"))
-    period, summary = frame
+    return Group(*(_period(title, summary) for title, summary in frame))
+
+
+def _period(title: str, summary: "Summary") -> Group:
     numbers = [Column(name, justify="right") for name in ("count", "escalated")]
     table = Table("question", *numbers, "because", box=None, pad_edge=False)
     for name, rates in [*summary.questions.items(), ("whole decisions", summary.decisions)]:
@@ -89,7 +95,7 @@ def _view(frame: "tuple[str, Summary] | str") -> Group:
         lines.append(Text(f"No decision: {printable(failures)}", "yellow"))
     if not summary.model_loaded:
         lines.append(Text("No model is loaded, so every call escalates. See the log.", "bold red"))
-    return Group(Text(period, "bold"), table, *lines)
+    return Group(Text(title, "bold"), table, *lines, "")
 
 
 def _percent(share: float | None) -> str:
