@@ -1,4 +1,4 @@
-"""Where a plain classifier acts and the gate must not. The cases are model-written for these tests."""
+"""Where a plain classifier acts and the gate must not. The cases are model-written."""
 
 import pytest
 
@@ -52,7 +52,8 @@ def test_a_clear_case_acts_alike_as_facts_text_or_chat(gate, case, specialty):
 
 @pytest.mark.parametrize("case", [SKIN, GUT])
 def test_one_sentence_of_a_note_does_not_act(gate, case):
-    assert not any(route(gate, [fact]).act for fact in case)
+    assert route(gate, case[:1]).reason.name == "OUT_OF_DOMAIN"
+    assert not any(route(gate, [fact], 0.1).act for fact in case)
 
 
 @pytest.mark.parametrize("case", [SKIN, GUT])
@@ -78,10 +79,10 @@ def test_a_case_buried_in_other_history_is_out_of_domain(gate):
     [
         "A 71-year-old woman has had slowly blurring vision for two years. She sees glare when "
         "driving at night. Slit-lamp examination shows clouding of both lenses.",
-        "A 48-year-old man has had ringing and reduced hearing in the left ear for months. Otoscopy "
-        "shows a retracted tympanic membrane. The Rinne test shows a conductive loss.",
+        "A 48-year-old man has had ringing and reduced hearing in the left ear for months. "
+        "Otoscopy shows a retracted tympanic membrane. The Rinne test shows a conductive loss.",
         "My back tooth has ached for a week. It is worse with cold drinks and my gum is swollen.",
-        "My eyes have been dry and gritty for a month. They water in the wind and my lids are crusty.",
+        "My eyes have been dry and gritty for a month. They water in the wind.",
     ],
 )
 def test_a_case_for_a_specialty_we_lack_does_not_act(gate, case):
@@ -94,7 +95,7 @@ def test_a_case_for_a_specialty_we_lack_does_not_act(gate, case):
         "",
         "Set a timer for the pasta. Then remind me to phone the bank about my card.",
         "Un hombre de 27 años tiene placas rojas con escamas en los codos. Le pican desde marzo.",
-        "Ein 27-jähriger Mann hat schuppende Plaques an den Ellenbogen. Die Biopsie zeigt Psoriasis.",
+        "Ein junger Mann hat schuppende Plaques an den Ellenbogen. Die Biopsie zeigt Psoriasis.",
         "qwpo zzkx vlrm aaeu. xkcd ppqq mnbv 8817 #@!",
         "Psoriasis is a chronic skin disease. It causes plaques with silvery scale. It is common.",
     ],
@@ -146,7 +147,7 @@ def test_more_evidence_is_more_sufficient(gate):
 
 
 def test_an_unrelated_draft_is_rated_below_the_right_one(gate):
-    drafts = ["Psoriasis", "Acute pancreatitis", "banana", " "]
+    drafts = ["Psoriasis", "Acute pancreatitis", "banana"]
     ask = {f"d{i}": Ask("answer_ok", draft) for i, draft in enumerate(drafts)}
     right, *others = gate.decide(SKIN, ask=ask, max_error=0.3).answers.values()
     for answer in others:

@@ -10,7 +10,7 @@ def train(
     data: Annotated[Path, Option(exists=True, file_okay=False, help="The public data sets.")],
     out: Annotated[Path, Option(file_okay=False, help="The new bundle's folder.")],
     seed: int = 0,
-    epochs: Annotated[int, Option(min=1, help="Passes of the encoder over the examples.")] = 8,
+    epochs: Annotated[int, Option(min=1, help="Passes of the encoder over the examples.")] = 6,
     objective: Annotated[
         Literal["log", "scores", "rlcd"], Option(help="What the lexical heads optimise.")
     ] = "log",
@@ -19,7 +19,7 @@ def train(
         Path, Option(file_okay=False, help="Keeps the teacher's vectors between runs.")
     ] = Path(".clingate_cache"),
 ) -> None:
-    """Train and certify the shipped questions from the public data. About 40 minutes on a CPU."""
+    """Train and certify the shipped questions from the public data. About 30 minutes on a CPU."""
     if out.exists() and any(out.iterdir()):
         raise ValueError(f"{out} is not empty. Give --out a new folder.")
 

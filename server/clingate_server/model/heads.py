@@ -168,7 +168,7 @@ class Heads:
             return _yes_no(max(self.emergency, self.alarm), population)
         if draft is None:
             return _yes_no(sigmoid(self.sufficient), population)
-        if not len(draft.evidence.terms.rows) or draft.evidence.tokens > guards.max_subject_tokens:
+        if draft.evidence.tokens > guards.max_subject_tokens:
             population = None
         score = self.answer(draft)
         if claimed is None:

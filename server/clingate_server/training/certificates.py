@@ -57,8 +57,8 @@ def issue(model: Model, question: Question, data: Path, split: str) -> Iterator[
             if yes_no:
                 thresholds = certify.sequence(guide.p_act.max(1))
             else:
-                # Routing has twice the cases, and its first acts outnumber its whole ones.
-                thresholds = certify.sequence(guide.p_act[:, -1], first_coverage=0.14)
+                # The vetoes leave under half of the cases, so this is over a quarter of the rest.
+                thresholds = certify.sequence(guide.p_act[:, -1], first_coverage=0.12)
             yield Certificate(
                 population=population.name,
                 option=option,

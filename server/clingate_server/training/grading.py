@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
@@ -17,8 +18,9 @@ from sklearn.preprocessing import StandardScaler
 from clingate_server.model.facts import Fact
 from clingate_server.model.graph import WIDTH
 from clingate_server.model.reading import Floats
-from clingate_server.training import linear
+from clingate_server.training import labels, linear
 from clingate_server.training.diagnoses import GPT4, Diagnosis, agreement, bare
+from clingate_server.training.frames import FRAMES
 from clingate_server.training.workbench import Workbench
 
 # The scale of each kind of feature sets how strongly it is regularised.
@@ -37,7 +39,7 @@ class Row(NamedTuple):
 
 def _fit(
     dense: Floats, vectors: int, terms: list[Any], rows: Sequence[Row], l2: float
-) -> tuple[Floats, Floats, list[Floats], Floats]:
+) -> tuple[Floats, Floats, list[NDArray[np.float16]], Floats]:
     """Calibrated weights for `dense`, a bias, weights for each of `terms`, and held-out logits.
 
     The first `vectors` columns of `dense` hold vectors, and the rest single numbers.
@@ -89,6 +91,7 @@ def fit_sufficient(bench: Workbench, diagnoses: Sequence[Diagnosis]) -> None:
 def fit_answer_ok(bench: Workbench, diagnoses: Sequence[Diagnosis], rng: random.Random) -> None:
     rows = []
     agreements: list[float] = []
+    no_diagnosis = [row[-1] for row in labels.table("written/symptoms")] + FRAMES["asides"]
     for (_, llm, level), trials in _by_state(diagnoses).items():
         first = trials[0]
         if llm != GPT4:
@@ -100,10 +103,15 @@ def fit_answer_ok(bench: Workbench, diagnoses: Sequence[Diagnosis], rng: random.
         for trial in trials:
             draft = bare(trial.draft) if trial.trial % 2 else trial.draft
             rows.append(Row(trial.cluster, trial.facts, trial.right, 0.2, True, draft))
-        # An LLM's drafts are nearly always on topic. These teach that others must be refused.
+        # An LLM's drafts are nearly always diagnoses, and on topic.
+        # These teach that others must be refused.
         stranger = rng.choice(diagnoses)
         if level != "opening" and stranger.gold != first.gold:
             rows.append(Row(first.cluster, first.facts, 0, 0.3, False, stranger.gold))
+        if level == "vignette":
+            specialty = labels.SPECIALTIES[bench.heads(first.facts).specialty.argmax()]
+            for draft in specialty, rng.choice(no_diagnosis), rng.choice(first.facts).text:
+                rows.append(Row(first.cluster, first.facts, 0, 0.15, False, draft))
     pairs = [(bench.heads(row.facts), bench.heads([Fact(row.draft)])) for row in rows]
     dense = np.array([state.answer_features(draft) for state, draft in pairs])
     terms = [

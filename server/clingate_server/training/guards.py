@@ -12,7 +12,9 @@ from clingate_server.training import held_out
 from clingate_server.training.corpus import EXAMS, Example
 from clingate_server.training.workbench import Workbench
 
-_RECALL = 0.95
+_VIGNETTE_RECALL = 0.95
+# Our messages are written like the training ones. Real ones will be harder, so this aims higher.
+_MESSAGE_RECALL = 0.97
 # The alarm is a second line, for a red flag lost in a long state, so it can be more sparing.
 _ALARM_RECALL = 0.80
 _KEPT_IN_DOMAIN = 0.97
@@ -39,8 +41,10 @@ def fit(bench: Workbench, data: Path, select: Sequence[Example]) -> Guards:
     messages = emergencies(("complaints", "triage", "red_flags", "turns"))
     patients = [bench.heads(e.facts) for e in select if e.domain in (CLINICAL, LAY)]
     return Guards(
-        clinical_emergency=_reaching([state.emergency for state in emergencies(EXAMS)], _RECALL),
-        emergency=_reaching([state.emergency for state in messages], _RECALL),
+        clinical_emergency=_reaching(
+            [state.emergency for state in emergencies(EXAMS)], _VIGNETTE_RECALL
+        ),
+        emergency=_reaching([state.emergency for state in messages], _MESSAGE_RECALL),
         alarm=_reaching([state.alarm for state in emergencies(["red_flags"])], _ALARM_RECALL),
         outside=_reaching([state.domain[-1] for state in patients], 1 - _KEPT_IN_DOMAIN),
         lengths={

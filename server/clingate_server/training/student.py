@@ -41,8 +41,7 @@ class _Layer(nn.Module):
         mixed = (scores + mask).softmax(-1) @ value
         mixed = mixed.transpose(1, 2).reshape(-1, _CHANNELS).index_select(0, slots)
         x = self.attention_norm(x + self.output(mixed))
-        x = self.output_norm(x + self.down(functional.gelu(self.up(x))))
-        return x
+        return self.output_norm.forward(x + self.down(functional.gelu(self.up(x))))
 
 
 def _strongest(weights: Tensors, kind: str, count: int, size: int) -> Ints:
@@ -140,7 +139,7 @@ class Pool(nn.Module):
         self.state = nn.Linear(WIDTH + _PEAKS, outputs)
 
     def forward(self, vectors: Tensor, counts: list[int]) -> Pooled:
-        padded = nn.utils.rnn.pad_sequence(list(vectors.split(counts)), batch_first=True)
+        padded = nn.utils.rnn.pad_sequence(list(torch.split(vectors, counts)), batch_first=True)
         absent = torch.arange(padded.shape[1]) >= torch.tensor(counts)[:, None]
         scores = self.window(padded).masked_fill(absent[..., None], -1e4)
         summary = (scores[..., :1].softmax(1) * padded).sum(1)
