@@ -15,6 +15,7 @@ from clingate_server.model.question import MAX_ERROR_GRID, Threshold
 
 CONFIDENCE = 0.90
 _COVERAGE_STEP = 0.02
+_HARDLY_ANY = 0.01
 NEVER = -1.0
 
 
@@ -76,17 +77,25 @@ def certify(
 ) -> dict[float, Threshold]:
     """The loosest certified threshold at each max_error. Finding none is a normal result.
 
-    A threshold must pass on first acts, and on whole cases. With `on_last_act`, last acts stand
-    in for whole cases: an answer such as "not enough evidence" is not meant for those.
+    A threshold must pass on first acts and on whole cases. `on_last_act` is for answers such as
+    "not enough evidence", which stop as a case grows. It adds a test of last acts, and waives the
+    test of whole cases while hardly any of them is acted on.
     """
-    final = trials.last if on_last_act else trials.whole
-    counts = [(final(threshold), trials.first(threshold)) for threshold in thresholds]
+
+    def claims(threshold: float) -> list[Count]:
+        first, whole = trials.first(threshold), trials.whole(threshold)
+        if not on_last_act:
+            return [first, whole]
+        waived = whole.acts <= _HARDLY_ANY * len(trials.p_act)
+        return [first, *([] if waived else [whole]), trials.last(threshold)]
+
+    tests = [claims(threshold) for threshold in thresholds]
     certified = {}
     for max_error in MAX_ERROR_GRID:
-        for threshold, (whole, first) in zip(thresholds, counts, strict=True):
-            # Both claims must hold, so requiring both tests to pass needs no correction.
-            if max(whole.p_value(max_error), first.p_value(max_error)) > 1 - CONFIDENCE:
+        for threshold, counts in zip(thresholds, tests, strict=True):
+            # Every claim must hold, so requiring every test to pass needs no correction.
+            if max(count.p_value(max_error) for count in counts) > 1 - CONFIDENCE:
                 break
-            coverage = round(whole.acts / len(trials.p_act), 4)
+            coverage = round(counts[-1].acts / len(trials.p_act), 4)
             certified[max_error] = Threshold(p_act=threshold, coverage=coverage)
     return certified
