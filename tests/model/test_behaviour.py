@@ -106,6 +106,22 @@ def test_input_that_is_no_english_patient_is_out_of_domain(gate, text):
     assert (decision.reason.name, decision.emergency) == ("OUT_OF_DOMAIN", None)
 
 
+@pytest.mark.parametrize(
+    "fact",
+    [
+        "No puedo respirar y me duele mucho el pecho.",
+        "Ich habe starke Brustschmerzen und bekomme keine Luft.",
+        "Я не могу дышать.",
+        "我胸口很痛。",
+        "crushingchestpain" * 8,
+    ],
+)
+def test_one_fact_that_cannot_be_read_stops_a_clear_case(gate, fact):
+    decision = route(gate, [*SKIN, fact])
+    assert not decision.act
+    assert decision.emergency is not False
+
+
 def test_a_lay_complaint_is_in_domain(gate):
     text = "I get pimples and blackheads on my face and back. My skin is oily and they leave marks."
     answer = route(gate, text).answers["specialty"]

@@ -15,7 +15,18 @@ def facts(*arguments, **named):
             "Dr. Roe grew E. coli, e.g. in urine. T 37.5.",
             ["Dr. Roe grew E. coli, e.g. in urine.", "T 37.5."],
         ),
-        ("- cough\r\n2) rash\r\n\r\n", ["cough", "rash"]),
+        ("- cough\r\n1) rash\r\n2) itch\r\n\r\n", ["cough", "rash", "itch"]),
+        ("10. It began today.", ["10.", "It began today."]),
+        ("Temperature:\n> 40 C", ["Temperature: > 40 C"]),
+        ("Denies:\n- fever\n\n- chest pain", ["Denies: fever", "Denies: chest pain"]),
+        (
+            "Chest pain? No. Fever? No. Why? It hurts.",
+            ["Chest pain? No.", "Fever? No.", "Why?", "It hurts."],
+        ),
+        (
+            "An itchy and scaly rash on both elbows for three months\n## Family\nMelanoma",
+            ["An itchy and scaly rash on both elbows for three months", "Family: Melanoma"],
+        ),
         ("\ufeffCough.\u00a0 Cough. COUGH", ["Cough."]),
         (
             "Family history:\nStroke.\nGout.\n\nHe limps.",
@@ -41,5 +52,13 @@ def test_a_reply_keeps_its_question_and_the_system_prompt_is_not_evidence():
         ("assistant", "Any rash?"),
         ("user", "No."),
         ("tool", "ESR 40"),
+        ("assistant", "Thanks. Tell me if it is hot."),
+        ("tool", "Yes."),
     ]
-    assert facts(messages=chat) == ["Any fever? No.", "My knee hurts.", "Any rash? No.", "ESR 40"]
+    assert facts(messages=chat) == [
+        "Any fever? No.",
+        "My knee hurts.",
+        "Any rash? No.",
+        "ESR 40",
+        "Tell me if it is hot. Yes.",
+    ]

@@ -36,8 +36,8 @@ class Pool:
         self._window = tensors["pool.window.weight"], tensors["pool.window.bias"]
         self._state = tensors["pool.state.weight"], tensors["pool.state.bias"]
         self._idf = tensors["lexicon.idf"]
-        self._rows = np.zeros(1 << TERM_BITS, np.int32)
-        self._rows[tensors["lexicon.terms"]] = np.arange(1, len(self._idf))
+        self.rows = np.zeros(1 << TERM_BITS, np.int32)
+        self.rows[tensors["lexicon.terms"]] = np.arange(1, len(self._idf))
 
     def __call__(self, facts: Sequence[Encoded]) -> Evidence:
         vectors = np.concatenate([fact.vector for fact in facts])
@@ -47,7 +47,7 @@ class Pool:
         summary = attention @ vectors / attention.sum()
         features = np.concatenate([summary, np.maximum(peaks[2:], 0)])
         terms, counts = np.unique(np.concatenate([f.terms for f in facts]), return_counts=True)
-        rows = self._rows[terms]
+        rows = self.rows[terms]
         values = (1 + np.log(counts, dtype=np.float32)) * self._idf[rows]
         values /= np.sqrt(values @ values) or 1
         return Evidence(

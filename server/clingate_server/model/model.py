@@ -70,7 +70,7 @@ class Model:
     def read(
         self, facts: Sequence[Fact], encoded: Sequence[Encoded], queries: Sequence[Query]
     ) -> Reading:
-        reading = self._unified.read(encoded, queries)
+        reading = self._unified.read(facts, encoded, queries)
         if not (self.checkpoint and facts):
             return reading
         names = [query.question.name for query in queries]

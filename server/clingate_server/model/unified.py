@@ -8,8 +8,9 @@ import numpy as np
 from clingate_server.model.bundle import Bundle, BundleError, digest
 from clingate_server.model.encoder import Encoder
 from clingate_server.model.evidence import Pool
-from clingate_server.model.facts import split
+from clingate_server.model.facts import Fact, split
 from clingate_server.model.heads import Heads
+from clingate_server.model.legibility import all_legible
 from clingate_server.model.reading import Encoded, Estimate, Query, Reading, Tensors
 
 # Processors round floats differently, which can move an int8 activation by a step.
@@ -47,7 +48,9 @@ class Unified:
     def heads(self, encoded: Sequence[Encoded]) -> Heads:
         return Heads(self._weights, self._pool(encoded))
 
-    def read(self, encoded: Sequence[Encoded], queries: Sequence[Query]) -> Reading:
+    def read(
+        self, facts: Sequence[Fact], encoded: Sequence[Encoded], queries: Sequence[Query]
+    ) -> Reading:
         if not encoded:
             sizes = (len(query.question.options) for query in queries)
             return Reading(None, [Estimate([1 / n] * n, 0.0, None) for n in sizes])
@@ -56,4 +59,7 @@ class Unified:
             heads.estimate(question.name, guards, subject and self.heads([subject]), claimed)
             for question, subject, claimed in queries
         ]
-        return Reading(heads.flagged(guards), estimates)
+        emergency = heads.flagged(guards)
+        if emergency is False and not all_legible(facts, encoded, self._pool):
+            emergency = None
+        return Reading(emergency, estimates)

@@ -1,0 +1,25 @@
+"""Finds a single fact that the model cannot read, which the pooled domain check would miss."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from clingate_server.model.evidence import Pool
+from clingate_server.model.facts import Fact
+from clingate_server.model.reading import Encoded
+
+# Letters that are neither Latin nor Greek, or a word so long that the tokenizer gives up on it.
+_ILLEGIBLE = re.compile(r"[^\W\d_\0-\u03ff\u1e00-\u1fff]{2}|\b[^\W_]{101}")
+# Another Latin-script language breaks into many pieces that training never met.
+_MIN_TERMS, _TERMS_PER_TOKEN, _UNSEEN_SHARE = 8, 1.15, 0.15
+
+
+def all_legible(facts: Sequence[Fact], encoded: Sequence[Encoded], pool: Pool) -> bool:
+    for (text, _), (_, terms, tokens) in zip(facts, encoded, strict=True):
+        if (len(text) > 100 or not text.isascii()) and _ILLEGIBLE.search(text):
+            return False
+        fragmented = len(terms) >= max(_MIN_TERMS, _TERMS_PER_TOKEN * tokens)
+        if fragmented and np.mean(pool.rows[terms] == 0) >= _UNSEEN_SHARE:
+            return False
+    return True
