@@ -8,6 +8,8 @@ from clingate._decision import Decision
 from clingate._errors import InvalidRequestError, UnreadableError
 from clingate._request import State
 
+_NEVER_EVIDENCE = ("model", "system", "system_prompt", "instructions")
+
 
 class UnsupportedError(Exception):
     """The call wants a reply that the gate cannot give."""
@@ -32,10 +34,10 @@ class Call:
 
     def evidence(self) -> State:
         """Raises UnreadableError if some of it cannot be read."""
-        named = [value for name, value in self.kwargs.items() if name != "model"]
+        named = [value for name, value in self.kwargs.items() if name not in _NEVER_EVIDENCE]
         given = [*self.args, *named]
         states = [value for value in given if isinstance(value, str | list | tuple)]
-        if len(states) != 1:
+        if len(states) != 1 or any(isinstance(value, Mapping) for value in self.args):
             raise InvalidRequestError(
                 "The gate cannot tell which argument is the evidence. Pass state=, a function of "
                 "the call's arguments that returns text, a list of facts or chat messages."

@@ -12,7 +12,7 @@ from clingate._errors import (
 from clingate._holds import Holds
 from clingate._outcome import Outcome
 from clingate._request import Ask, Asks, State
-from clingate._run import Run
+from clingate._run import NEVER_REPLIES, Run
 
 if TYPE_CHECKING:
     from clingate._gate import BaseGate
@@ -55,8 +55,7 @@ class Policy:
         self.options = options
         self.asks = _request.keyed(ask)
         _check(self.asks, options)
-        # `sufficient` qualifies another question's answer, and is never a reply itself.
-        replying = (key for key, ask in self.asks.items() if ask.question != "sufficient")
+        replying = (key for key, ask in self.asks.items() if ask.question not in NEVER_REPLIES)
         self.key = next(replying, next(iter(self.asks)))
         self.gate = gate
         self.transport = gate._transport

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+# These qualify another question's answer.
+NEVER_REPLIES = ("sufficient", "emergency")
 _EMERGENCY = {"emergency": Ask("emergency")}
 _UNREAD = pb.DecideResponse(verdict=pb.VERDICT_ESCALATE, reason=pb.REASON_OUT_OF_DOMAIN)
 
@@ -112,7 +114,7 @@ class Run:
             return "fast", await self._attempt("fast", self._run("fast", fast))
         if draft is not None:
             return "draft", await self._attempt("draft", self.call.adopt(draft, self.decision))
-        if answer.question == "sufficient":
+        if answer.question in NEVER_REPLIES:
             raise _EscalateError("no_fast_path")
         if labels is not None and answer.choice not in labels:
             raise _EscalateError("unmapped")
@@ -179,7 +181,7 @@ class Run:
     async def _draft(self, function: Any) -> tuple[str, Any]:
         with self.policy.transport.telemetry.span("clingate.draft"):
             text, draft = await self.call.read(await self._result(function))
-        if not text.strip():
+        if not any(map(str.isalnum, text)):  # the gate refuses such a subject
             raise ValueError
         return text, draft
 

@@ -264,3 +264,28 @@ def test_a_litellm_stream_is_marked_as_the_gates_with_no_usage(rig):
     assert chunks[0].id.startswith("clingate-")
     assert chunks[-1].usage.total_tokens == 0
     assert not rig.llm.requests
+
+
+@pytest.mark.parametrize(
+    ("ending", "reply"),
+    [
+        ({"finish_reason": "length"}, "from large"),
+        ({"finish_reason": "content_filter"}, "from large"),
+        ({"stop_reason": "max_tokens"}, "from large"),
+        ({"status": "incomplete"}, "from large"),
+        ({"stop_reason": "end_turn"}, "Angina"),
+    ],
+)
+def test_a_langchain_draft_that_was_cut_short_escalates(rig, ending, reply):
+    draft = AIMessage("Angina", response_metadata=ending)
+    assert LangChain().run(rig, "sync", ask="answer_ok", draft=lambda _: draft) == reply
+
+
+def test_pydantic_ai_sends_a_question_asked_through_a_tool(rig):
+    history = [
+        pydantic_ai.ModelResponse([pydantic_ai.ToolCallPart("ask", {"q": "Pain?"}, "a")]),
+        pydantic_ai.ModelRequest([pydantic_ai.ToolReturnPart("ask", "Yes.", "a")]),
+    ]
+    rig.wait(PydanticAI().build(rig, {"ask": "specialty"}).run(CASE, message_history=history))
+    sent = [turn.content for turn in rig.fake.requests[0].state.messages]
+    assert sent == ["Pain?", "Yes.", CASE]

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import inspect
+import json
 from unittest.mock import Mock
 
 import grpc
@@ -271,3 +272,86 @@ def test_each_task_sees_its_own_decision_and_so_does_its_llm():
     with FakeGate(lambda asked: escalate(Reason[asked.state.text])) as fake:
         doctor = Gate(fake.address).wrap(llm, ask="specialty")
         assert asyncio.run(both()) == [(True, "EMERGENCY"), (False, "LOW_CONFIDENCE")]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "user", "parts": [{"text": "I collapsed."}]},
+        {"role": "user", "content": "", "parts": [{"text": "I collapsed."}]},
+        {"role": "tool", "text": "Troponin 900"},
+        {"role": "user", "content": [{"type": "tool_result", "text": "Troponin 900"}]},
+    ],
+)
+def test_text_that_is_not_under_content_is_unreadable(site, message):
+    assert site.wrap()([{"role": "user", "content": "A rash."}, message]) == "llm"
+    assert (site.last, site.requests) == (("llm", "unreadable"), [])
+
+
+@pytest.mark.parametrize("name", ["system", "system_prompt", "instructions"])
+def test_instructions_are_never_the_state(site, name):
+    with pytest.raises(InvalidRequestError, match="state="):
+        site.wrap()(patient={"note": "Cough"}, **{name: "Route."})
+    site.wrap()("Cough", **{name: "Route."})
+    assert [request.state.text for request in site.requests] == ["Cough"]
+
+
+def test_a_positional_mapping_beside_the_text_needs_state(site):
+    with pytest.raises(InvalidRequestError, match="state="):
+        site.wrap()("Route.", {"note": "Cough"})
+    assert site.wrap()("Cough", headers={"a": "b"}) == "Cardiology"
+
+
+@pytest.mark.parametrize("form", ["chat", "responses", "anthropic", "langchain"])
+def test_each_question_asked_through_a_tool_precedes_its_own_answer(site, form):
+    def exchange(key, question, answer):
+        args = {"q": [question], "tries": 1}
+        return {
+            "chat": (
+                {"id": key, "function": {"arguments": json.dumps(args)}},
+                {"role": "tool", "tool_call_id": key, "content": answer},
+            ),
+            "responses": (
+                {
+                    "type": "function_call",
+                    "id": "fc",
+                    "call_id": key,
+                    "arguments": json.dumps(args),
+                },
+                {"type": "function_call_output", "call_id": key, "output": answer},
+            ),
+            "anthropic": (
+                {"type": "tool_use", "id": key, "input": args},
+                {"type": "tool_result", "tool_use_id": key, "content": answer},
+            ),
+            "langchain": (
+                {"id": key, "args": args},
+                {"type": "tool", "tool_call_id": key, "content": answer},
+            ),
+        }[form]
+
+    calls, results = zip(
+        exchange("a", "Pain?", "Yes."), exchange("b", "Fever?", "No."), strict=True
+    )
+    chat = {
+        "chat": [{"role": "assistant", "tool_calls": calls}, *results],
+        "responses": [*calls, *results],
+        "anthropic": [
+            {"role": "assistant", "content": calls},
+            {"role": "user", "content": results},
+        ],
+        "langchain": [{"type": "ai", "content": [], "tool_calls": calls}, *results],
+    }
+    site.wrap()(chat[form])
+    sent = [f"{turn.role}: {turn.content}" for turn in site.requests[0].state.messages]
+    assert sent == ["assistant: Pain?", "tool: Yes.", "assistant: Fever?", "tool: No."]
+
+
+def test_a_draft_without_words_has_failed(site):
+    assert site.wrap("answer_ok", draft=lambda _: "...")("x") == "llm"
+    assert (site.last, len(site.requests)) == (("llm", "path_failed"), 1)
+
+
+def test_emergency_is_never_itself_the_reply(site):
+    assert site.wrap(["emergency", "specialty"])("x") == "Cardiology"
+    assert (site.wrap("emergency")("x"), site.last) == ("llm", ("llm", "no_fast_path"))

@@ -17,6 +17,10 @@ with _needs("langchain"):
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage
 
+# LangChain passes on each provider's own words for how a reply ended.
+_ENDINGS = ("finish_reason", "stop_reason", "status")
+_WHOLE = ("stop", "end_turn", "stop_sequence", "complete", "completed")
+
 
 class GateMiddleware(AgentMiddleware[Any, Any]):
     """Gates an agent's model calls.
@@ -71,6 +75,7 @@ class _ModelCall(Call):
         message = draft.result[0] if isinstance(draft, ModelResponse) else draft
         if not isinstance(message, AIMessage):
             return await super().read(draft)
-        if message.tool_calls:
+        endings = filter(None, map(message.response_metadata.get, _ENDINGS))
+        if message.tool_calls or any(str(ending).lower() not in _WHOLE for ending in endings):
             raise UnsupportedError
         return str(message.text), draft

@@ -22,7 +22,6 @@ _NOT_EVIDENCE = (
     "system-prompt",
     "instruction",
     "thinking",
-    "tool-call",
     "tool-availability",
     "capability-load",
     "model-settings",
@@ -51,7 +50,7 @@ class GateCapability(AbstractCapability[Any]):
 class _Request(Call):
     def evidence(self) -> State:
         parts = (part for message in self.args[0].messages for part in message.parts)
-        return [{"role": role, "content": text} for part in parts for role, text in _turns(part)]
+        return [message for part in parts for message in _messages(part)]
 
     def run(self, function: Any) -> Any:
         if not isinstance(function, Model):
@@ -87,16 +86,19 @@ class _Request(Call):
         return draft.text or "", draft
 
 
-def _turns(part: Any) -> Iterator[tuple[str, Any]]:
+def _messages(part: Any) -> Iterator[dict[str, Any]]:
     kind = part.part_kind
     if kind == "user-prompt":
         for item in [part.content] if isinstance(part.content, str) else part.content:
             if not isinstance(item, CachePoint):
-                yield "user", item.content if isinstance(item, TextContent) else item
+                content = item.content if isinstance(item, TextContent) else item
+                yield {"role": "user", "content": content}
     elif kind == "text":
-        yield "assistant", part.content
+        yield {"role": "assistant", "content": part.content}
+    elif kind == "tool-call":
+        yield {"type": "tool_call", "id": part.tool_call_id, "args": part.args}
     elif kind == "tool-return" and not part.files:
-        yield "tool", part.model_response_str()
+        yield {"role": "tool", "content": part.model_response_str(), "call_id": part.tool_call_id}
     elif not kind.startswith(_NOT_EVIDENCE):
         # That includes a retry: asked again, the gate would repeat the reply that was refused.
         raise UnreadableError(f"The gate cannot read the conversation's {kind} part.")
