@@ -11,7 +11,7 @@ from clingate.integrations.langgraph import gate_edge
 CASE = Path(__file__).with_name("case.txt").read_text()
 
 
-def pregnancy_clinic(state):
+def womens_clinic(state):
     return {"messages": [("assistant", "Booked into Obstetrics and gynecology.")]}
 
 
@@ -20,8 +20,8 @@ def ask_llm(state):
     return {"messages": [ChatOpenAI(model="gpt-4.1").invoke(prompt)]}
 
 
-clinics = {"Obstetrics and gynecology": "pregnancy_clinic"}
-graph = StateGraph(MessagesState).add_node(pregnancy_clinic).add_node(ask_llm)
+clinics = {"Obstetrics and gynecology": "womens_clinic"}
+graph = StateGraph(MessagesState).add_node(womens_clinic).add_node(ask_llm)
 graph.add_conditional_edges(
     START, gate_edge(Gate(), ask="specialty", labels=clinics, escalate="ask_llm")
 )

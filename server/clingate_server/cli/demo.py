@@ -27,7 +27,7 @@ def demo(address: Address = None, model: Models = None, max_error: MaxError = 0.
         return Text("stand-in LLM", "dim")
 
     numbers = [Column(header, justify="right") for header in ("p_act", "ms")]
-    table = Table("case", "verdict", "reason", "reply", *numbers, box=box.SIMPLE_HEAD)
+    table = Table("case", "verdict", "reason", "reply", *numbers, box=box.SIMPLE_HEAD, padding=0)
     latencies = []
     with open_gate(address, model or ()) as gate:
         gate.decide("This connects, so that the first case is timed like the rest.")
@@ -52,7 +52,8 @@ def demo(address: Address = None, model: Models = None, max_error: MaxError = 0.
     console.print(
         f"[bold]{len(latencies) - len(llm_calls)} of {len(latencies)} LLM calls saved.[/] "
         f"Median latency {statistics.median(latencies):.1f} ms, through gRPC.\n"
-        "[dim]The sidecar and its model are real. The LLM is a stand-in that only counts calls.\n"
-        "The cases are model-written illustrations, not an evaluation. Not a medical device.[/]\n"
-        'Try your own: [cyan]clingate decide "A 30-year-old man has an itchy rash."[/]'
+        "[dim]The sidecar and model are real. The LLM is a stand-in that only counts calls.\n"
+        "The cases are model-written illustrations, not an evaluation.\n"
+        "Research software, not a medical device.[/]\n"
+        "Next: [cyan]clingate demo --max-error 0.15[/], or [cyan]clingate decide NOTE.txt[/]"
     )

@@ -60,7 +60,7 @@ def serve(
     threads_per_batch: Annotated[
         int, _load("Cores that work on one batch. More may cut latency, and costs throughput.", 1)
     ] = 1,
-    cache_mb: Annotated[int, _load("Memory for encoded facts. 0 turns the cache off.")] = 32,
+    cache_mb: Annotated[int, _load("Memory for encoded facts. 0 turns the cache off.")] = 16,
     max_queue: Annotated[int, _load("Requests that may wait for the encoder.")] = 64,
     max_streams: Annotated[int, _load("Streams that may be open at once.", 1)] = 16,
     drain_delay: Annotated[
