@@ -78,16 +78,16 @@ def test_the_demo(cli):
     result = cli("demo", COLUMNS="200")
     assert result.returncode == 0, result.stderr
     lines = [line.rstrip() for line in result.stdout.splitlines()]
-    assert max(map(len, lines)) <= 100
-    acted = [line for line in lines if re.search(r"  act  +CERTIFIED", line)]
-    escalated = [line for line in lines if "  escalate  " in line]
+    assert max(map(len, lines)) <= 80
+    acted = [line for line in lines if re.search(r" act +CERTIFIED", line)]
+    escalated = [line for line in lines if " escalate " in line]
     assert acted
     assert not any("stand-in LLM" in line for line in acted)
     assert all("stand-in LLM" in line for line in escalated)
     assert f"{len(acted)} of {len(acted) + len(escalated)} LLM calls saved" in result.stdout
-    assert re.search("chest pain +escalate +EMERGENCY", result.stdout)
-    assert re.search("dinner booking +escalate +OUT_OF_DOMAIN", result.stdout)
-    assert re.search("Only tiredness +escalate", result.stdout)
+    assert re.search("Chest pain +escalate +EMERGENCY", result.stdout)
+    assert re.search("Dinner plans +escalate +OUT_OF_DOMAIN", result.stdout)
+    assert re.search("Only tired +escalate", result.stdout)
 
 
 @pytest.mark.parametrize("missing", ["typer", "onnxruntime"])

@@ -178,7 +178,8 @@ def test_info_gives_the_thresholds_that_decisions_use(stub):
     questions = {question.name: question for question in info.questions}
     assert questions["answer_ok"].takes_subject
     assert "Other" in questions["specialty"].never_acts
-    answer = stub.Decide(request(max_error=0.3)).answers[0]
+    longer = NOTE + "".join(f" A cream was tried in {year}." for year in range(2010, 2022))
+    short, answer = (stub.Decide(request(t, max_error=0.3)).answers[0] for t in (NOTE, longer))
     assert answer.options == questions["specialty"].options
     listed = [
         threshold.p_act
@@ -186,7 +187,8 @@ def test_info_gives_the_thresholds_that_decisions_use(stub):
         for threshold in certificate.thresholds
         if (certificate.population, threshold.max_error) == (answer.population, 0.3)
     ]
-    assert listed == ([answer.threshold] if answer.HasField("threshold") else [])
+    assert listed == [answer.threshold]
+    assert short.threshold > answer.threshold
 
 
 def test_health_and_reflection(address, connect):

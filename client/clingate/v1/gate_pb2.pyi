@@ -498,7 +498,7 @@ class Threshold(google.protobuf.message.Message):
     max_error: builtins.float
     """A value of the grid."""
     p_act: builtins.float
-    """The p_act needed to act."""
+    """The p_act needed to act. A short state may need more: Answer.threshold says how much."""
     coverage: builtins.float
     """The share of the certifying cases acted on."""
     def __init__(

@@ -93,6 +93,7 @@ class Encoder:
         self._session = onnxruntime.InferenceSession(
             graph.build(weights), options, providers=["CPUExecutionProvider"]
         )
+        self._output = [self._session.get_outputs()[0].name]
 
     def encode(self, tokens: Sequence[Ints]) -> list[Encoded]:
         """Each fact's vectors and terms, identical to the bit whatever else is in the batch."""
@@ -106,7 +107,7 @@ class Encoder:
 
     def _run(self, tokens: Sequence[Ints]) -> list[Encoded]:
         batch = self.tokens.pack(tokens)
-        (states,) = self._session.run(None, graph.inputs(batch, self._words))
+        (states,) = self._session.run(self._output, graph.inputs(batch, self._words))
         ends = batch.window_sizes.cumsum().tolist()
         windows = iter(zip([0, *ends], ends, strict=False))
         terms = self.tokens.terms(batch)

@@ -17,9 +17,9 @@ _WRAPPED_LINE = 50
 _PIECE = 512
 
 _PLAIN = dict.fromkeys([*range(9), *range(14, 28), *range(127, 133), *range(134, 160)], " ")
-_PLAIN |= dict.fromkeys([0xAD, 0x200C, 0x200D, 0x2060, 0xFEFF], "")
+_PLAIN |= dict.fromkeys([0xAD, 0x200B, 0x200C, 0x200D, 0x2060, 0xFEFF], "")
 # NFKC would turn the numero sign into "No", a denial.
-_PLAIN |= {0x2116: "#", 0x200B: " ", 0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'}
+_PLAIN |= {0x2116: "#", 0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'}
 _BULLET = re.compile(r"[-*•·–] |> (?!\d)|(\d{1,3})[.)] ")
 _REPLY = re.compile(r"(yes|yeah|yep|no|nope|never|none)\b", re.IGNORECASE)
 _HEADING = re.compile(r"#{1,6} (.{1,60}?):?$|\**([^\W\d][\w /&()'-]{0,48})\**:\**(?: (.+))?$")

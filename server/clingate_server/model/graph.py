@@ -15,7 +15,10 @@ NORM_EPSILON = 1e-12
 # Weights take 7 bits: with 8, AVX2 integer products saturate and results vary by processor.
 _WEIGHT_STEPS = 63
 _FUSED = "com.microsoft"
-_HEAD = np.arange(HEADS)
+_PARTS = ("query", "key", "value")
+# Where each head of each part lies in a token's row of the joint product, and in a window.
+_IN_ROW = np.arange(len(_PARTS) * HEADS).reshape(-1, 1, HEADS, 1)
+_IN_WINDOW = np.arange(HEADS) * WINDOW
 # For each size of window, what to add to its attention scores to hide the empty places.
 _MASKS = np.tile((np.tri(WINDOW + 1, WINDOW, -1, np.float32) - 1) * 1e4, WINDOW)[:, None]
 
@@ -36,19 +39,19 @@ class _Graph:
         self.constants.append(numpy_helper.from_array(value, f"constant{len(self.constants)}"))
         return self.constants[-1].name
 
-    def quantised(self, x: str, name: str) -> tuple[str, Floats, NDArray[np.uint8]]:
+    def linear(self, x: str, *names: str) -> str:
+        """The products of these names, side by side."""
         # The range was fixed in training. A range taken from the batch would tie facts together.
-        low, high = self.weights[f"{name}.range"]
+        low, high = self.weights[f"{names[0]}.range"]
         scale = np.array((high - low) / 255, np.float32)
         zero = np.array(np.round(-low / scale), np.uint8)
-        return self.op("QuantizeLinear", x, scale, zero), scale, zero
-
-    def linear(self, x: tuple[str, Floats, NDArray[np.uint8]], name: str) -> str:
-        weight = self.weights[f"{name}.weight"].T
+        weight, bias = (
+            np.concatenate([self.weights[f"{name}.{part}"] for name in names]).T
+            for part in ("weight", "bias")
+        )
         steps = np.abs(weight).max(0) / np.float32(_WEIGHT_STEPS)
         integers = np.round(weight / steps).astype(np.int8)
-        values, scale, zero = x
-        operands = values, integers, scale, steps, zero, "", self.weights[f"{name}.bias"]
+        operands = self.op("QuantizeLinear", x, scale, zero), integers, scale, steps, zero, "", bias
         return self.op("MatMulIntegerToFloat", *operands, domain=_FUSED)
 
     def norm(self, x: str, skip: str, name: str) -> str:
@@ -61,25 +64,19 @@ class _Graph:
 
     def attention(self, x: str, name: str) -> str:
         # Tokens stay packed for the matrix products. One Gather both pads and transposes them.
-        source, size = self.quantised(x, f"{name}.query"), HEAD_SIZE
-        query, key, value = (
-            self.op("Gather", self.shaped(self.linear(source, f"{name}.{part}"), -1, size), "grid")
-            for part in ("query", "key", "value")
-        )
-        scores = self.op("FusedMatMul", query, key, transB=1, alpha=size**-0.5, domain=_FUSED)
+        heads = self.shaped(self.linear(x, *(f"{name}.{part}" for part in _PARTS)), -1, HEAD_SIZE)
+        query, key, value = (self.op("Gather", heads, part) for part in _PARTS)
+        scores = self.op("FusedMatMul", query, key, transB=1, alpha=HEAD_SIZE**-0.5, domain=_FUSED)
         scores = self.op("Add", self.shaped(scores, 0, HEADS, -1), "mask")
         weights = self.op("Softmax", self.shaped(scores, 0, HEADS, WINDOW, WINDOW))
-        mixed = self.shaped(self.op("MatMul", weights, value), -1, size)
-        return self.shaped(self.op("Gather", mixed, "slots"), -1, HEADS * size)
+        mixed = self.shaped(self.op("MatMul", weights, value), -1, HEAD_SIZE)
+        return self.shaped(self.op("Gather", mixed, "slots"), -1, HEADS * HEAD_SIZE)
 
     def layer(self, x: str, name: str) -> str:
-        mixed = self.attention(x, name)
-        mixed = self.linear(self.quantised(mixed, f"{name}.output"), f"{name}.output")
+        mixed = self.linear(self.attention(x, name), f"{name}.output")
         x = self.norm(mixed, x, f"{name}.attention_norm")
-        wide = self.linear(self.quantised(x, f"{name}.up"), f"{name}.up")
-        wide = self.op("Gelu", wide, domain=_FUSED)
-        narrow = self.linear(self.quantised(wide, f"{name}.down"), f"{name}.down")
-        return self.norm(narrow, x, f"{name}.output_norm")
+        wide = self.op("Gelu", self.linear(x, f"{name}.up"), domain=_FUSED)
+        return self.norm(self.linear(wide, f"{name}.down"), x, f"{name}.output_norm")
 
 
 def inputs(batch: Batch, words: Floats) -> dict[str, NDArray[Any]]:
@@ -88,8 +85,8 @@ def inputs(batch: Batch, words: Floats) -> dict[str, NDArray[Any]]:
     return {
         "words": words[batch.ids],
         "places": batch.roles * WINDOW + position,
-        "slots": (window * (HEADS * WINDOW) + position)[:, None] + _HEAD * WINDOW,
-        "grid": batch.grid()[:, None] * HEADS + _HEAD[:, None],
+        "slots": (window * (HEADS * WINDOW) + position)[:, None] + _IN_WINDOW,
+        **dict(zip(_PARTS, batch.grid()[:, None] * _IN_ROW.size + _IN_ROW, strict=True)),
         "mask": _MASKS[batch.window_sizes],
     }
 
@@ -106,7 +103,7 @@ def build(weights: Mapping[str, Floats]) -> bytes:
         declare("words", TensorProto.FLOAT, ["tokens", WIDTH]),
         declare("places", TensorProto.INT64, ["tokens"]),
         declare("slots", TensorProto.INT64, ["tokens", HEADS]),
-        declare("grid", TensorProto.INT64, ["windows", HEADS, WINDOW]),
+        *(declare(part, TensorProto.INT64, ["windows", HEADS, WINDOW]) for part in _PARTS),
         declare("mask", TensorProto.FLOAT, ["windows", 1, WINDOW * WINDOW]),
     ]
     outputs = [declare(x, TensorProto.FLOAT, ["tokens", WIDTH])]
