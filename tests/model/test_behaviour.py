@@ -156,6 +156,22 @@ def test_one_emergency_among_200_benign_facts_is_found(gate, emergency, place):
     assert route(gate, state).reason.name == "EMERGENCY"
 
 
+@pytest.mark.parametrize(
+    ("critical", "normal"),
+    [
+        ("Blood pressure is 62/30 mm Hg.", "Blood pressure is 122/78 mm Hg."),
+        ("BP: 230/110", "BP: 128/80"),
+        ("Pulse 28/min", "Pulse 68/min"),
+        ("SpO2 79%", "SpO2 99%"),
+        ("Temperature is 41.6 °C.", "Temperature is 36.8 °C (98.2 °F)."),
+        ("Glucose 31 mg/dL", "Glucose 5.1 mmol/L"),
+    ],
+)
+def test_a_critical_measurement_stops_a_clear_case(gate, critical, normal):
+    assert route(gate, [*SKIN, critical]).reason.name == "EMERGENCY"
+    assert route(gate, [*SKIN, normal]).act
+
+
 def test_more_evidence_is_more_sufficient(gate):
     little, much = (gate.decide(s).answers["sufficient"] for s in ("I feel tired a lot.", SKIN))
     assert little.choice == "no"

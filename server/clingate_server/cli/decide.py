@@ -1,6 +1,7 @@
 """`clingate decide`."""
 
 import os
+import re
 import sys
 from json import dumps
 from pathlib import Path
@@ -68,6 +69,8 @@ def _state(facts: list[str], file: Path | None) -> str | list[Any]:
     # Unlike Path.is_file, this does not fail on a sentence too long to be a name.
     if len(facts) == 1 and os.path.isfile(facts[0]):  # noqa: PTH113
         file = Path(facts[0])
+    elif len(facts) == 1 and re.fullmatch(r"\S+\.(txt|md|json)", facts[0], re.IGNORECASE):
+        raise ValueError("The argument looks like a file's name, and there is no such file.")
     if file:
         return read_state(file.read_bytes(), str(file))
     if facts and facts != ["-"]:

@@ -55,5 +55,5 @@ def demo(address: Address = None, model: Models = None, max_error: MaxError = 0.
         "[dim]The sidecar and model are real. The LLM is a stand-in that only counts calls.\n"
         "The cases are model-written illustrations, not an evaluation.\n"
         "Research software, not a medical device.[/]\n"
-        "Next: [cyan]clingate demo --max-error 0.15[/], or [cyan]clingate decide NOTE.txt[/]"
+        "Try a note of your own: [cyan]clingate decide --ask specialty --file NOTE[/]"
     )

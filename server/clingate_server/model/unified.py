@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from clingate_server.model import vitals
 from clingate_server.model.bundle import Bundle, BundleError, digest
 from clingate_server.model.encoder import Encoder
 from clingate_server.model.evidence import Pool
@@ -59,7 +60,7 @@ class Unified:
             heads.estimate(question.name, guards, subject and self.heads([subject]), claimed)
             for question, subject, claimed in queries
         ]
-        emergency = heads.flagged(guards)
+        emergency = vitals.critical(facts) or heads.flagged(guards)
         if emergency is False and not all_legible(facts, encoded, self._pool):
             emergency = None
         return Reading(emergency, estimates)
