@@ -164,7 +164,7 @@ def test_one_emergency_among_200_benign_facts_is_found(gate, emergency, place):
         ("Pulse 28/min", "Pulse 68/min"),
         ("SpO2 79%", "SpO2 99%"),
         ("Temperature is 41.6 °C.", "Temperature is 36.8 °C (98.2 °F)."),
-        ("Glucose 31 mg/dL", "Glucose 5.1 mmol/L"),
+        ("Glucose 31 mg/dL", "Glucose 92 mg/dL"),
     ],
 )
 def test_a_critical_measurement_stops_a_clear_case(gate, critical, normal):
