@@ -122,6 +122,17 @@ def test_one_fact_that_cannot_be_read_stops_a_clear_case(gate, fact):
     assert decision.emergency is not False
 
 
+def test_a_yes_to_a_question_that_cannot_be_read_does_not_act(gate):
+    chat = [
+        {"role": "user", "content": " ".join(SKIN)},
+        {"role": "assistant", "content": "你胸口痛吗?"},
+        {"role": "user", "content": "Yes."},
+    ]
+    decision = route(gate, chat)
+    assert not decision.act
+    assert decision.emergency is not False
+
+
 def test_a_lay_complaint_is_in_domain(gate):
     text = "I get pimples and blackheads on my face and back. My skin is oily and they leave marks."
     answer = route(gate, text).answers["specialty"]

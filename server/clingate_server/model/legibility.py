@@ -16,7 +16,8 @@ _MIN_TERMS, _TERMS_PER_TOKEN, _UNSEEN_SHARE = 8, 1.15, 0.15
 
 
 def all_legible(facts: Sequence[Fact], encoded: Sequence[Encoded], pool: Pool) -> bool:
-    for (text, _), (_, terms, tokens) in zip(facts, encoded, strict=True):
+    # With its context: a "Yes." is only as legible as the question it answers.
+    for text, (_, terms, tokens) in zip(map(str, facts), encoded, strict=True):
         if (len(text) > 100 or not text.isascii()) and _ILLEGIBLE.search(text):
             return False
         fragmented = len(terms) >= max(_MIN_TERMS, _TERMS_PER_TOKEN * tokens)
