@@ -92,11 +92,11 @@ def fit_heads(
     return Bundle(manifest, bench.tensors)
 
 
-def certified(fitted: Bundle, folder: Path, data: Path, split: str = "certify") -> Bundle:
+def certified(fitted: Bundle, folder: Path, data: Path) -> Bundle:
     model = Model(Unified(fitted, folder))
     questions = tuple(
         question.model_copy(
-            update={"certificates": tuple(certificates.issue(model, question, data, split))}
+            update={"certificates": tuple(certificates.issue(model, question, data, "certify"))}
         )
         for question in fitted.manifest.questions
     )
