@@ -12,20 +12,23 @@ from clingate._errors import (
 from clingate._gate import AsyncGate, Gate
 from clingate._outcome import Outcome, last_decision, last_outcome
 from clingate._policy import WrapOptions
-from clingate._request import Ask
+from clingate._questions import Ask, Choice, Noul, Score
 
 __all__ = [
     "AccessDeniedError",
     "Answer",
     "Ask",
     "AsyncGate",
+    "Choice",
     "Decision",
     "Gate",
     "GateError",
     "GateUnavailableError",
     "InvalidRequestError",
+    "Noul",
     "Outcome",
     "Reason",
+    "Score",
     "Timings",
     "TooLargeError",
     "UnreadableError",

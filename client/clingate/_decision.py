@@ -53,6 +53,8 @@ class Answer:
     population: str
     act: bool
     reason: Reason
+    # Indexes into `Decision.facts`, most relevant first.
+    supporting_facts: tuple[int, ...] = ()
 
     @classmethod
     def from_proto(cls, answer: pb.Answer) -> Self:
@@ -66,6 +68,7 @@ class Answer:
             population=answer.population,
             act=answer.verdict == pb.VERDICT_ACT and answer.reason in _ANSWER_ACTS,
             reason=reason_of(answer),
+            supporting_facts=tuple(answer.supporting_facts),
         )
 
 
@@ -118,4 +121,6 @@ class Decision:
         fields = asdict(self)
         for part in (fields, *fields["answers"].values()):
             part["reason"] = part["reason"].name
+        for answer in fields["answers"].values():
+            answer["supporting_facts"] = list(answer["supporting_facts"])
         return fields | {"facts": list(self.facts)}

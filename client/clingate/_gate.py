@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 from collections.abc import AsyncIterator, Iterable, Iterator
+from datetime import date
 from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack, cast
 
 from clingate import _request
@@ -17,7 +18,8 @@ from clingate._errors import (
     InvalidRequestError,
 )
 from clingate._policy import Policy, WrapOptions
-from clingate._request import Asks, State
+from clingate._questions import Asks, keyed
+from clingate._request import State
 from clingate._telemetry import Telemetry
 from clingate._transport import Transport, stand_in
 from clingate.v1 import gate_pb2 as pb
@@ -98,11 +100,16 @@ class BaseGate:
         return self.timeout if timeout is None else _seconds(timeout)
 
     def _build(
-        self, state: State, ask: Asks | None, max_error: float | None, include_facts: bool
+        self,
+        state: State,
+        ask: Asks | None,
+        max_error: float | None,
+        include_facts: bool,
+        as_of: date | str | None = None,
     ) -> pb.DecideRequest:
-        asks = {} if ask is None else _request.keyed(ask)
+        asks = {} if ask is None else keyed(ask)
         max_error = self.max_error if max_error is None else max_error
-        return _request.build(state, asks, max_error, include_facts)
+        return _request.build(state, asks, max_error, include_facts, as_of)
 
     def _fall_back(self, error: GateUnavailableError) -> Decision:
         if self.on_error == "raise":
@@ -116,14 +123,15 @@ class BaseGate:
         max_error: float | None,
         timeout: float | None,
         include_facts: bool,
+        as_of: date | str | None,
     ) -> Iterator[Decision | GateError]:
         if isinstance(states, str):
             raise InvalidRequestError("decide_many takes several states. For one, use decide.")
-        self._build("", ask, max_error, include_facts)  # a bad ask is not an item's fault
+        self._build("", ask, max_error, include_facts, as_of)  # a bad ask is not an item's fault
 
         def prepared(state: State) -> pb.DecideRequest | GateError:
             try:
-                return self._build(state, ask, max_error, include_facts)
+                return self._build(state, ask, max_error, include_facts, as_of)
             except GateError as error:
                 return error
 
@@ -156,10 +164,11 @@ class Gate(BaseGate):
         max_error: float | None = None,
         timeout: float | None = None,
         include_facts: bool = False,
+        as_of: date | str | None = None,
     ) -> Decision:
         """Asks about text, a list of facts or chat messages: `specialty` and `sufficient`,
-        unless `ask` names other questions."""
-        request = self._build(state, ask, max_error, include_facts)
+        unless `ask` names other questions. A criterion's time window counts back from `as_of`."""
+        request = self._build(state, ask, max_error, include_facts, as_of)
         try:
             return Decision.from_proto(self._transport.decide(request, self._deadline(timeout)))
         except GateUnavailableError as error:
@@ -173,9 +182,10 @@ class Gate(BaseGate):
         max_error: float | None = None,
         timeout: float | None = None,
         include_facts: bool = False,
+        as_of: date | str | None = None,
     ) -> Iterator[Decision | GateError]:
         """Yields, in order, what `decide` would return or raise. `timeout` is for each item."""
-        return self._many(states, ask, max_error, timeout, include_facts)
+        return self._many(states, ask, max_error, timeout, include_facts, as_of)
 
     def explain(self, state: State, *, timeout: float | None = None) -> list[str]:
         """The facts that the gate reads in a state."""
@@ -210,8 +220,9 @@ class AsyncGate(BaseGate):
         max_error: float | None = None,
         timeout: float | None = None,
         include_facts: bool = False,
+        as_of: date | str | None = None,
     ) -> Decision:
-        request = self._build(state, ask, max_error, include_facts)
+        request = self._build(state, ask, max_error, include_facts, as_of)
         try:
             response = await self._transport.adecide(request, self._deadline(timeout))
         except GateUnavailableError as error:
@@ -226,8 +237,9 @@ class AsyncGate(BaseGate):
         max_error: float | None = None,
         timeout: float | None = None,
         include_facts: bool = False,
+        as_of: date | str | None = None,
     ) -> AsyncIterator[Decision | GateError]:
-        outcomes = self._many(states, ask, max_error, timeout, include_facts)
+        outcomes = self._many(states, ask, max_error, timeout, include_facts, as_of)
         while (outcome := await asyncio.to_thread(next, outcomes, None)) is not None:
             yield outcome
 

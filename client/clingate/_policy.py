@@ -4,14 +4,14 @@ import logging
 from collections.abc import Callable, Coroutine, Hashable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
-from clingate import _request
 from clingate._call import Call
 from clingate._errors import (
     InvalidRequestError,
 )
 from clingate._holds import Holds
 from clingate._outcome import Outcome
-from clingate._request import Ask, Asks, State
+from clingate._questions import Ask, Asks, keyed
+from clingate._request import State
 from clingate._run import NEVER_REPLIES, Run
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class WrapOptions(TypedDict, total=False):
 class Policy:
     def __init__(self, gate: "BaseGate", ask: Asks, **options: Unpack[WrapOptions]) -> None:
         self.options = options
-        self.asks = _request.keyed(ask)
+        self.asks = keyed(ask)
         _check(self.asks, options)
         replying = (key for key, ask in self.asks.items() if ask.question not in NEVER_REPLIES)
         self.key = next(replying, next(iter(self.asks)))

@@ -1,57 +1,39 @@
 """Turns a caller's state and questions into a DecideRequest."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from datetime import date
 from typing import Any, TypeAlias
 
 from clingate import _chat
 from clingate._errors import InvalidRequestError, UnreadableError
+from clingate._questions import Ask
 from clingate.v1 import gate_pb2 as pb
 
-
-@dataclass(frozen=True, slots=True)
-class Ask:
-    """A question, with what it is about where it takes a subject."""
-
-    question: str
-    subject: str | None = field(default=None, repr=False)
-    claimed_confidence: float | None = None
-
-
 State: TypeAlias = str | Sequence[Any]
-Asks: TypeAlias = str | Ask | Sequence[str | Ask] | Mapping[str, str | Ask]
-
-
-def keyed(ask: Asks) -> dict[str, Ask]:
-    """Each question under the key that its answer will have."""
-    items = ask.values() if isinstance(ask, Mapping) else ask
-    listed = [items] if isinstance(items, str | Ask) else list(items or ())
-    asks = [Ask(item) if isinstance(item, str) else item for item in listed]
-    if not asks or not all(isinstance(item, Ask) and item.question for item in asks):
-        raise InvalidRequestError(
-            'ask must name at least one question: "specialty", an Ask, or a list or dict of those.'
-        )
-    keys = ask if isinstance(ask, Mapping) else [item.question for item in asks]
-    by_key = dict(zip(keys, asks, strict=True))
-    if len(by_key) < len(asks):
-        raise InvalidRequestError("ask repeats a question. Pass a dict, with a key for each.")
-    if not all(isinstance(key, str) and key for key in by_key):
-        raise InvalidRequestError("The keys of ask must be strings, and not empty.")
-    return by_key
 
 
 def build(
-    state: State, asks: Mapping[str, Ask], max_error: float | None, include_facts: bool = False
+    state: State,
+    asks: Mapping[str, Ask],
+    max_error: float | None,
+    include_facts: bool = False,
+    as_of: date | str | None = None,
 ) -> pb.DecideRequest:
     try:
         request = pb.DecideRequest(max_error=max_error, include_facts=include_facts)
+        if as_of:
+            request.as_of = as_of.isoformat()[:10] if isinstance(as_of, date) else as_of
         for key, ask in asks.items():
-            request.asks.add(
+            added = request.asks.add(
                 key=key,
-                question=ask.question,
                 subject=ask.subject or "",
                 claimed_confidence=ask.claimed_confidence,
+                numbers=ask.numbers,
             )
+            if isinstance(ask.question, str):
+                added.question = ask.question
+            else:
+                added.ad_hoc.CopyFrom(ask.question.to_proto())
         _fill(request.state, state)
     except UnicodeError:
         error: InvalidRequestError = UnreadableError(
@@ -59,7 +41,8 @@ def build(
         )
     except TypeError:
         error = InvalidRequestError(
-            "subject and role must be strings, and max_error and claimed_confidence numbers."
+            "subject, role, instructions and options must be strings, as_of a date, and "
+            "max_error, claimed_confidence and the values of numbers must be numbers."
         )
     else:
         return request

@@ -15,7 +15,8 @@ from clingate._errors import (
     UnreadableError,
 )
 from clingate._outcome import LAST, Action, Cause, Outcome
-from clingate._request import Ask, State
+from clingate._questions import Ask
+from clingate._request import State
 from clingate._transport import stand_in
 from clingate.v1 import gate_pb2 as pb
 

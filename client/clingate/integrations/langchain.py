@@ -8,7 +8,8 @@ from clingate._decision import Decision
 from clingate._gate import BaseGate
 from clingate._policy import Policy, WrapOptions
 from clingate._providers.form import MODEL, Form
-from clingate._request import Asks, State
+from clingate._questions import Asks
+from clingate._request import State
 from clingate.integrations import _needs
 
 with _needs("langchain"):

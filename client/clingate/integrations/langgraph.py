@@ -8,7 +8,8 @@ from clingate._chat import field
 from clingate._errors import InvalidRequestError
 from clingate._gate import AsyncGate, BaseGate
 from clingate._policy import Policy, WrapOptions
-from clingate._request import Asks, State
+from clingate._questions import Asks
+from clingate._request import State
 from clingate.integrations import _needs
 
 with _needs("langgraph"):

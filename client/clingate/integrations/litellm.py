@@ -9,7 +9,8 @@ from clingate._decision import Decision
 from clingate._gate import BaseGate
 from clingate._policy import Policy, WrapOptions
 from clingate._providers import chat
-from clingate._request import Asks, State
+from clingate._questions import Asks
+from clingate._request import State
 from clingate.integrations import _needs
 
 with _needs("litellm"):

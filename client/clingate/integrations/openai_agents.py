@@ -13,7 +13,8 @@ from clingate._gate import BaseGate
 from clingate._policy import Policy, WrapOptions
 from clingate._providers import responses
 from clingate._providers.form import Form, Json, Reply
-from clingate._request import Asks, State
+from clingate._questions import Asks
+from clingate._request import State
 from clingate.integrations import _needs
 
 with _needs("openai-agents"):

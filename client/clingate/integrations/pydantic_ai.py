@@ -9,7 +9,8 @@ from clingate._errors import UnreadableError
 from clingate._gate import BaseGate
 from clingate._policy import Policy, WrapOptions
 from clingate._providers.form import MODEL, Form
-from clingate._request import Asks, State
+from clingate._questions import Asks
+from clingate._request import State
 from clingate.integrations import _needs
 
 with _needs("pydantic-ai"):

@@ -182,23 +182,103 @@ class ChatMessage(google.protobuf.message.Message):
 global___ChatMessage = ChatMessage
 
 @typing.final
+class Option(google.protobuf.message.Message):
+    """One possible answer to an ad hoc question."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    DESCRIPTION_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """Returned exactly as given."""
+    description: builtins.str
+    """What the option means, where its name does not say."""
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        description: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["description", b"description", "name", b"name"]) -> None: ...
+
+global___Option = Option
+
+@typing.final
+class AdHoc(google.protobuf.message.Message):
+    """A question that arrives with the request. It escalates until a bundle has been fitted to it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TYPE_FIELD_NUMBER: builtins.int
+    INSTRUCTIONS_FIELD_NUMBER: builtins.int
+    OPTIONS_FIELD_NUMBER: builtins.int
+    type: global___QuestionType.ValueType
+    """The shape of its options."""
+    instructions: builtins.str
+    """What it asks."""
+    @property
+    def options(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Option]:
+        """A choice's options, in any order, or a score's levels, lowest first. A noul may describe
+        "no" and "yes" here.
+        """
+
+    def __init__(
+        self,
+        *,
+        type: global___QuestionType.ValueType = ...,
+        instructions: builtins.str = ...,
+        options: collections.abc.Iterable[global___Option] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["instructions", b"instructions", "options", b"options", "type", b"type"]) -> None: ...
+
+global___AdHoc = AdHoc
+
+@typing.final
 class Ask(google.protobuf.message.Message):
     """One question put to the gate."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class NumbersEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     QUESTION_FIELD_NUMBER: builtins.int
     SUBJECT_FIELD_NUMBER: builtins.int
     KEY_FIELD_NUMBER: builtins.int
     CLAIMED_CONFIDENCE_FIELD_NUMBER: builtins.int
+    AD_HOC_FIELD_NUMBER: builtins.int
+    NUMBERS_FIELD_NUMBER: builtins.int
     question: builtins.str
-    """The question's name, as Info lists it."""
+    """The question's name, as Info lists it. Leave it empty for an ad hoc question."""
     subject: builtins.str
     """What the question is about, where it takes a subject: a draft answer, for example."""
     key: builtins.str
-    """The caller's name for the answer, unique in the request. Defaults to the question's name."""
+    """The caller's name for the answer, unique in the request. Defaults to the question's name, or
+    to an ad hoc question's type: "choice", "noul" or "score".
+    """
     claimed_confidence: builtins.float
     """The confidence, from 0 to 1, that an LLM claimed for the draft given as the subject."""
+    @property
+    def ad_hoc(self) -> global___AdHoc:
+        """The question itself, in place of a name."""
+
+    @property
+    def numbers(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """Finite numbers that come with a draft, such as its log-probability, for a fitted question."""
+
     def __init__(
         self,
         *,
@@ -206,9 +286,11 @@ class Ask(google.protobuf.message.Message):
         subject: builtins.str = ...,
         key: builtins.str = ...,
         claimed_confidence: builtins.float | None = ...,
+        ad_hoc: global___AdHoc | None = ...,
+        numbers: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_claimed_confidence", b"_claimed_confidence", "claimed_confidence", b"claimed_confidence"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_claimed_confidence", b"_claimed_confidence", "claimed_confidence", b"claimed_confidence", "key", b"key", "question", b"question", "subject", b"subject"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_claimed_confidence", b"_claimed_confidence", "ad_hoc", b"ad_hoc", "claimed_confidence", b"claimed_confidence"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_claimed_confidence", b"_claimed_confidence", "ad_hoc", b"ad_hoc", "claimed_confidence", b"claimed_confidence", "key", b"key", "numbers", b"numbers", "question", b"question", "subject", b"subject"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_claimed_confidence", b"_claimed_confidence"]) -> typing.Literal["claimed_confidence"] | None: ...
 
 global___Ask = Ask
@@ -223,12 +305,17 @@ class DecideRequest(google.protobuf.message.Message):
     ASKS_FIELD_NUMBER: builtins.int
     MAX_ERROR_FIELD_NUMBER: builtins.int
     INCLUDE_FACTS_FIELD_NUMBER: builtins.int
+    AS_OF_FIELD_NUMBER: builtins.int
     max_error: builtins.float
     """The highest share of wrong answers among those acted on. Defaults to 0.10, and rounds down
     to the grid that Info gives.
     """
     include_facts: builtins.bool
     """Return the facts that the state was split into."""
+    as_of: builtins.str
+    """The day, as YYYY-MM-DD, that a criterion's time window counts back from. Without it, a window
+    is not judged against dates in the state.
+    """
     @property
     def state(self) -> global___State:
         """The evidence. An empty state escalates."""
@@ -244,9 +331,10 @@ class DecideRequest(google.protobuf.message.Message):
         asks: collections.abc.Iterable[global___Ask] | None = ...,
         max_error: builtins.float | None = ...,
         include_facts: builtins.bool = ...,
+        as_of: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_max_error", b"_max_error", "max_error", b"max_error", "state", b"state"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_error", b"_max_error", "asks", b"asks", "include_facts", b"include_facts", "max_error", b"max_error", "state", b"state"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_max_error", b"_max_error", "as_of", b"as_of", "asks", b"asks", "include_facts", b"include_facts", "max_error", b"max_error", "state", b"state"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_max_error", b"_max_error"]) -> typing.Literal["max_error"] | None: ...
 
 global___DecideRequest = DecideRequest
@@ -268,10 +356,11 @@ class Answer(google.protobuf.message.Message):
     VERDICT_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
     POPULATION_FIELD_NUMBER: builtins.int
+    SUPPORTING_FACTS_FIELD_NUMBER: builtins.int
     key: builtins.str
     """The key of the Ask."""
     question: builtins.str
-    """The question's name."""
+    """The question's name. For an ad hoc question it is the name it was fitted under, or "ad_hoc"."""
     choice: builtins.str
     """The most probable option."""
     confidence: builtins.float
@@ -294,6 +383,10 @@ class Answer(google.protobuf.message.Message):
     def probabilities(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """The probability of each option, in the same order."""
 
+    @property
+    def supporting_facts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The facts that bear on the subject, most relevant first, as indexes into the decision's facts."""
+
     def __init__(
         self,
         *,
@@ -308,9 +401,10 @@ class Answer(google.protobuf.message.Message):
         verdict: global___Verdict.ValueType = ...,
         reason: global___Reason.ValueType = ...,
         population: builtins.str = ...,
+        supporting_facts: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_threshold", b"_threshold", "threshold", b"threshold"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_threshold", b"_threshold", "choice", b"choice", "confidence", b"confidence", "key", b"key", "options", b"options", "p_act", b"p_act", "population", b"population", "probabilities", b"probabilities", "question", b"question", "reason", b"reason", "threshold", b"threshold", "verdict", b"verdict"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_threshold", b"_threshold", "choice", b"choice", "confidence", b"confidence", "key", b"key", "options", b"options", "p_act", b"p_act", "population", b"population", "probabilities", b"probabilities", "question", b"question", "reason", b"reason", "supporting_facts", b"supporting_facts", "threshold", b"threshold", "verdict", b"verdict"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_threshold", b"_threshold"]) -> typing.Literal["threshold"] | None: ...
 
 global___Answer = Answer
@@ -364,7 +458,9 @@ class DecideResponse(google.protobuf.message.Message):
     reason: global___Reason.ValueType
     """Why."""
     emergency: builtins.bool
-    """Whether the state may be an emergency. Absent when the gate cannot tell."""
+    """Whether the state may be an emergency. Absent when the gate cannot tell, and when every
+    question is retrospective.
+    """
     max_error: builtins.float
     """The grid value that max_error was rounded down to, or 0 if it is below the grid."""
     bundle_hash: builtins.str
@@ -525,6 +621,7 @@ class Certificate(google.protobuf.message.Message):
     DATA_FIELD_NUMBER: builtins.int
     CASES_FIELD_NUMBER: builtins.int
     LABELLED_BY_FIELD_NUMBER: builtins.int
+    APPROXIMATE_FIELD_NUMBER: builtins.int
     population: builtins.str
     """The kind of state it covers."""
     option: builtins.str
@@ -537,6 +634,8 @@ class Certificate(google.protobuf.message.Message):
     """How many there were."""
     labelled_by: builtins.str
     """Who made their labels."""
+    approximate: builtins.bool
+    """Whether the bound rests on an approximation, such as cross-fitting, and not an exact test."""
     @property
     def thresholds(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Threshold]:
         """One for each max_error that could be certified; possibly none."""
@@ -551,8 +650,9 @@ class Certificate(google.protobuf.message.Message):
         data: builtins.str = ...,
         cases: builtins.int = ...,
         labelled_by: builtins.str = ...,
+        approximate: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cases", b"cases", "confidence_level", b"confidence_level", "data", b"data", "labelled_by", b"labelled_by", "option", b"option", "population", b"population", "thresholds", b"thresholds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["approximate", b"approximate", "cases", b"cases", "confidence_level", b"confidence_level", "data", b"data", "labelled_by", b"labelled_by", "option", b"option", "population", b"population", "thresholds", b"thresholds"]) -> None: ...
 
 global___Certificate = Certificate
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from clingate import GateError
+from clingate_server.cli.adjudicate import adjudicate
 from clingate_server.cli.bench import bench
 from clingate_server.cli.calibrate import calibrate
 from clingate_server.cli.consult import consult
@@ -15,13 +16,30 @@ from clingate_server.cli.decide import decide
 from clingate_server.cli.demo import demo
 from clingate_server.cli.download import download
 from clingate_server.cli.eval import eval
+from clingate_server.cli.fit import fit
+from clingate_server.cli.prescreen import prescreen
 from clingate_server.cli.replay import replay
 from clingate_server.cli.serve import serve
 from clingate_server.cli.stats import stats
 from clingate_server.cli.train import train
 
 # To add a command, list its function here. A parameter `max_error` is also CLINGATE_MAX_ERROR.
-COMMANDS = (demo, serve, decide, replay, consult, eval, bench, stats, download, train, calibrate)
+COMMANDS = (
+    demo,
+    serve,
+    decide,
+    replay,
+    fit,
+    eval,
+    consult,
+    prescreen,
+    adjudicate,
+    bench,
+    stats,
+    download,
+    train,
+    calibrate,
+)
 
 # A pretty traceback could show local variables, and so patient text.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 from typing import Annotated
 
@@ -53,12 +54,16 @@ def calibrate(
         seconds = 0.0
 
         def read(
-            self, facts: Sequence[Fact], encoded: Sequence[Encoded], queries: Sequence[Query]
+            self,
+            facts: Sequence[Fact],
+            encoded: Sequence[Encoded],
+            queries: Sequence[Query],
+            as_of: date | None = None,
         ) -> Reading:
             key = (queries[0].question.name, *facts)
             if key not in readings:
                 began = time.monotonic()
-                readings[key] = super().read(facts, encoded, queries)
+                readings[key] = super().read(facts, encoded, queries, as_of)
                 self.seconds += time.monotonic() - began
                 _report(len(readings), len(states), self.seconds)
             return readings[key]

@@ -11,8 +11,9 @@ Address = Annotated[
 Models = Annotated[
     list[str] | None,
     Option(
-        help="A bundle's folder, in the shipped one's place. Or, beside the bundle, a "
-        "Medical-OpenJev checkpoint: its folder, or OWNER/NAME:TIER on the hub. One of each."
+        help="A folder made by `clingate fit`, to serve beside the shipped questions; repeat it "
+        "for more. Also a Medical-OpenJev checkpoint (its folder, or OWNER/NAME:TIER on the hub), "
+        "or a folder made by `clingate train`, which takes the shipped bundle's place."
     ),
 ]
 Encoder = Annotated[

@@ -3,7 +3,9 @@
 import os
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from itertools import chain, islice
 
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.cache import Cache
@@ -11,11 +13,11 @@ from clingate_server.engine.errors import Abandoned
 from clingate_server.engine.info import describe
 from clingate_server.engine.limits import Limits
 from clingate_server.engine.queue import Alive, EncodeQueue
-from clingate_server.engine.request import asks_of, facts_of, max_error_of
+from clingate_server.engine.request import as_of, facts_of, max_error_of, queries_of
 from clingate_server.engine.verdict import judge
 from clingate_server.model.facts import Fact
 from clingate_server.model.model import Model
-from clingate_server.model.reading import Encoded, Query, Reading
+from clingate_server.model.reading import Encoded, Reading
 
 
 class Engine:
@@ -53,28 +55,27 @@ class Engine:
             raise Abandoned
         self.limits.check("max_request_bytes", "The request", request.ByteSize(), "bytes")
         max_error = max_error_of(request)
-        asks = asks_of(request, self._model.questions, self.limits)
+        asked = queries_of(request, self._model.catalogue, self.limits)
+        day = as_of(request)
         facts = facts_of(request.state, self.limits)
-        subjects = {index: Fact(ask.subject) for index, ask in enumerate(asks) if ask.subject}
+        texts = [self._model.texts(query) for query in asked.values()]
 
         timings = pb.Timings()
-        encoded = self._encode(facts, subjects, timings, alive, wait)
-        subject_of = dict(zip(subjects, encoded[len(facts) :], strict=True))
+        encoded = self._encode(facts, texts, timings, alive, wait)
+        rest = iter(encoded[len(facts) :])
         queries = [
-            Query(
-                self._model.questions[ask.question],
-                subject_of.get(index),
-                ask.claimed_confidence if ask.HasField("claimed_confidence") else None,
-            )
-            for index, ask in enumerate(asks)
+            query._replace(encoded=list(islice(rest, len(its)))) if its else query
+            for query, its in zip(asked.values(), texts, strict=True)
         ]
-        reading = self._read(facts, encoded[: len(facts)], queries, alive, wait)
+        read = partial(self._model.read, facts, encoded[: len(facts)], queries, day)
+        reading = (
+            self._in_turn(read, alive, wait) if self._model.needs_checkpoint(queries) else read()
+        )
         questions = [query.question for query in queries]
         decision = judge(questions, reading, max_error, self._uncertified)
 
-        for index, ask in enumerate(asks):
-            if ask.key:
-                decision.answers[index].key = ask.key
+        for answer, key in zip(decision.answers, asked, strict=True):
+            answer.key = key
         decision.id = os.urandom(16).hex()
         decision.bundle_hash = self._model.hash
         decision.fact_count = len(facts)
@@ -84,45 +85,36 @@ class Engine:
         decision.timings.CopyFrom(timings)
         return decision
 
-    def _read(
-        self,
-        facts: list[Fact],
-        encoded: list[Encoded],
-        queries: list[Query],
-        alive: Alive,
-        wait: bool,
-    ) -> Reading:
-        if not self._model.needs_checkpoint(queries):
-            return self._model.read(facts, encoded, queries)
-        # A checkpoint reads the whole state again, so even cached facts must wait their turn.
+    def _in_turn(self, read: Callable[[], Reading], alive: Alive, wait: bool) -> Reading:
+        """A checkpoint reads the whole state again, so even cached facts must wait their turn."""
         with self.queue.admit(wait=wait), self._checkpoint_lanes:
             if not alive():
                 raise Abandoned
-            return self._model.read(facts, encoded, queries)
+            return read()
 
     def _encode(
         self,
         facts: list[Fact],
-        subjects: dict[int, Fact],
+        asked: Sequence[Sequence[Fact]],
         timings: pb.Timings,
         alive: Alive,
         wait: bool,
     ) -> list[Encoded]:
-        """The facts, then the subjects, encoded."""
-        texts = [*facts, *subjects.values()]
+        """The facts, then each ask's texts, encoded."""
+        texts = [*facts, *chain(*asked)]
         keys = [self.cache.key(text) for text in texts]
         distinct = dict(zip(keys, texts, strict=True))
         known = self.cache.find(list(distinct))
         counts = {key: encoded.tokens for key, encoded in known.items()}
         missing = [key for key in distinct if key not in known]
         if not missing:
-            self._check_tokens([counts[key] for key in keys], list(subjects))
+            self._check_tokens([counts[key] for key in keys], asked)
             return [known[key] for key in keys]
 
         with self.queue.admit(wait=wait):
             tokens = self._model.tokenize([distinct[key] for key in missing])
             counts.update(zip(missing, map(len, tokens), strict=True))
-            self._check_tokens([counts[key] for key in keys], list(subjects))
+            self._check_tokens([counts[key] for key in keys], asked)
             start = time.perf_counter()
             pending = iter(missing)
             for job in self.queue.encode(tokens, alive):
@@ -134,15 +126,16 @@ class Engine:
             timings.queue_ms = (time.perf_counter() - start) * 1e3 - timings.encode_ms
         return [known[key] for key in keys]
 
-    def _check_tokens(self, counts: list[int], asks_with_subjects: Sequence[int]) -> None:
+    def _check_tokens(self, counts: list[int], asked: Sequence[Sequence[Fact]]) -> None:
         longest = max(counts, default=0)
         if longest > self.limits.max_fact_tokens:
+            owners = [index for index, texts in enumerate(asked) for _ in texts]
             index = counts.index(longest)
-            subject = index - (len(counts) - len(asks_with_subjects))
+            place = index - (len(counts) - len(owners))
             field = (
                 f"Fact {index + 1} of state"
-                if subject < 0
-                else f"asks[{asks_with_subjects[subject]}].subject"
+                if place < 0
+                else f"asks[{owners[place]}].subject, or a part of its question,"
             )
             self.limits.check("max_fact_tokens", field, longest, "tokens")
         self.limits.check("max_tokens", "state, with the subjects,", sum(counts), "tokens")

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from importlib.metadata import version
 
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.engine.limits import MAX_OPTIONS, Limits
+from clingate_server.engine.limits import Limits
 from clingate_server.model.model import Model
-from clingate_server.model.question import MAX_ERROR_GRID, Certificate
+from clingate_server.model.question import MAX_ERROR_GRID, MAX_OPTIONS, Certificate
 
 
 def describe(model: Model, limits: Limits, uncertified: Collection[str]) -> pb.InfoResponse:
@@ -27,7 +27,7 @@ def describe(model: Model, limits: Limits, uncertified: Collection[str]) -> pb.I
             takes_subject=question.takes_subject,
             retrospective=question.retrospective,
             certificates=[_certificate(certificate) for certificate in question.certificates],
-            bundle=model.bundle_of[name],
+            bundle=model.catalogue.bundle_of[name],
             operator_threshold=question.uncertified_threshold if name in uncertified else None,
         )
     return info
@@ -45,4 +45,5 @@ def _certificate(certificate: Certificate) -> pb.Certificate:
         data=certificate.data,
         cases=certificate.cases,
         labelled_by=certificate.labelled_by,
+        approximate=certificate.approximate,
     )

@@ -4,9 +4,6 @@ from dataclasses import dataclass
 
 from clingate_server.engine.errors import TooLarge
 
-# A question's options are fixed by its bundle, whose schema enforces this.
-MAX_OPTIONS = 255
-
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:

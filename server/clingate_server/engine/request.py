@@ -1,14 +1,30 @@
 """Checks a request and reads its asks and facts."""
 
-from collections.abc import Mapping, Sequence
+import math
+import re
+from datetime import date
 
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.engine.errors import Invalid
+from clingate_server.engine.errors import Invalid, TooLarge
 from clingate_server.engine.limits import Limits
 from clingate_server.model import facts
-from clingate_server.model.question import DEFAULT_MAX_ERROR, Question
+from clingate_server.model.catalogue import Catalogue
+from clingate_server.model.question import (
+    DEFAULT_MAX_ERROR,
+    MAX_OPTIONS,
+    NO_YES,
+    Definition,
+    QuestionType,
+)
+from clingate_server.model.reading import Query
 
 _DEFAULT_ASKS = (pb.Ask(question="specialty"), pb.Ask(question="sufficient"))
+_TYPES: dict[int, QuestionType] = {
+    pb.QUESTION_TYPE_CHOICE: "choice",
+    pb.QUESTION_TYPE_NOUL: "noul",
+    pb.QUESTION_TYPE_SCORE: "score",
+}
+_WORD = re.compile(r"[^\W_]")
 
 
 def max_error_of(request: pb.DecideRequest) -> float:
@@ -18,21 +34,61 @@ def max_error_of(request: pb.DecideRequest) -> float:
     return request.max_error
 
 
-def asks_of(
-    request: pb.DecideRequest, questions: Mapping[str, Question], limits: Limits
-) -> Sequence[pb.Ask]:
+def as_of(request: pb.DecideRequest) -> date | None:
+    try:
+        return date.fromisoformat(request.as_of) if request.as_of else None
+    except ValueError:
+        raise Invalid("as_of is not a date. Write it as YYYY-MM-DD.") from None
+
+
+def queries_of(request: pb.DecideRequest, served: Catalogue, limits: Limits) -> dict[str, Query]:
+    """Each ask under its key, in order."""
     limits.check("max_questions", "asks", len(request.asks), "questions")
-    asks = list(request.asks) or _DEFAULT_ASKS
-    keys: dict[str, int] = {}
-    for index, ask in enumerate(asks):
-        field = f"asks[{index}]"
-        if ask.question not in questions:
-            raise Invalid(f"{field}.question is not served. Ask one of: {', '.join(questions)}.")
-        _check_subject(field, ask, questions[ask.question])
-        first = keys.setdefault(ask.key or ask.question, index)
-        if first != index:
+    queries: dict[str, Query] = {}
+    for index, ask in enumerate(request.asks or _DEFAULT_ASKS):
+        field, definition = f"asks[{index}]", None
+        if ask.HasField("ad_hoc"):
+            definition = definition_of(ask, field)
+            key, question = ask.key or definition.type, served.fitted_to(definition)
+            question, definition = (
+                (question, None) if question else (definition.unfitted(), definition)
+            )
+        elif ask.question in served.questions:
+            key, question = ask.key or ask.question, served.questions[ask.question]
+        else:
+            raise Invalid(
+                f"{field}.question is not served. Ask one of: {', '.join(served.questions)}; "
+                "or an ad hoc Choice, Noul or Score."
+            )
+        if key in queries:
+            first = list(queries).index(key)
             raise Invalid(f"{field}.key repeats that of asks[{first}]. Give each its own key.")
-    return asks
+        claimed = ask.claimed_confidence if ask.HasField("claimed_confidence") else None
+        queries[key] = Query(question, ask.subject, claimed, dict(ask.numbers), definition)
+        _check_subject(field, queries[key])
+    return queries
+
+
+def definition_of(ask: pb.Ask, field: str) -> Definition:
+    given, field = ask.ad_hoc, f"{field}.ad_hoc"
+    if ask.question:
+        raise Invalid(f"{field} is set beside a question's name. Give one of them.")
+    if given.type not in _TYPES:
+        raise Invalid(f"{field}.type is not set. Use choice, noul or score.")
+    if len(given.options) > MAX_OPTIONS:
+        raise TooLarge(f"{field} has {len(given.options):,} options; the limit is {MAX_OPTIONS}.")
+    options = {option.name: option.description for option in given.options}
+    if len(options) < len(given.options):
+        raise Invalid(f"{field}.options repeats a name. Give each option once.")
+    if given.type == pb.QUESTION_TYPE_NOUL:
+        if options.keys() - NO_YES:
+            raise Invalid(f'{field}.options of a noul may describe only "no" and "yes".')
+        options = dict.fromkeys(NO_YES, "") | options
+        if not (given.instructions or any(options.values())):
+            raise Invalid(f"{field} asks nothing. Give instructions, or describe a side.")
+    elif not options:
+        raise Invalid(f"{field}.options is empty. Give the possible answers.")
+    return Definition(_TYPES[given.type], given.instructions, options, bool(ask.subject))
 
 
 def facts_of(state: pb.State, limits: Limits) -> list[facts.Fact]:
@@ -46,16 +102,18 @@ def facts_of(state: pb.State, limits: Limits) -> list[facts.Fact]:
     return found
 
 
-def _check_subject(field: str, ask: pb.Ask, question: Question) -> None:
-    claims = ask.HasField("claimed_confidence")
-    if question.takes_subject:
-        if not any(character.isalnum() for character in ask.subject):
-            raise Invalid(f"{field}.subject has no words. Say what {question.name} is about.")
-        if claims:
-            _check_probability(f"{field}.claimed_confidence", ask.claimed_confidence)
-    elif ask.subject or claims:
-        extra = "subject" if ask.subject else "claimed_confidence"
-        raise Invalid(f"{field}.{extra} is set, but {question.name} takes no subject. Remove it.")
+def _check_subject(field: str, query: Query) -> None:
+    name, claimed = query.question.name, query.claimed_confidence
+    if query.question.takes_subject:
+        if not _WORD.search(query.subject):
+            raise Invalid(f"{field}.subject has no words. Say what {name} is about.")
+        if claimed is not None:
+            _check_probability(f"{field}.claimed_confidence", claimed)
+        if not all(map(math.isfinite, query.numbers.values())):
+            raise Invalid(f"{field}.numbers holds NaN or infinity. Give finite numbers.")
+    elif query.subject or query.numbers or claimed is not None:
+        extra = "subject" if query.subject else "numbers" if query.numbers else "claimed_confidence"
+        raise Invalid(f"{field}.{extra} is set, but {name} takes no subject. Remove it.")
 
 
 def _check_probability(field: str, value: float) -> None:

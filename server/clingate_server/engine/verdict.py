@@ -75,6 +75,7 @@ def judge(
             verdict=pb.VERDICT_ACT if acts else pb.VERDICT_ESCALATE,
             reason=reason,
             population=estimate.population or "",
+            supporting_facts=estimate.supporting,
         )
     decision.reason = min(reasons, default=pb.REASON_UNCERTIFIED)
     decision.verdict = pb.VERDICT_ACT if decision.reason in _ACTING else pb.VERDICT_ESCALATE
@@ -82,5 +83,7 @@ def judge(
 
 
 def _confidence(probabilities: Sequence[float]) -> float:
+    if len(probabilities) == 1:
+        return 1.0
     entropy = -sum(p * math.log(p) for p in probabilities if p > 0)
     return max(0.0, 1 - entropy / math.log(len(probabilities)))

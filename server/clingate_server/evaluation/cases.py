@@ -1,7 +1,8 @@
 """Labelled cases, and what a model makes of each as its evidence grows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from clingate_server.engine import verdict
@@ -18,6 +19,7 @@ class State(NamedTuple):
     right: frozenset[str]
     subject: str = ""
     claimed_confidence: float | None = None
+    numbers: Mapping[str, float] = {}
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,16 @@ def growing(id: str, facts: Sequence[Fact], right: Iterable[str]) -> Case:
 
 def read(model: Model, question: Question, states: Sequence[State]) -> list[Reading]:
     """The served model's reading of each state."""
-    subjects = (Fact(state.subject) for state in states if state.subject)
-    facts = list({*(fact for state in states for fact in state.facts), *subjects})
-    encoded = dict(zip(facts, model.encode(model.tokenize(facts)), strict=True))
+    queries = [Query(question, s.subject, s.claimed_confidence, s.numbers) for s in states]
+    texts = [model.texts(query) for query in queries]
+    encoded = model.encoded(chain(*(state.facts for state in states), *texts))
     return [
         model.read(
             state.facts,
             [encoded[fact] for fact in state.facts],
-            [Query(question, encoded.get(Fact(state.subject)), state.claimed_confidence)],
+            [query._replace(encoded=[encoded[text] for text in its])],
         )
-        for state in states
+        for state, query, its in zip(states, queries, texts, strict=True)
     ]
 
 

@@ -3,10 +3,11 @@
 import hashlib
 import json
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, JsonValue, ValidationError
 from safetensors.numpy import load, save
 
 from clingate_server.model import facts
@@ -16,6 +17,9 @@ from clingate_server.model.reading import Tensors
 FORMAT = 1
 MANIFEST, WEIGHTS, CARD = "bundle.json", "weights.safetensors", "MODEL_CARD.md"
 SHIPPED = Path(__file__).parents[1] / "bundles/default"
+SHIPPED_HEADS = sorted(
+    f.parent for f in SHIPPED.parent.glob(f"*/{MANIFEST}") if f.parent != SHIPPED
+)
 
 
 class BundleError(ValueError):
@@ -72,16 +76,54 @@ class Manifest(Stored):
     references: tuple[Reference, ...]
 
 
+class HeadManifest(Stored):
+    """Of a head bundle, which is served beside a full bundle and reads that one's vectors."""
+
+    format: int = FORMAT
+    # "recertified" has no weights: it gives another bundle's question new certificates.
+    kind: Literal["fitted", "criteria", "recertified"]
+    name: str
+    # `Bundle.encoder_hash` or, if recertified, the `weights_sha256` that answers the question.
+    built_on: str
+    weights_sha256: str
+    questions: tuple[Question, ...]
+    # The head's own to define and check.
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
+
+
 class Bundle(NamedTuple):
     manifest: Manifest
     tensors: Tensors
 
     @property
     def hash(self) -> str:
-        return hashlib.sha256(self.manifest.model_dump_json().encode()).hexdigest()
+        return _hash(self.manifest)
+
+    @property
+    def encoder_hash(self) -> str:
+        """Identifies everything between a state and the vectors that a head bundle reads."""
+        hasher = hashlib.sha256(self.manifest.encoder.model_dump_json().encode())
+        for name in sorted(self.tensors):
+            if name.startswith(("encoder.", "pool.", "meaning.")):
+                hasher.update(name.encode() + self.tensors[name].tobytes())
+        return hasher.hexdigest()
 
 
-def read(folder: Path) -> Bundle:
+class HeadBundle(NamedTuple):
+    manifest: HeadManifest
+    tensors: Tensors
+
+    @property
+    def hash(self) -> str:
+        return _hash(self.manifest)
+
+
+def _hash(manifest: Stored) -> str:
+    # Without defaults, so that a release that adds a field leaves every hash as it was.
+    return hashlib.sha256(manifest.model_dump_json(exclude_defaults=True).encode()).hexdigest()
+
+
+def read(folder: Path) -> Bundle | HeadBundle:
     try:
         fields = json.loads((folder / MANIFEST).read_bytes())
         if isinstance(fields, dict) and fields.get("format") != FORMAT:
@@ -89,11 +131,12 @@ def read(folder: Path) -> Bundle:
                 f"it has format {fields.get('format')}, and this release reads format {FORMAT}. "
                 "Upgrade clingate."
             )
-        manifest = Manifest.model_validate(fields)
+        heads_only = isinstance(fields, dict) and "kind" in fields
+        manifest = (HeadManifest if heads_only else Manifest).model_validate(fields)
         weights = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != manifest.weights_sha256:
             raise BundleError(f"{WEIGHTS} is not the file that was certified. Copy it again.")
-        if manifest.encoder.splitter != facts.VERSION:
+        if isinstance(manifest, Manifest) and manifest.encoder.splitter != facts.VERSION:
             raise BundleError("it was certified with another release's splitter. Train it again.")
     except ValidationError as error:
         first = error.errors()[0]
@@ -103,6 +146,8 @@ def read(folder: Path) -> Bundle:
         raise BundleError(f"Bundle {folder}: {MANIFEST} is not JSON: {error}.") from None
     except (OSError, ValueError) as error:
         raise BundleError(f"Bundle {folder}: {error}") from None
+    if isinstance(manifest, HeadManifest):
+        return HeadBundle(manifest, load(weights))
     return Bundle(manifest, load(weights))
 
 
@@ -110,11 +155,30 @@ def serialised(tensors: Tensors) -> bytes:
     return save({name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()})
 
 
-def write(bundle: Bundle, card: str, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / WEIGHTS).write_bytes(serialised(bundle.tensors))
-    (folder / CARD).write_text(card, encoding="utf-8")
-    (folder / MANIFEST).write_text(bundle.manifest.model_dump_json(indent=1) + "\n", "utf-8")
+def weights_hash(tensors: Tensors) -> str:
+    return hashlib.sha256(serialised(tensors)).hexdigest()
+
+
+def write(bundle: Bundle | HeadBundle, card: str, folder: Path) -> None:
+    """The folder appears whole or not at all. Only an earlier bundle is ever replaced."""
+    check_writable(folder)
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
+        new = Path(scratch, "new")
+        new.mkdir()
+        (new / WEIGHTS).write_bytes(serialised(bundle.tensors))
+        (new / CARD).write_text(card, encoding="utf-8")
+        (new / MANIFEST).write_text(bundle.manifest.model_dump_json(indent=1) + "\n", "utf-8")
+        if folder.exists():
+            folder.rename(Path(scratch, "old"))
+        new.rename(folder)
+
+
+def check_writable(folder: Path) -> None:
+    held = {file.name for file in folder.iterdir()} if folder.exists() else set()
+    if not held <= {MANIFEST, WEIGHTS, CARD}:
+        raise BundleError(f"{folder} holds files that are not a bundle's. Give a new folder.")
 
 
 def digest(file: Path) -> str:

@@ -15,12 +15,15 @@ _ILLEGIBLE = re.compile(r"[^\W\d_\0-\u03ff\u1e00-\u1fff]{2}|\b[^\W_]{101}")
 _MIN_TERMS, _TERMS_PER_TOKEN, _UNSEEN_SHARE = 8, 1.15, 0.15
 
 
-def all_legible(facts: Sequence[Fact], encoded: Sequence[Encoded], pool: Pool) -> bool:
+def in_known_script(facts: Sequence[Fact]) -> bool:
     # With its context: a "Yes." is only as legible as the question it answers.
-    for text, (_, terms, tokens) in zip(map(str, facts), encoded, strict=True):
-        if (len(text) > 100 or not text.isascii()) and _ILLEGIBLE.search(text):
-            return False
+    texts = (text for text in map(str, facts) if len(text) > 100 or not text.isascii())
+    return not any(map(_ILLEGIBLE.search, texts))
+
+
+def all_legible(facts: Sequence[Fact], encoded: Sequence[Encoded], pool: Pool) -> bool:
+    for _, terms, tokens in encoded:
         fragmented = len(terms) >= max(_MIN_TERMS, _TERMS_PER_TOKEN * tokens)
         if fragmented and np.mean(pool.rows[terms] == 0) >= _UNSEEN_SHARE:
             return False
-    return True
+    return in_known_script(facts)

@@ -1,12 +1,12 @@
 """What the model is asked and what it gives back, before any verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clingate_server.model.question import Question
+from clingate_server.model.question import Definition, Question
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
@@ -23,8 +23,13 @@ class Encoded(NamedTuple):
 
 class Query(NamedTuple):
     question: Question
-    subject: Encoded | None = None
+    subject: str = ""
     claimed_confidence: float | None = None
+    numbers: Mapping[str, float] = {}
+    # Set for an ad hoc question that no bundle has been fitted to.
+    definition: Definition | None = None
+    # What `Model.texts` named for this query, encoded.
+    encoded: Sequence[Encoded] = ()
 
 
 class Estimate(NamedTuple):
@@ -34,6 +39,8 @@ class Estimate(NamedTuple):
     population: str | None
     # The odds of p_act must be this many times the certified threshold's. Never below 1.
     caution: float = 1.0
+    # Indexes of the facts that bear on the subject, most relevant first.
+    supporting: Sequence[int] = ()
 
     @property
     def score(self) -> float:

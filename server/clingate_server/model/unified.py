@@ -1,4 +1,4 @@
-"""Serves a bundle: one encoding of the facts answers all of its questions."""
+"""Serves a full bundle: one encoding of the facts answers all of its questions."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,9 +10,10 @@ from clingate_server.model.bundle import Bundle, BundleError, digest
 from clingate_server.model.encoder import Encoder
 from clingate_server.model.evidence import Pool
 from clingate_server.model.facts import Fact, split
+from clingate_server.model.head import State
 from clingate_server.model.heads import Heads
 from clingate_server.model.legibility import all_legible
-from clingate_server.model.reading import Encoded, Estimate, Query, Reading, Tensors
+from clingate_server.model.reading import Encoded, Estimate, Query, Tensors
 
 # Processors round floats differently, which can move an int8 activation by a step.
 _REFERENCE_TOLERANCE = 0.02
@@ -27,6 +28,7 @@ def for_serving(tensors: Tensors) -> Tensors:
 class Unified:
     def __init__(self, bundle: Bundle, encoder: Path, threads: int = 1) -> None:
         self.manifest, self.hash = bundle.manifest, bundle.hash
+        self.encoder_hash = bundle.encoder_hash
         pin = bundle.manifest.encoder
         for name, expected in pin.sha256.items():
             if not (encoder / name).is_file() or digest(encoder / name) != expected:
@@ -35,8 +37,8 @@ class Unified:
                     f"{pin.revision}. `clingate download DIR` fetches the right one."
                 )
         self.encoder = Encoder(encoder, bundle.tensors, threads)
-        self._weights = for_serving(bundle.tensors)
-        self._pool = Pool(self._weights)
+        self.weights = for_serving(bundle.tensors)
+        self._pool = Pool(self.weights)
         for reference in bundle.manifest.references:
             encoded = self.encoder.encode(self.encoder.tokens.tokenize(split(reference.text)))
             drift = np.abs(self.heads(encoded).specialty - reference.probabilities).max()
@@ -47,20 +49,24 @@ class Unified:
                 )
 
     def heads(self, encoded: Sequence[Encoded]) -> Heads:
-        return Heads(self._weights, self._pool(encoded))
+        return Heads(self.weights, self._pool(encoded))
 
-    def read(
-        self, facts: Sequence[Fact], encoded: Sequence[Encoded], queries: Sequence[Query]
-    ) -> Reading:
-        if not encoded:
-            sizes = (len(query.question.options) for query in queries)
-            return Reading(None, [Estimate([1 / n] * n, 0.0, None) for n in sizes])
-        heads, guards = self.heads(encoded), self.manifest.guards
-        estimates = [
-            heads.estimate(question.name, guards, subject and self.heads([subject]), claimed)
-            for question, subject, claimed in queries
+    def texts(self, query: Query) -> list[Fact]:
+        return [Fact(query.subject)] if query.subject else []
+
+    def estimate(self, state: State, queries: Sequence[Query]) -> list[Estimate]:
+        return [
+            state.heads.estimate(
+                query.question.name,
+                self.manifest.guards,
+                self.heads(query.encoded) if query.encoded else None,
+                query.claimed_confidence,
+            )
+            for query in queries
         ]
-        emergency = vitals.critical(facts) or heads.flagged(guards)
-        if emergency is False and not all_legible(facts, encoded, self._pool):
-            emergency = None
-        return Reading(emergency, estimates)
+
+    def emergency(self, state: State) -> bool | None:
+        emergency = vitals.critical(state.facts) or state.heads.flagged(self.manifest.guards)
+        if emergency is False and not all_legible(state.facts, state.encoded, self._pool):
+            return None
+        return emergency

@@ -1,6 +1,5 @@
 """From public data to a certified bundle, in the order that keeps the splits apart."""
 
-import hashlib
 import json
 import random
 from pathlib import Path
@@ -35,6 +34,7 @@ def train(
     data: Path, out: Path, cache: Path, *, seed: int, epochs: int, objective: str, device: str
 ) -> str:
     """Writes a bundle to `out`, and returns its model card."""
+    bundle.check_writable(out)
     folder = download.fetch_encoder()
     examples = [example for example in corpus.load(data) if example.split == "train"]
     encoder = finetune(examples, folder, cache, epochs=epochs, seed=seed, device=device)
@@ -78,7 +78,7 @@ def fit_heads(
             sha256={file: bundle.digest(folder / file) for file in download.FILES},
             splitter=facts.VERSION,
         ),
-        weights_sha256=hashlib.sha256(bundle.serialised(bench.tensors)).hexdigest(),
+        weights_sha256=bundle.weights_hash(bench.tensors),
         guards=guards.fit(bench, data, select),
         questions=tuple(
             Question(**{"options": SPECIALTIES} | fields)

@@ -1,0 +1,5 @@
+"""`clingate adjudicate`."""
+
+
+def adjudicate() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`clingate fit`."""
+
+
+def fit() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`clingate prescreen`."""
+
+
+def prescreen() -> None:
+    raise NotImplementedError

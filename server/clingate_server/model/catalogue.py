@@ -1,0 +1,80 @@
+"""Which questions are served, and which head answers each."""
+
+from collections.abc import Sequence
+
+from clingate_server.model.bundle import BundleError, HeadBundle
+from clingate_server.model.checkpoint import Checkpoint
+from clingate_server.model.criteria.head import Criteria
+from clingate_server.model.fitted import Fitted
+from clingate_server.model.head import Head
+from clingate_server.model.question import AD_HOC, Definition, Question
+from clingate_server.model.unified import Unified
+from clingate_server.model.zero_shot import ZeroShot
+
+
+class Catalogue:
+    def __init__(
+        self, unified: Unified, checkpoint: Checkpoint | None, beside: Sequence[HeadBundle]
+    ) -> None:
+        manifest = unified.manifest
+        self.questions = {question.name: question for question in manifest.questions}
+        self.bundle_of = dict.fromkeys(self.questions, manifest.name)
+        # What a recertified question must be built on.
+        self.weights_of = dict.fromkeys(self.questions, manifest.weights_sha256)
+        self.heads: dict[str, Head] = dict.fromkeys(self.questions, unified)
+        self.heads[AD_HOC] = ZeroShot(unified)
+        self._fitted_to: dict[str, str] = {}
+        if checkpoint:
+            self.questions |= checkpoint.questions
+            self.bundle_of |= dict.fromkeys(checkpoint.questions, checkpoint.name)
+            self.weights_of |= dict.fromkeys(checkpoint.questions, checkpoint.hash)
+        for each in beside:
+            if each.manifest.kind != "recertified":
+                self._add(each, unified)
+        self._recertified: set[str] = set()
+        for each in beside:
+            if each.manifest.kind == "recertified":
+                self._recertify(each)
+
+    def fitted_to(self, definition: Definition) -> Question | None:
+        name = self._fitted_to.get(definition.fingerprint) if self._fitted_to else None
+        return self.questions[name] if name else None
+
+    def _add(self, bundle: HeadBundle, unified: Unified) -> None:
+        manifest = bundle.manifest
+        if manifest.built_on != unified.encoder_hash:
+            raise BundleError(
+                f"Bundle {manifest.name} was fitted on another encoder than "
+                f"{unified.manifest.name}'s. Serve it beside that one, or fit it again."
+            )
+        head = (Criteria if manifest.kind == "criteria" else Fitted)(bundle, unified)
+        for question in manifest.questions:
+            name = question.name
+            if rival := name if name in self.heads else self._fitted_to.get(question.fingerprint):
+                raise BundleError(
+                    f"Bundle {manifest.name} answers the same question as {rival}, which is "
+                    "already served. Give one of them, or fit it under another name."
+                )
+            self.questions[name], self.heads[name] = question, head
+            self.bundle_of[name], self.weights_of[name] = manifest.name, manifest.weights_sha256
+            if question.fingerprint:
+                self._fitted_to[question.fingerprint] = name
+
+    def _recertify(self, bundle: HeadBundle) -> None:
+        manifest = bundle.manifest
+        for question in manifest.questions:
+            name = question.name
+            if self.weights_of.get(name) != manifest.built_on:
+                raise BundleError(
+                    f"Bundle {manifest.name} certifies {name} for weights that are not being "
+                    "served. Run `clingate fit --calibrate-only` again."
+                )
+            if name in self._recertified:
+                raise BundleError(
+                    f"Bundles {self.bundle_of[name]} and {manifest.name} both certify {name}. "
+                    "Give one of them."
+                )
+            self._recertified.add(name)
+            update = {"certificates": question.certificates}
+            self.questions[name] = self.questions[name].model_copy(update=update)
+            self.bundle_of[name] = manifest.name

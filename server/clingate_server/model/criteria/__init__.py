@@ -1,0 +1,1 @@
+"""Judges a trial criterion against a record."""
