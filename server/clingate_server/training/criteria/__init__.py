@@ -1,0 +1,1 @@
+"""Trains, cross-validates and certifies `inclusion` and `exclusion`."""
