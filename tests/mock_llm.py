@@ -15,6 +15,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class MockLLM:
     """`reply` is text, or a function from the request's JSON body to text.
 
+    A dict or a list in place of text is sent as JSON. `asked(body)` gives an agent's data.
+
     `requests` holds the bodies received. Set `status` to fail, or `truncated` to run out of tokens.
     """
 
@@ -51,6 +53,11 @@ class MockLLM:
         self.close()
 
 
+def asked(body):
+    """The data that an agent sent with its instructions."""
+    return json.loads(body["messages"][-1]["content"])
+
+
 OFFLINE = {
     "LANGSMITH_TRACING": "false",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
@@ -71,6 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(200, {"id": "other", "data": [{"embedding": [0.5]}], "choices": []})
         else:
             text = llm.reply(body) if callable(llm.reply) else llm.reply
+            text = text if isinstance(text, str) else json.dumps(text)
             whole, events = api(text, body["model"], llm.truncated)
             self._send(200, events if body.get("stream") else whole)
 

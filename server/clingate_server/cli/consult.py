@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from clingate import Gate, GateError, TooLargeError, UnreadableError
 from clingate_server.cli.case_file import read_cases
+from clingate_server.cli.llm_options import LlmMaxTokens, LlmModel, LlmTimeout, LlmUrl, open_llm
 from clingate_server.cli.options import Address, Json, MaxError, Models
 from clingate_server.cli.terminal import plain_console, printable
 from clingate_server.embedded import open_gate
@@ -27,16 +28,14 @@ _CHECKS = {
 
 
 def consult(
-    llm_url: Annotated[
-        str, Option(help="The base URL of an OpenAI-compatible server. Key: CLINGATE_LLM_API_KEY.")
-    ],
-    llm_model: Annotated[str, Option(help="The server's name for the model.")],
+    llm_url: LlmUrl,
+    llm_model: LlmModel,
     file: Annotated[
         Path | None,
         Argument(exists=True, dir_okay=False, help="Cases to replay. Without it, you are asked."),
     ] = None,
-    llm_max_tokens: Annotated[int | None, Option(min=1, help="The longest reply.")] = None,
-    llm_timeout: Annotated[float, Option(min=0.001, help="Seconds to wait for a reply.")] = 120,
+    llm_max_tokens: LlmMaxTokens = None,
+    llm_timeout: LlmTimeout = 120,
     max_error: MaxError = 0.10,
     max_holds: Annotated[
         int, Option(min=0, help="How many turns the gate may hold off the diagnosing call.")
@@ -47,18 +46,18 @@ def consult(
     json: Json = False,
 ) -> None:
     """Consult the LLM doctor, or replay a file of cases to it fact by fact."""
-    from clingate_agents import LLM, Doctor
+    from clingate_agents import Doctor
     from clingate_server.telemetry.export import exporting
 
     cases = read_cases(file) if file else []
     # With --json, stdout holds nothing else.
     console = plain_console(stderr=json)
-    options = {"max_tokens": llm_max_tokens} if llm_max_tokens else {}
     with (
         exporting("clingate-doctor"),
-        LLM(llm_url, llm_model, timeout=llm_timeout, options=options) as llm,
+        open_llm(llm_url, llm_model, llm_max_tokens, llm_timeout) as llm,
         open_gate(address, model or ()) as gate,
     ):
+        assert llm, "both flags are required"
         gate.info()  # a wrong address is an error now; an outage later only escalates
         facts = [_facts(gate, case) for case in cases]
         gate.on_error = "escalate"
