@@ -2,5 +2,22 @@
 
 from clingate_agents.doctor import Consultation, Doctor, Step
 from clingate_agents.llm import LLM, LLMError, Reply
+from clingate_agents.prescreen import Prescreener, Trial, Worksheet, parse_trial, read_trial
+from clingate_agents.records import Document, Record, read_records
 
-__all__ = ["LLM", "Consultation", "Doctor", "LLMError", "Reply", "Step"]
+__all__ = [
+    "LLM",
+    "Consultation",
+    "Doctor",
+    "Document",
+    "LLMError",
+    "Prescreener",
+    "Record",
+    "Reply",
+    "Step",
+    "Trial",
+    "Worksheet",
+    "parse_trial",
+    "read_records",
+    "read_trial",
+]

@@ -1,0 +1,22 @@
+"""Clinical-trial prescreening: the gate reads every criterion, and the LLM only the hard ones."""
+
+from clingate_agents.prescreen.evidence import Evidence
+from clingate_agents.prescreen.findings import LABELS, Assessment, Call, Finding
+from clingate_agents.prescreen.prescreener import Prescreener
+from clingate_agents.prescreen.trial import Criterion, Trial, TrialError, parse_trial, read_trial
+from clingate_agents.prescreen.worksheet import Worksheet
+
+__all__ = [
+    "LABELS",
+    "Assessment",
+    "Call",
+    "Criterion",
+    "Evidence",
+    "Finding",
+    "Prescreener",
+    "Trial",
+    "TrialError",
+    "Worksheet",
+    "parse_trial",
+    "read_trial",
+]

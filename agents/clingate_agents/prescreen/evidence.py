@@ -1,0 +1,114 @@
+"""Finds a quoted sentence in a record, so that evidence is always the record's own words."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cache
+
+from clingate_agents.records import Record
+
+_PLAIN = str.maketrans("‘’“”–—−‑", "''\"\"----")
+_END = re.compile(r"[.!?](?=\s)|(?=\n)")
+_CONTEXT = re.compile(r"[:?] ")
+_REACH = 200
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`text` is `record.documents[document].text[start:end]`."""
+
+    document: int
+    start: int
+    end: int
+    text: str = field(repr=False)
+
+
+def reading_order(record: Record) -> list[int]:
+    """Undated documents, then the newest: where a sentence repeats, its latest date counts."""
+    dates = [document.date or date.max for document in record.documents]
+    return sorted(range(len(dates)), key=dates.__getitem__, reverse=True)
+
+
+class Finder:
+    """Case, spacing and the style of quotes and dashes do not count. Every other character does."""
+
+    def __init__(self, record: Record) -> None:
+        self._texts = {index: record.documents[index].text for index in reading_order(record)}
+        self._folded: dict[int, tuple[str, list[int]]] = {}
+        self._facts: dict[str, Evidence | None] = {}
+
+    def fact(self, fact: str) -> Evidence | None:
+        """One of the gate's facts, which may begin with a heading from further up."""
+        if fact not in self._facts:
+            cuts = [cut.span() for cut in _CONTEXT.finditer(fact, 0, _REACH + 2)]
+            tries = [("", fact), *((fact[:stop], fact[start:]) for stop, start in cuts)]
+            places = (
+                place
+                for search in (self._exact, self._loose)
+                for heading, words in tries
+                for place in search(words)
+                if not heading or heading in self._texts[place[0]][: place[1]]
+            )
+            place = next(places, None)
+            self._facts[fact] = place and self._cut(*place)
+        return self._facts[fact]
+
+    def quote(self, quote: str) -> Evidence | None:
+        """The whole sentence that holds an LLM's quote, since a part may have lost its "no"."""
+        words = quote.strip(" \n\"“”'.…")
+        if not any(map(str.isalnum, words)):
+            return None
+        if not (place := next(self._exact(words), None) or next(self._loose(words), None)):
+            return None
+        document, start, end = place
+        text = self._texts[document]
+        ends = [mark.end() for mark in _END.finditer(text, max(start - _REACH, 0), start)]
+        start = ends[-1] if ends else 0 if start < _REACH else start
+        mark = _END.search(text, end, end + _REACH)
+        end = mark.end() if mark else len(text) if len(text) < end + _REACH else end
+        part = text[start:end]
+        return self._cut(document, end - len(part.lstrip()), start + len(part.rstrip()))
+
+    def _cut(self, document: int, start: int, end: int) -> Evidence:
+        return Evidence(document, start, end, self._texts[document][start:end])
+
+    def _exact(self, words: str) -> Iterator[tuple[int, int, int]]:
+        for document, text in self._texts.items():
+            for start in _places(text, words):
+                if _stands_alone(text, start, start + len(words)):
+                    yield document, start, start + len(words)
+
+    def _loose(self, words: str) -> Iterator[tuple[int, int, int]]:
+        words = "".join(map(_fold, words))
+        for document, text in self._texts.items():
+            if document not in self._folded:
+                folds = list(map(_fold, text))
+                origins = [at for at, fold in enumerate(folds) for _ in fold]
+                self._folded[document] = "".join(folds), origins
+            folded, origins = self._folded[document]
+            for at in _places(folded, words):
+                start, end = origins[at], origins[at + len(words) - 1] + 1
+                if _stands_alone(text, start, end):
+                    yield document, start, end
+
+
+def _places(text: str, words: str) -> Iterator[int]:
+    at = -1
+    while words and (at := text.find(words, at + 1)) >= 0:
+        yield at
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    """Or "male" would be found in "female", and "was 7" in "was 7.9"."""
+    cuts = (text[max(start - 1, 0) : start + 1] if start else "", text[end - 1 : end + 1])
+    decimal = re.fullmatch(r"\d[.,]\d", text[end - 1 : end + 2])
+    return not (decimal or any(len(cut) == 2 and cut.isalnum() for cut in cuts))
+
+
+@cache
+def _fold(character: str) -> str:
+    if character.isspace() or not character.isprintable():
+        return ""
+    return unicodedata.normalize("NFKD", character.translate(_PLAIN)).casefold()

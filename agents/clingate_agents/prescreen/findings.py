@@ -1,0 +1,114 @@
+"""What was found for each criterion, and what that means for the patient."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, TypeAlias, get_args
+
+from clingate_agents.prescreen.evidence import Evidence
+from clingate_agents.prescreen.trial import Criterion
+from clingate_agents.records import Record
+
+Label: TypeAlias = Literal["met", "not_met", "insufficient", "not_applicable"]
+Decider: TypeAlias = Literal["gate", "llm", "review", "failed"]
+Effect: TypeAlias = Literal["passes", "against", "gap", "unknown"]
+# In order of rank.
+Status: TypeAlias = Literal["likely", "possible", "incomplete", "doubtful", "unlikely", "deceased"]
+
+LABELS: tuple[Label, ...] = get_args(Label)
+STATUSES: tuple[Status, ...] = get_args(Status)
+RULES_OUT = {"inclusion": "not_met", "exclusion": "met"}
+
+# What a gap is worth beside a pass. Most patients lack any one exclusion.
+_GAP = {"inclusion": 0.5, "exclusion": 0.8}
+# So that two findings against a patient rank below one.
+_AGAINST = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One criterion for one patient.
+
+    Attributes:
+        label: Of the literal condition: `met` counts against the patient if it is an exclusion.
+        decided_by: `review` leaves the gate's provisional label, if it gave one. `failed`
+            has no label: the LLM's reply could not be used, and `error` says why.
+        reason: The gate's, or RULES_OUT where only that kept its answer from standing.
+        probabilities: The gate's, whoever decided.
+        invented: How many of the LLM's quotes are not in the record. They are left out.
+    """
+
+    criterion: Criterion
+    label: Label | None
+    decided_by: Decider
+    reason: str
+    gate_label: Label | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    p_act: float | None = None
+    evidence: tuple[Evidence, ...] = ()
+    explanation: str = field(default="", repr=False)
+    invented: int = 0
+    error: str = ""
+
+    @property
+    def effect(self) -> Effect:
+        if self.label == RULES_OUT[self.criterion.kind]:
+            return "against"
+        return "unknown" if not self.label else "gap" if self.label == "insufficient" else "passes"
+
+    @property
+    def needs_review(self) -> bool:
+        return self.decided_by in ("review", "failed") or self.invented > 0
+
+    @property
+    def worth(self) -> float:
+        """From 0 to 1: how far this criterion lets the patient in."""
+        kind = self.criterion.kind
+        by_gate = self.decided_by in ("gate", "review") and self.label and self.probabilities
+        chances = self.probabilities if by_gate else {self.label or "insufficient": 1.0}
+        against, gap = chances.get(RULES_OUT[kind], 0), chances.get("insufficient", 0)
+        return 1 - against * (1 - _AGAINST) - gap * (1 - _GAP[kind])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    """One call to the LLM. If it was `resumed` from the journal, the figures are the first run's.
+
+    `strays` counts its answers to criteria that were not asked about. They are left out.
+    """
+
+    criteria: int
+    seconds: float
+    input_tokens: int = 0
+    output_tokens: int = 0
+    resumed: bool = False
+    strays: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assessment:
+    """One patient against one trial. `findings` are in the order of its criteria."""
+
+    record: Record
+    findings: tuple[Finding, ...]
+    calls: tuple[Call, ...] = ()
+    gate_seconds: float = 0.0
+
+    @cached_property
+    def status(self) -> Status:
+        against = self.having("against")
+        if self.record.deceased:
+            return "deceased"
+        if against:
+            return "doubtful" if all(each.needs_review for each in against) else "unlikely"
+        if self.having("unknown"):
+            return "incomplete"
+        return "possible" if self.having("gap") or self.record.unread else "likely"
+
+    @cached_property
+    def score(self) -> float:
+        """Orders the patients of one status. It is a geometric mean, and not a probability."""
+        return math.exp(sum(math.log(each.worth) for each in self.findings) / len(self.findings))
+
+    def having(self, effect: Effect) -> list[Finding]:
+        return [finding for finding in self.findings if finding.effect == effect]

@@ -1,0 +1,52 @@
+"""Prepares the worksheet's page."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+from clingate_agents.pages import render
+from clingate_agents.prescreen.evidence import reading_order
+from clingate_agents.prescreen.findings import STATUSES, Assessment
+from clingate_agents.records import Document
+
+if TYPE_CHECKING:
+    from clingate_agents.prescreen.worksheet import Worksheet
+
+
+class _Piece(NamedTuple):
+    """A stretch of a document, and the ids of the criteria that cite it."""
+
+    start: int
+    text: str
+    criteria: list[str]
+
+
+def page(sheet: "Worksheet") -> str:
+    statuses = Counter(patient.status for patient in sheet.patients)
+    return render(
+        "prescreen/worksheet.html",
+        sheet=sheet,
+        totals=sheet.totals(),
+        statuses={status: statuses[status] for status in STATUSES if statuses[status]},
+        effects=Counter((finding.criterion.id, finding.effect) for finding in sheet.findings),
+        documents=_documents,
+    )
+
+
+def _documents(patient: Assessment) -> Iterator[tuple[int, Document, list[_Piece]]]:
+    """Each document, cut wherever a piece of evidence starts or ends: two may overlap."""
+    spans = defaultdict(list)
+    for finding in patient.findings:
+        for evidence in finding.evidence:
+            spans[evidence.document].append((evidence.start, evidence.end, finding.criterion.id))
+    for index in reading_order(patient.record):
+        document, cited = patient.record.documents[index], spans[index]
+        cuts = sorted({0, len(document.text), *(at for span in cited for at in span[:2])})
+        pieces = [
+            _Piece(
+                at, document.text[at:to], [key for start, end, key in cited if start <= at < end]
+            )
+            for at, to in pairwise(cuts)
+        ]
+        yield index, document, pieces

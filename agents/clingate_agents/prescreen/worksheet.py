@@ -1,0 +1,163 @@
+"""The ranked patients of one trial, as JSON, CSV or HTML."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from clingate_agents.prescreen.findings import LABELS, STATUSES, Assessment, Finding
+from clingate_agents.prescreen.trial import Trial
+from clingate_agents.private import write_private
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+
+
+class Worksheet:
+    """`patients` are ranked: by status, then by score. `llm` is the model's name."""
+
+    def __init__(
+        self, trial: Trial, patients: Iterable[Assessment], *, as_of: date, llm: str | None = None
+    ) -> None:
+        self.trial = trial
+        self.as_of = as_of
+        self.llm = llm
+        self.patients = sorted(patients, key=lambda p: (STATUSES.index(p.status), -p.score))
+
+    @property
+    def findings(self) -> Iterator[Finding]:
+        return (finding for patient in self.patients for finding in patient.findings)
+
+    def totals(self) -> dict[str, int]:
+        """`unanswered` are the criteria with no label, from the gate or from the LLM."""
+        deciders = Counter(finding.decided_by for finding in self.findings)
+        calls = [call for patient in self.patients for call in patient.calls]
+        made = [call for call in calls if not call.resumed]
+        return {
+            "patients": len(self.patients),
+            "findings": deciders.total(),
+            **{name: deciders[name] for name in ("gate", "llm", "review", "failed")},
+            "unanswered": sum(finding.label is None for finding in self.findings),
+            "llm_calls": len(made),
+            "resumed_calls": len(calls) - len(made),
+            "input_tokens": sum(call.input_tokens for call in made),
+            "output_tokens": sum(call.output_tokens for call in made),
+        }
+
+    def warnings(self) -> list[str]:
+        """What went wrong, or was guessed, each once. None of it quotes a patient."""
+        reasons = {
+            "GATE_UNAVAILABLE": "The gate gave no answer. Check that it is up at its address.",
+            "TOO_LARGE": "The record is past a limit of the gate. Raise it in `clingate serve`.",
+        }
+        problems: Counter[str] = Counter()
+        for patient in self.patients:
+            own = {each.error for each in patient.findings}
+            own |= {reasons.get(each.reason, "") for each in patient.findings}
+            if any(each.invented for each in patient.findings):
+                own.add("The LLM quoted words that are not in the record. They were left out.")
+            if any(call.strays for call in patient.calls):
+                own.add("The LLM answered criteria that it was not asked. They were left out.")
+            if patient.record.unread:
+                own.add("Part of the record could not be read.")
+            problems.update(sorted(own - {""}))
+        counted = (f"{n:,} of {len(self.patients):,} patients: {p}" for p, n in problems.items())
+        return [*self.trial.notes, *counted]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "trial": asdict(self.trial),
+            "as_of": self.as_of.isoformat(),
+            "llm": self.llm,
+            "totals": self.totals(),
+            "warnings": self.warnings(),
+            "patients": [_patient(rank, each) for rank, each in enumerate(self.patients, 1)],
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict()) + "\n"
+
+    def to_csv(self) -> str:
+        """A row for each patient and criterion. The mark at its start tells Excel it is UTF-8."""
+        out = io.StringIO()
+        writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
+        rows = (
+            _row(rank, patient, finding)
+            for rank, patient in enumerate(self.patients, 1)
+            for finding in patient.findings
+        )
+        for number, row in enumerate(rows):
+            if not number:
+                writer.writerow(row)
+            writer.writerow(map(_inert, row.values()))
+        return f"\ufeff{out.getvalue()}"
+
+    def to_html(self) -> str:
+        from clingate_agents.prescreen.page import page
+
+        return page(self)
+
+    def save(self, path: Path | str) -> None:
+        """Writes .json, .csv or .html, by the file's name, for its owner's eyes only."""
+        forms = {".json": self.to_json, ".csv": self.to_csv, ".html": self.to_html}
+        if (form := forms.get(Path(path).suffix.lower())) is None:
+            raise ValueError(f"{path} must end in .json, .csv or .html.")
+        write_private(Path(path), form())
+
+
+def _patient(rank: int, patient: Assessment) -> dict[str, Any]:
+    documents = patient.record.documents
+    return {
+        "rank": rank,
+        "id": patient.record.id,
+        "status": patient.status,
+        "score": round(patient.score, 4),
+        "against": [finding.criterion.id for finding in patient.having("against")],
+        "gaps": [finding.criterion.id for finding in patient.having("gap")],
+        "unread": list(patient.record.unread),
+        "documents": [{"name": d.name, "date": d.date and d.date.isoformat()} for d in documents],
+        "calls": [vars(call).copy() for call in patient.calls],
+        "findings": [
+            vars(finding)
+            | {
+                "criterion": finding.criterion.id,
+                "effect": finding.effect,
+                "needs_review": finding.needs_review,
+                "evidence": [vars(evidence).copy() for evidence in finding.evidence],
+            }
+            for finding in patient.findings
+        ],
+    }
+
+
+def _row(rank: int, patient: Assessment, finding: Finding) -> dict[str, Any]:
+    chances = finding.probabilities
+    return {
+        "rank": rank,
+        "patient": patient.record.id,
+        "status": patient.status,
+        "score": round(patient.score, 4),
+        "criterion_id": finding.criterion.id,
+        "type": finding.criterion.kind,
+        "criterion": finding.criterion.text,
+        "label": finding.label,
+        "effect": finding.effect,
+        "decided_by": finding.decided_by,
+        "needs_review": "yes" if finding.needs_review else "no",
+        "reason": finding.reason,
+        "gate_label": finding.gate_label,
+        **{f"p_{label}": round(chances.get(label, 0), 4) if chances else None for label in LABELS},
+        "evidence": " | ".join(" ".join(each.text.split()) for each in finding.evidence),
+        "explanation": finding.explanation,
+        "error": finding.error,
+    }
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run text that begins as a formula does."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
