@@ -1,5 +1,7 @@
 """`clingate eval`."""
 
+from contextlib import nullcontext
+from datetime import datetime
 from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -9,10 +11,23 @@ from rich.table import Column, Table
 from rich.text import Text
 from typer import Argument, BadParameter, Option
 
-from clingate_server.cli.options import Data, Encoder, Json, Models
+from clingate_server.cli.llm_options import (
+    Journal,
+    LlmMaxTokens,
+    LlmModel,
+    LlmTimeout,
+    LlmUrl,
+    Workers,
+    journal_for,
+    open_llm,
+    progress,
+)
+from clingate_server.cli.options import Address, Data, Encoder, Json, MaxError, Models
 from clingate_server.cli.terminal import plain_console
+from clingate_server.embedded import open_gate
 
 if TYPE_CHECKING:
+    from clingate_server.arms.arm import Arm
     from clingate_server.evaluation.report import Report
 
 # Past this many columns, intervals would not fit a terminal.
@@ -37,20 +52,96 @@ def eval(
         Path | None, Option(dir_okay=False, help="Write the whole report, with plots, here.")
     ] = None,
     json: Json = False,
+    arm: Annotated[
+        list[str] | None,
+        Option(
+            help="Compare arms on labelled trial criteria; repeat it for each. One of gate, "
+            "llm-batch, llm-single, gpt4, NAME=PREDICTIONS, or FIRST+THEN such as gate+llm-batch."
+        ),
+    ] = None,
+    as_of: Annotated[
+        datetime | None, Option(formats=["%Y-%m-%d"], help="For arms: the day of screening.")
+    ] = None,
+    prices: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="IN OUT", help="For arms: the cost of a million tokens, in and out."),
+    ] = None,
+    llm_url: LlmUrl = None,
+    llm_model: LlmModel = None,
+    llm_max_tokens: LlmMaxTokens = None,
+    llm_timeout: LlmTimeout = 120,
+    journal: Journal = None,
+    workers: Workers = 1,
+    max_error: MaxError = 0.10,
+    address: Address = None,
 ) -> None:
     """Measure a question on a labelled file, or with only --data, the gate on the public sets."""
-    if bool(file) != bool(question) or not (file or data):
-        raise BadParameter("give FILE and --question NAME, or only --data DIR.")
+    if not (file or data) or (bool(question) if arm else bool(file) != bool(question)):
+        raise BadParameter("give FILE and --question NAME, FILE and --arm, or only --data DIR.")
     if html and (not html.parent.is_dir() or (file and html.exists() and html.samefile(file))):
         raise BadParameter("--html must be in a folder that exists, and must not be FILE.")
+    if html:  # before the work, in case matplotlib is missing
+        from clingate_server.evaluation.page import render
 
+    if not arm:
+        report = _measure(file, question, text_column, label_column, data, split, model, encoder)
+    else:
+        from clingate_server.arms import cases, live, plan, tables
+        from clingate_server.evaluation.report import Report
+
+        file = file or Path(data or "") / cases.TRIALGPT
+        rows = cases.read_cases(file)
+        arms = plan.Plan(arm, rows)
+        needs_gate, needs_llm = (any(part in n for n in arms.live) for part in ("gate", "llm"))
+        if needs_llm and not (llm_url and llm_model):
+            raise BadParameter("an LLM's arm needs --llm-url and --llm-model.")
+        connect = open_llm(
+            llm_url, llm_model, llm_max_tokens, llm_timeout, journal_for(journal, html)
+        )
+        with (
+            connect if needs_llm else nullcontext() as llm,
+            open_gate(address, model or ()) if needs_gate else nullcontext() as gate,
+        ):
+            setup = {"file": file.name} | ({"LLM": llm.model} if llm else {})
+            if gate:
+                setup |= {"bundle": gate.info().bundle_hash, "max_error": str(max_error)}
+
+            def run(name: str) -> "Arm":
+                with progress(name, len(cases.jobs_of(rows))) as advance:
+                    return live.run(
+                        rows,
+                        gate if "gate" in name else None,
+                        llm if "llm" in name else None,
+                        single="single" in name,
+                        as_of=as_of and as_of.date(),
+                        max_error=max_error,
+                        workers=workers,
+                        on_done=advance,
+                    )
+
+            report = Report(setup, {"criteria": tables.compare(rows, arms.answers(run), prices)})
+    if json:
+        print(dumps(report.as_json(), indent=2, allow_nan=False))
+    else:
+        _show(report)
+    if html:
+        html.write_text(render(report), encoding="utf-8")
+
+
+def _measure(
+    file: Path | None,
+    question: str | None,
+    text_column: str,
+    label_column: str,
+    data: Path | None,
+    split: Literal["select", "test"],
+    model: list[str] | None,
+    encoder: Path | None,
+) -> "Report":
     from clingate_server.evaluation import labelled, own_file
     from clingate_server.evaluation.answers import Remembering
     from clingate_server.evaluation.report import Report
     from clingate_server.scorecard import suite
-
-    if html:  # before the work, in case matplotlib is missing
-        from clingate_server.evaluation.page import render
 
     served = Remembering.load(model or (), encoder=encoder)
     report = Report({"bundle": served.hash}, {})
@@ -72,12 +163,7 @@ def eval(
         log = plain_console(stderr=True).print
         report.setup["split"] = split
         report.sections = suite.run(served, data, split, lambda name: log(f"measured {name}"))
-    if json:
-        print(dumps(report.as_json(), indent=2, allow_nan=False))
-    else:
-        _show(report)
-    if html:
-        html.write_text(render(report), encoding="utf-8")
+    return report
 
 
 def _show(report: "Report") -> None:
@@ -107,7 +193,5 @@ def _show(report: "Report") -> None:
         console.print()
     for note in section.notes:
         console.print(note, style="yellow")
-    console.print(
-        "▲: significantly above max_error. --json and --html give every 95% interval.",
-        style="dim",
-    )
+    key = "" if "Per patient" in section.tables else "▲: significantly above max_error. "
+    console.print(f"{key}--json and --html give every 95% interval.", style="dim")

@@ -1,0 +1,1 @@
+"""Compares ways of labelling trial criteria: the gate, an LLM, and one after the other."""
