@@ -1,12 +1,15 @@
 import random
+import string
 
 import numpy as np
 import pytest
 import torch
+from tokenizers import Tokenizer
 
 from clingate_server.model.download import TOKENIZER, fetch_encoder
 from clingate_server.model.encoder import Encoder
 from clingate_server.model.facts import Fact
+from clingate_server.model.model import Model
 from clingate_server.model.tokens import Tokens
 from clingate_server.training import labels
 from clingate_server.training.student import Student
@@ -14,20 +17,32 @@ from clingate_server.training.student import Student
 FACTS = [Fact(text) for *_, text in labels.table("written/vignettes")][:60]
 
 
-def test_a_vector_does_not_depend_on_its_batch(model):
+def test_a_vector_does_not_depend_on_its_batch_or_its_threads():
+    model = Model.load(threads=2)
     tokens = model.tokenize([*FACTS, Fact("No.", "Any fever?"), Fact("word " * 700), Fact("")])
     alone = [model.encode([fact])[0] for fact in tokens]
     rng = random.Random(0)
     for _ in range(20):
         chosen = rng.choices(range(len(tokens)), k=rng.randint(2, 30))
-        for index, encoded in zip(chosen, model.encode([tokens[i] for i in chosen]), strict=True):
+        batch = model.encode([tokens[i] for i in chosen], alone=rng.random() < 0.5)
+        for index, encoded in zip(chosen, batch, strict=True):
             assert np.array_equal(encoded.vector, alone[index].vector)
             assert np.array_equal(encoded.terms, alone[index].terms)
 
 
+def test_any_text_gets_the_tokens_that_the_library_gives(model):
+    library = Tokenizer.from_file(str(fetch_encoder() / TOKENIZER))
+    library.no_padding()
+    rng = random.Random(0)
+    words = [*" ".join(fact.text for fact in FACTS).split(), *string.printable, "é", "x" * 101]
+    for _ in range(500):
+        text = "".join(word + rng.choice(["", " "]) for word in rng.choices(words, k=12))
+        assert model.tokenize([Fact(text)]) == [library.encode(text).ids[1:]]
+
+
 def test_control_tokens_in_text_stay_text(model):
     written, spaced = model.tokenize([Fact("a [SEP] b [MASK]"), Fact("a [ sep ] b [ mask ]")])
-    assert written.tolist() == spaced.tolist()
+    assert written == spaced
 
 
 def test_the_served_graph_computes_what_was_trained():

@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.stats import binomtest
 
 from clingate_server.evaluation import cases
+from clingate_server.evaluation.certify import Count
 from clingate_server.model import bundle
 from clingate_server.training import certificates, corpus, held_out, linear, sources, splits
 from clingate_server.training.objectives import OBJECTIVES
@@ -48,14 +49,18 @@ def test_no_certifying_or_test_case_is_trained_on(data):
     assert not used & judged
 
 
-def test_the_shipped_certificates_are_what_the_served_model_earns(model, data):
+def test_the_served_model_passes_the_tests_behind_its_certificates(model, data):
     question = model.questions["specialty"]
-    earned = certificates.issue(model, question, data, "certify")
-    for shipped, again in zip(question.certificates, earned, strict=True):
-        assert shipped.thresholds.keys() == again.thresholds.keys()
+    populations = certificates.POPULATIONS["specialty"]
+    for population, shipped in zip(populations, question.certificates, strict=True):
+        trials = cases.trials(model, question, population.load(data, "certify"), population.name)
+        assert shipped.thresholds
         for max_error, threshold in shipped.thresholds.items():
-            # Another processor's rounding may move a case across a threshold, and so a step.
-            assert again.thresholds[max_error].p_act == pytest.approx(threshold.p_act, abs=0.04)
+            whole, first = trials.whole(threshold.p_act), trials.first(threshold.p_act)
+            assert whole.acts / shipped.cases == pytest.approx(threshold.coverage, abs=0.01)
+            for acts, wrong in whole, first:
+                # Another processor's rounding may move a case across a threshold.
+                assert Count(acts, wrong - 1).p_value(max_error) <= 1 - shipped.confidence_level
 
 
 def test_routing_stays_accurate_and_within_its_bound_on_the_test_split(model, data):

@@ -123,10 +123,10 @@ def test_a_failure_in_the_model_is_an_error_that_quotes_nothing(connect, unseen,
     model = Model.load()
     encode, faults = model.encode, [RuntimeError(CANARY)]
 
-    def fails_once(tokens):
+    def fails_once(*batch):
         if faults:
             raise faults.pop()
-        return encode(tokens)
+        return encode(*batch)
 
     model.encode = fails_once
     engine = Engine(model, limits=Limits(), lanes=1, max_queue=0, cache_mb=1)

@@ -39,7 +39,7 @@ class Engine:
         self.cache = Cache(cache_mb << 20)
         self.queue = EncodeQueue(model.encode, lanes=lanes, max_waiting=max_queue)
         self._model = model
-        self._checkpoint_lanes = threading.Semaphore(lanes)
+        self._checkpoint_turn = threading.Lock()
         self._uncertified = frozenset(uncertified)
 
     def decide(
@@ -87,7 +87,7 @@ class Engine:
 
     def _in_turn(self, read: Callable[[], Reading], alive: Alive, wait: bool) -> Reading:
         """A checkpoint reads the whole state again, so even cached facts must wait their turn."""
-        with self.queue.admit(wait=wait), self._checkpoint_lanes:
+        with self.queue.admit(wait=wait), self._checkpoint_turn:
             if not alive():
                 raise Abandoned
             return read()

@@ -13,10 +13,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from clingate_server.engine.errors import Abandoned, Overloaded
-from clingate_server.model.reading import Encoded, Ints
+from clingate_server.model.reading import Encoded
+from clingate_server.model.tokens import Ids
 
 # Enough that a call's fixed cost is small, and few enough that nobody waits long for a lane.
 BATCH_TOKENS = 512
+# For this long after two requests overlap, each batch keeps to one core.
+_CROWDED_SECONDS = 0.25
 
 Alive = Callable[[], bool]
 
@@ -25,7 +28,7 @@ Alive = Callable[[], bool]
 class Job:
     """Part of one request. A request has one job in line at a time, so large ones take turns."""
 
-    tokens: Sequence[Ints]
+    tokens: Sequence[Ids]
     size: int
     alive: Alive
     encoded: list[Encoded] = field(default_factory=list)
@@ -37,7 +40,11 @@ class Job:
 
 class EncodeQueue:
     def __init__(
-        self, encode: Callable[[Sequence[Ints]], list[Encoded]], *, lanes: int, max_waiting: int
+        self,
+        encode: Callable[[Sequence[Ids], bool], list[Encoded]],
+        *,
+        lanes: int,
+        max_waiting: int,
     ) -> None:
         self.capacity = lanes + max_waiting
         self.batches = 0
@@ -45,6 +52,7 @@ class EncodeQueue:
         self._encode = encode
         self._free_lanes = lanes
         self._admitted = 0
+        self._crowded_until = 0.0
         self._line: deque[Job] = deque()
         self._lock = threading.Lock()
 
@@ -58,6 +66,8 @@ class EncodeQueue:
         with self._lock:
             if self._admitted >= self.capacity and not wait:
                 raise Overloaded("The queue is full. Retry, add cores, or raise --max-queue.")
+            if self._admitted:
+                self._crowded_until = time.perf_counter() + _CROWDED_SECONDS
             self._admitted += 1
         try:
             yield
@@ -65,7 +75,7 @@ class EncodeQueue:
             with self._lock:
                 self._admitted -= 1
 
-    def encode(self, tokens: Sequence[Ints], alive: Alive) -> Iterator[Job]:
+    def encode(self, tokens: Sequence[Ids], alive: Alive) -> Iterator[Job]:
         """Encode in order, yielding each part as it is done."""
         start = size = 0
         for index, fact in enumerate(tokens):
@@ -113,7 +123,8 @@ class EncodeQueue:
     def _lead(self, batch: list[Job]) -> None:
         try:
             start = time.perf_counter()
-            encoded = iter(self._encode([fact for job in batch for fact in job.tokens]))
+            alone = self._admitted == 1 and start > self._crowded_until
+            encoded = iter(self._encode([fact for job in batch for fact in job.tokens], alone))
             for job in batch:
                 job.encode_seconds = time.perf_counter() - start
                 job.encoded = list(islice(encoded, len(job.tokens)))

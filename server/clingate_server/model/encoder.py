@@ -1,6 +1,7 @@
 """The served encoder: pretrained weights plus a bundle's deltas, in int8 on ONNX Runtime."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,8 @@ from safetensors import safe_open
 
 from clingate_server.model import graph
 from clingate_server.model.download import TOKENIZER, WEIGHTS
-from clingate_server.model.reading import Encoded, Floats, Ints, Tensors
-from clingate_server.model.tokens import ROLES, WINDOW, Tokens
+from clingate_server.model.reading import Encoded, Floats, Tensors
+from clingate_server.model.tokens import ROLES, WINDOW, Ids, Tokens
 
 _LAYER_PARTS = {
     "query": "attention.self.query",
@@ -26,6 +27,8 @@ _LAYER_PARTS = {
 NARROWED = {"channels": (("query", "key", "value"), "output"), "neurons": (("up",), "down")}
 # Work is done in runs of about this many tokens, which bounds memory and stays in cache.
 _RUN_TOKENS = 512
+# A run is too little work to share among more.
+_MAX_THREADS = 4
 
 
 def pretrained(folder: Path) -> dict[str, Floats]:
@@ -76,48 +79,49 @@ def _tuned(folder: Path, tensors: Tensors) -> dict[str, Floats]:
     return weights | {name: value for name, value in deltas.items() if name.endswith(".range")}
 
 
+def _session(model: bytes, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    # The optimiser's fused attention and skip-norm kernels are slower than the plain ones.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Shapes change with every call, so a memory plan for one is never used again.
+    options.enable_mem_pattern = False
+    # Spin within a run, but leave the cores to the transport between runs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
 class Encoder:
     def __init__(self, folder: Path, tensors: Tensors, threads: int = 1) -> None:
         self.tokens = Tokens(folder / TOKENIZER)
         weights = _tuned(folder, tensors)
         self._words = weights["words.weight"]
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.inter_op_num_threads = 1
-        # The optimiser's fused attention and skip-norm kernels are slower than the plain ones.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        # Shapes change with every call, so a memory plan for one is never used again.
-        options.enable_mem_pattern = False
-        # Spin within a run, but leave the cores to the transport between runs.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = onnxruntime.InferenceSession(
-            graph.build(weights), options, providers=["CPUExecutionProvider"]
-        )
-        self._output = [self._session.get_outputs()[0].name]
+        model = graph.build(weights)
+        self._narrow = _session(model, 1)
+        self._wide = _session(model, min(threads, _MAX_THREADS)) if threads > 1 else self._narrow
+        self._output = [self._narrow.get_outputs()[0].name]
 
-    def encode(self, tokens: Sequence[Ints]) -> list[Encoded]:
-        """Each fact's vectors and terms, identical to the bit whatever else is in the batch."""
+    def encode(self, tokens: Sequence[Ids], alone: bool = True) -> list[Encoded]:
+        """Each fact's vectors and terms, identical to the bit whatever else is in the batch.
+
+        A call that is `alone` spreads over the cores. That is quicker, but takes more CPU.
+        """
+        session = self._wide if alone else self._narrow
         encoded, start, total = [], 0, 0
         for end, fact in enumerate(tokens, 1):
             total += len(fact)
             if total >= _RUN_TOKENS or end == len(tokens):
-                encoded += self._run(tokens[start:end])
+                encoded += self._run(session, tokens[start:end])
                 start, total = end, 0
         return encoded
 
-    def _run(self, tokens: Sequence[Ints]) -> list[Encoded]:
+    def _run(self, session: onnxruntime.InferenceSession, tokens: Sequence[Ids]) -> list[Encoded]:
         batch = self.tokens.pack(tokens)
-        (states,) = self._session.run(self._output, graph.inputs(batch, self._words))
-        ends = batch.window_sizes.cumsum().tolist()
-        windows = iter(zip([0, *ends], ends, strict=False))
-        terms = self.tokens.terms(batch)
-        encoded, token = [], 0
-        for fact, count in zip(tokens, batch.windows_per_fact, strict=True):
-            vectors = np.empty((count, graph.WIDTH), np.float32)
-            for vector, (start, end) in zip(vectors, windows, strict=False):
-                np.add.reduce(states[start:end], 0, out=vector)
-                vector /= end - start
-            own = terms[token : token + len(fact)]
-            encoded.append(Encoded(vectors, own[own > 0], len(fact)))
-            token += len(fact)
-        return encoded
+        (vectors,) = session.run(self._output, graph.inputs(batch, self._words))
+        spans = pairwise(accumulate(batch.windows_per_fact, initial=0))
+        # Copied, so that a cached fact does not keep its whole batch in memory.
+        return [
+            Encoded(vectors[start:end, 0].copy(), terms, len(fact))
+            for (start, end), terms, fact in zip(spans, batch.terms, tokens, strict=True)
+        ]

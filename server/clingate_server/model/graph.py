@@ -16,11 +16,15 @@ NORM_EPSILON = 1e-12
 _WEIGHT_STEPS = 63
 _FUSED = "com.microsoft"
 _PARTS = ("query", "key", "value")
-# Where each head of each part lies in a token's row of the joint product, and in a window.
-_IN_ROW = np.arange(len(_PARTS) * HEADS).reshape(-1, 1, HEADS, 1)
+_PRODUCT_ROWS = len(_PARTS) * HEADS
+# Where each head lies in a token's row of the joint product, and in a window.
+_IN_ROW = np.arange(_PRODUCT_ROWS).reshape(-1, HEADS, 1)
 _IN_WINDOW = np.arange(HEADS) * WINDOW
-# For each size of window, what to add to its attention scores to hide the empty places.
-_MASKS = np.tile((np.tri(WINDOW + 1, WINDOW, -1, np.float32) - 1) * 1e4, WINDOW)[:, None]
+# For each size of window: what to add to its attention scores to hide the empty places, and the
+# weights that average the others.
+_TAKEN = np.tri(WINDOW + 1, WINDOW, -1, np.float32)
+_MASKS = np.tile((_TAKEN - 1) * 1e4, WINDOW)[:, None]
+_MEANS = (_TAKEN / np.maximum(_TAKEN.sum(1, keepdims=True), 1))[:, None]
 
 
 class _Graph:
@@ -28,6 +32,14 @@ class _Graph:
         self.weights = weights
         self.nodes: list[Any] = []
         self.constants: list[TensorProto] = []
+        rows = self.op("Mul", self.shaped("grid", 0, 1, WINDOW), np.array(_PRODUCT_ROWS))
+        self._parts = [self.op("Add", rows, in_row) for in_row in _IN_ROW]
+        self._mask = self.op("Gather", _MASKS, "sizes")
+        self.position = self.op("Mod", "slots", np.array(WINDOW))
+        start = self.op("Mul", self.op("Sub", "slots", self.position), np.array(HEADS))
+        self._packed = self.op(
+            "Add", self.shaped(self.op("Add", start, self.position), 0, 1), _IN_WINDOW
+        )
 
     def op(self, kind: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
@@ -65,12 +77,12 @@ class _Graph:
     def attention(self, x: str, name: str) -> str:
         # Tokens stay packed for the matrix products. One Gather both pads and transposes them.
         heads = self.shaped(self.linear(x, *(f"{name}.{part}" for part in _PARTS)), -1, HEAD_SIZE)
-        query, key, value = (self.op("Gather", heads, part) for part in _PARTS)
+        query, key, value = (self.op("Gather", heads, part) for part in self._parts)
         scores = self.op("FusedMatMul", query, key, transB=1, alpha=HEAD_SIZE**-0.5, domain=_FUSED)
-        scores = self.op("Add", self.shaped(scores, 0, HEADS, -1), "mask")
+        scores = self.op("Add", self.shaped(scores, 0, HEADS, -1), self._mask)
         weights = self.op("Softmax", self.shaped(scores, 0, HEADS, WINDOW, WINDOW))
         mixed = self.shaped(self.op("MatMul", weights, value), -1, HEAD_SIZE)
-        return self.shaped(self.op("Gather", mixed, "slots"), -1, HEADS * HEAD_SIZE)
+        return self.shaped(self.op("Gather", mixed, self._packed), -1, HEADS * HEAD_SIZE)
 
     def layer(self, x: str, name: str) -> str:
         mixed = self.linear(self.attention(x, name), f"{name}.output")
@@ -81,32 +93,33 @@ class _Graph:
 
 def inputs(batch: Batch, words: Floats) -> dict[str, NDArray[Any]]:
     """What the graph takes for a batch. `words` is the table of word vectors."""
-    window, position = np.divmod(batch.slots, WINDOW)
     return {
-        "words": words[batch.ids],
-        "places": batch.roles * WINDOW + position,
-        "slots": (window * (HEADS * WINDOW) + position)[:, None] + _IN_WINDOW,
-        **dict(zip(_PARTS, batch.grid()[:, None] * _IN_ROW.size + _IN_ROW, strict=True)),
-        "mask": _MASKS[batch.window_sizes],
+        "words": words.take(batch.ids, 0),
+        "roles": batch.roles,
+        "slots": batch.slots,
+        "sizes": batch.window_sizes,
+        "grid": batch.grid,
     }
 
 
 def build(weights: Mapping[str, Floats]) -> bytes:
-    """A graph from packed word vectors to each token's state."""
+    """A graph from packed word vectors to each window's mean state."""
     graph = _Graph(weights)
     places = (weights["roles.weight"][:, None] + weights["positions.weight"]).reshape(-1, WIDTH)
-    x = graph.norm("words", graph.op("Gather", places, "places"), "norm")
+    place = graph.op("Add", graph.op("Mul", "roles", np.array(WINDOW)), graph.position)
+    x = graph.norm("words", graph.op("Gather", places, place), "norm")
     for index in range(LAYERS):
         x = graph.layer(x, f"layers.{index}")
+    x = graph.op("MatMul", graph.op("Gather", _MEANS, "sizes"), graph.op("Gather", x, "grid"))
     declare = helper.make_tensor_value_info
     declared = [
         declare("words", TensorProto.FLOAT, ["tokens", WIDTH]),
-        declare("places", TensorProto.INT64, ["tokens"]),
-        declare("slots", TensorProto.INT64, ["tokens", HEADS]),
-        *(declare(part, TensorProto.INT64, ["windows", HEADS, WINDOW]) for part in _PARTS),
-        declare("mask", TensorProto.FLOAT, ["windows", 1, WINDOW * WINDOW]),
+        declare("roles", TensorProto.INT64, ["tokens"]),
+        declare("slots", TensorProto.INT64, ["tokens"]),
+        declare("sizes", TensorProto.INT64, ["windows"]),
+        declare("grid", TensorProto.INT64, ["windows", WINDOW]),
     ]
-    outputs = [declare(x, TensorProto.FLOAT, ["tokens", WIDTH])]
+    outputs = [declare(x, TensorProto.FLOAT, ["windows", 1, WIDTH])]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "encoder", declared, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)],

@@ -1,10 +1,12 @@
 """The shipped questions' heads: small linear models over the pooled evidence.
 
 Each `*_features` function is the input of the weights of the same name, in training as here.
+The narrow ones are lists: on so few numbers, Python is quicker than a call to numpy.
 """
 
 import math
 from functools import cached_property
+from operator import mul
 
 import numpy as np
 
@@ -25,6 +27,13 @@ EMERGENCY = DOMAIN.stop
 def softmax(logits: Floats) -> Floats:
     weights = np.exp(logits - logits.max())
     return weights / weights.sum()  # type: ignore[no-any-return]
+
+
+def _shares(logits: list[float]) -> list[float]:
+    top = max(logits)
+    weights = [math.exp(value - top) for value in logits]
+    total = sum(weights)
+    return [weight / total for weight in weights]
 
 
 def sigmoid(logit: float) -> float:
@@ -49,40 +58,44 @@ class Heads:
     def __init__(self, weights: Tensors, evidence: Evidence) -> None:
         self.weights, self.evidence = weights, evidence
         self.size = [math.log(evidence.facts), math.log(evidence.tokens)]
+        self.neural: list[float] = evidence.logits.tolist()
 
     def _linear(self, name: str, features: Floats) -> Floats:
         return features @ self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
 
-    @cached_property
-    def lexical(self) -> Floats:
-        return (
-            self.evidence.terms.dot(self.weights["lexical.weight"]) + self.weights["lexical.bias"]
-        )
+    def _narrow(self, name: str, features: list[float]) -> list[float]:
+        columns, biases = self.weights[f"{name}.weight"].T, self.weights[f"{name}.bias"]
+        pairs = zip(columns.tolist(), biases.tolist(), strict=True)
+        return [sum(map(mul, features, column), bias) for column, bias in pairs]
 
-    def domain_features(self) -> Floats:
+    @cached_property
+    def lexical(self) -> list[float]:
+        logits = self.evidence.terms.dot(self.weights["lexical.weight"])
+        return (logits + self.weights["lexical.bias"]).tolist()  # type: ignore[no-any-return]
+
+    def domain_features(self) -> list[float]:
         rows = self.evidence.terms.rows
-        unseen = 1 - np.count_nonzero(rows) / max(len(rows), 1)
-        return _vector(self.evidence.logits[DOMAIN], self.lexical[DOMAIN], [unseen], self.size)
+        unseen = 1 - int(np.count_nonzero(rows)) / max(len(rows), 1)
+        return [*self.neural[DOMAIN], *self.lexical[DOMAIN], unseen, *self.size]
 
     @cached_property
     def domain(self) -> list[float]:
-        return softmax(self._linear("domain", self.domain_features())).tolist()  # type: ignore[no-any-return]
+        return _shares(self._narrow("domain", self.domain_features()))
 
-    def alarm_features(self) -> Floats:
-        return _vector([self.evidence.alarm])
+    def alarm_features(self) -> list[float]:
+        return [self.evidence.alarm]
 
-    def emergency_features(self) -> Floats:
-        evidence = self.evidence
-        return _vector([evidence.logits[EMERGENCY], self.lexical[EMERGENCY], evidence.alarm])
+    def emergency_features(self) -> list[float]:
+        return [self.neural[EMERGENCY], self.lexical[EMERGENCY], self.evidence.alarm]
 
     @cached_property
     def emergency(self) -> float:
-        return sigmoid(self._linear("emergency", self.emergency_features())[0])
+        return sigmoid(*self._narrow("emergency", self.emergency_features()))
 
     @cached_property
     def alarm(self) -> float:
         """The probability of an emergency, going by the most alarming window alone."""
-        return sigmoid(self._linear("alarm", self.alarm_features())[0])
+        return sigmoid(*self._narrow("alarm", self.alarm_features()))
 
     def flagged(self, guards: Guards) -> bool | None:
         vignette = self.population(guards) == CLINICAL
@@ -92,32 +105,36 @@ class Heads:
         # Finding no emergency in text that the gate does not understand shows nothing.
         return False if self.domain[-1] < guards.outside else None
 
-    def specialty_features(self) -> Floats:
+    def specialty_features(self) -> list[tuple[float, float, float, float]]:
         """A row for each specialty: the two experts' logits, and the same scaled by length."""
-        experts = np.array([self.evidence.logits[SPECIALTY], self.lexical[SPECIALTY]]).T
-        return np.hstack([experts, experts * (self.size[1] - 4)])
+        scale = self.size[1] - 4
+        experts = zip(self.neural[SPECIALTY], self.lexical[SPECIALTY], strict=True)
+        return [(neural, lexical, neural * scale, lexical * scale) for neural, lexical in experts]
 
     @cached_property
-    def specialty(self) -> Floats:
-        return softmax(self._linear("specialty", self.specialty_features()).ravel())
+    def specialty(self) -> list[float]:
+        shared = self.weights["specialty.weight"].ravel().tolist()
+        return _shares([sum(map(mul, row, shared)) for row in self.specialty_features()])
+
+    @property
+    def route(self) -> int:
+        return self.specialty.index(max(self.specialty))
 
     @cached_property
     def spread(self) -> list[float]:
         """The top probability's logit, its lead over the second, and the normalised entropy."""
-        p = self.specialty
-        second, top = np.sort(p)[-2:].tolist()
-        return [logit(top), top - second, -float(p @ np.log(p + 1e-9)) / math.log(len(p))]
+        *_, second, top = sorted(self.specialty)
+        entropy = -sum([p * math.log(p + 1e-9) for p in self.specialty])
+        return [logit(top), top - second, entropy / math.log(len(self.specialty))]
 
-    def act_features(self) -> Floats:
-        choice = int(self.specialty.argmax())
-        chosen = np.zeros(len(self.specialty), np.float32)
-        chosen[choice] = 1
-        experts = self.evidence.logits[SPECIALTY], self.lexical[SPECIALTY]
-        support = [logit(softmax(logits)[choice]) for logits in experts]
-        return _vector(self.spread, support, self.size, self.domain[1:], [self.emergency], chosen)
+    def act_features(self) -> list[float]:
+        route, chosen = self.route, [0.0] * len(self.specialty)
+        chosen[route] = 1
+        support = [logit(_shares(each[SPECIALTY])[route]) for each in (self.neural, self.lexical)]
+        return [*self.spread, *support, *self.size, *self.domain[1:], self.emergency, *chosen]
 
     def sufficient_features(self) -> Floats:
-        return _vector(self.evidence.summary, self.spread, self.size, self.domain)
+        return _vector(self.evidence.summary, self.spread + self.size + self.domain)
 
     @cached_property
     def sufficient(self) -> float:
@@ -131,7 +148,7 @@ class Heads:
         a, b = (self._linear("meaning", e.summary) for e in (state, subject))
         match = [
             float(a @ b) / math.sqrt((a @ a) * (b @ b)),
-            math.log(self.specialty @ draft.specialty + 1e-2),
+            math.log(sum(map(mul, self.specialty, draft.specialty)) + 1e-2),
             float(shared.sum()),
         ]
         return _vector(
@@ -159,10 +176,10 @@ class Heads:
         self, question: str, guards: Guards, draft: "Heads | None", claimed: float | None
     ) -> Estimate:
         if question == "specialty":
-            p_act = sigmoid(self._linear("act", self.act_features())[0])
+            p_act = sigmoid(*self._narrow("act", self.act_features()))
             population = self.population(guards)
             shortness = guards.lengths[population or ANY].settled_tokens / self.evidence.tokens
-            return Estimate(self.specialty.tolist(), p_act, population, max(shortness, 1) ** 1.5)
+            return Estimate(self.specialty, p_act, population, max(shortness, 1) ** 1.5)
         population = self.population(guards, pooled=True)
         if question == "emergency":
             return _yes_no(max(self.emergency, self.alarm), population)
@@ -174,7 +191,7 @@ class Heads:
         if claimed is None:
             return _yes_no(sigmoid(score), population)
         # No certificate covers a caller's claim, so it may withhold an act but never earn one.
-        yes = sigmoid(self._linear("claimed", _vector([score, claimed]))[0])
+        yes = sigmoid(*self._narrow("claimed", [score, claimed]))
         estimate = _yes_no(yes, population)
         unaided = sigmoid(score if yes > 0.5 else -score)
         return estimate._replace(p_act=min(estimate.p_act, unaided))

@@ -16,7 +16,8 @@ from clingate_server.model.download import fetch, fetch_encoder
 from clingate_server.model.facts import Fact
 from clingate_server.model.head import Head, State
 from clingate_server.model.question import Question
-from clingate_server.model.reading import Encoded, Estimate, Ints, Query, Reading
+from clingate_server.model.reading import Encoded, Estimate, Query, Reading
+from clingate_server.model.tokens import Ids
 from clingate_server.model.unified import Unified
 
 _HUB_NAME = re.compile(r"((\w[\w.-]*)/\w[\w.-]*):(\w[\w-]*)", re.ASCII)
@@ -79,11 +80,11 @@ class Model:
             served = Checkpoint(theirs[0], unified, threads, device, calibrated=calibrated)
         return cls(unified, served, [*shipped, *beside])
 
-    def tokenize(self, facts: Sequence[Fact]) -> list[Ints]:
+    def tokenize(self, facts: Sequence[Fact]) -> list[Ids]:
         return self.unified.encoder.tokens.tokenize(facts)
 
-    def encode(self, tokens: Sequence[Ints]) -> list[Encoded]:
-        return self.unified.encoder.encode(tokens)
+    def encode(self, tokens: Sequence[Ids], alone: bool = True) -> list[Encoded]:
+        return self.unified.encoder.encode(tokens, alone)
 
     def needs_checkpoint(self, queries: Sequence[Query]) -> bool:
         return bool(self.checkpoint) and any(q.question.name in checkpoint.HEADS for q in queries)

@@ -1,7 +1,9 @@
 """Turns facts into tokens, and lays a batch of them out for the encoder."""
 
 import json
+import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +20,15 @@ WINDOW = 24
 AFFIRMED, DENIED, CONTEXT = ROLES = range(3)
 TERM_BITS = 20
 
-_OPENS, _CLOSES, _SEPARATES = 1, 2, 3
+# A fact's tokens: its text, a separator, then its context.
+Ids = list[int]
+
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+# How BERT's tokenizer cuts lowercase, printable ASCII into words.
+_WORD = re.compile(r"[a-z0-9]+|\S")
+# For each size of window: which places are taken, and whose token each place shows.
+_TAKEN = np.tri(WINDOW + 1, WINDOW, -1, np.bool_)
+_SHOWN = _TAKEN.cumsum(1) - 1
 
 
 class Batch(NamedTuple):
@@ -30,87 +39,92 @@ class Batch(NamedTuple):
     # Each token's place in the grid of windows: window * WINDOW + position.
     slots: Ints
     window_sizes: Ints
+    # The token at each place of each window. Empty places repeat the window's last token.
+    grid: Ints
     windows_per_fact: list[int]
-
-    def grid(self) -> Ints:
-        """The token at each place of each window. Empty places repeat the window's last token."""
-        grid = np.zeros(len(self.window_sizes) * WINDOW, np.int64)
-        grid[self.slots] = np.arange(len(self.slots))
-        return np.maximum.accumulate(grid).reshape(-1, WINDOW)
+    # Each fact's lexical features, hashed.
+    terms: list[Ints]
 
 
 class Tokens:
+    """Loops over tokens are plain Python: on a few sentences, each numpy call costs more."""
+
     def __init__(self, file: Path) -> None:
         self._tokenizer = Tokenizer.from_file(str(file))
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         # "[SEP]" in a patient's text stays text.
         self._tokenizer.encode_special_tokens = True
-        self._normaliser, self._tokenizer.normalizer = self._tokenizer.normalizer, None
-        vocabulary = self._tokenizer.get_vocab()
+        self._pieces = self._tokenizer.model.tokenize
+        self._vocabulary = vocabulary = self._tokenizer.get_vocab()
         words = json.loads(Path(__file__).with_name("polarity.json").read_bytes())
         self._separator = vocabulary["[SEP]"]
         self._affirms = {vocabulary[word] for word in words["affirms"]}
-        self._marks = np.zeros(len(vocabulary), np.int64)
-        self._marks[[vocabulary[word] for word in words["opens_denial"]]] = _OPENS
-        self._marks[[vocabulary[word] for word in words["closes_denial"]]] = _CLOSES
-        self._marks[self._separator] = _SEPARATES
-        self._continues_word = np.zeros(len(vocabulary), np.bool_)
-        self._continues_word[[i for piece, i in vocabulary.items() if piece[:2] == "##"]] = True
+        self._role_from = {vocabulary[word]: DENIED for word in words["opens_denial"]}
+        self._role_from |= {vocabulary[word]: AFFIRMED for word in words["closes_denial"]}
+        self._continues_word = bytearray(len(vocabulary))
+        for piece, id in vocabulary.items():
+            self._continues_word[id] = piece.startswith("##")
 
-    def tokenize(self, facts: Sequence[Fact]) -> list[Ints]:
-        """Each fact as its text, a separator, then its context."""
-        texts = [self._plain(text) for fact in facts for text in fact if text]
-        pieces = iter(self._tokenizer.encode_batch_fast(texts, add_special_tokens=False))
-        tokens = []
-        for fact in facts:
-            text, context = (next(pieces).ids if part else [] for part in fact)
-            tokens.append(np.array([*text, self._separator, *context], np.int64))
-        return tokens
+    def tokenize(self, facts: Sequence[Fact]) -> list[Ids]:
+        return [[*self._ids(text), self._separator, *self._ids(context)] for text, context in facts]
 
-    def _plain(self, text: str) -> str:
-        # The normaliser costs more than the rest of tokenizing, and to ASCII it does only this.
-        return text.lower() if text.isascii() else str(self._normaliser.normalize_str(text))
+    def _ids(self, text: str) -> Ids:
+        if not (text.isascii() and text.isprintable()):
+            return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+        # Most words are whole tokens, and looking them up is three times as fast as `encode`.
+        ids, find = [], self._vocabulary.get
+        for word in _WORD.findall(text.lower()):
+            if id := find(word):
+                ids.append(id)
+            else:
+                ids += [piece.id for piece in self._pieces(word)]
+        return ids
 
-    def pack(self, tokens: Sequence[Ints]) -> Batch:
-        ids = np.concatenate(tokens)
-        marks = self._marks[ids]
+    def pack(self, tokens: Sequence[Ids]) -> Batch:
+        ids: Ids = []
+        roles: list[int] = []
         sizes: list[int] = []
-        windows_per_fact, starts, affirmed = [], [], []
-        start = 0
+        keys: list[int] = []
+        windows_per_fact, ends = [], [0]
         for fact in tokens:
             count = -(-len(fact) // WINDOW)
             sizes += [(len(fact) + i) // count for i in range(count)]
             windows_per_fact.append(count)
-            starts.append(start)
-            if fact[0] in self._affirms:
-                affirmed.append(slice(start, start + len(fact)))
-            start += len(fact)
-        # A token's role comes from the last mark at or before it in its fact.
-        places = np.arange(len(ids))
-        marked = np.where(marks, places, 0)
-        marked[starts] = starts
-        separated = np.where(marks == _SEPARATES, places, -1)
-        first = np.repeat(starts, [len(fact) for fact in tokens])
-        roles = (marks[np.maximum.accumulate(marked)] == _OPENS).astype(np.int64)
-        roles[np.maximum.accumulate(separated) >= first] = CONTEXT
-        for span in affirmed:
-            # "Yes" makes the question's words the patient's own.
-            roles[span][roles[span] == CONTEXT] = AFFIRMED
+            ids += fact
+            roles += (its := self._roles(fact))
+            keys += self._term_keys(fact, its)
+            ends.append(len(keys))
+        terms = (np.array(keys, np.uint64) * _MIXER >> np.uint64(64 - TERM_BITS)).view(np.int64)
         window_sizes = np.array(sizes, np.int64)
-        padding = np.arange(len(sizes)) * WINDOW - (window_sizes.cumsum() - window_sizes)
-        slots = places + padding.repeat(window_sizes)
-        return Batch(ids, roles, slots, window_sizes, windows_per_fact)
+        return Batch(
+            ids=np.array(ids, np.int64),
+            roles=np.array(roles, np.int64),
+            slots=_TAKEN.take(window_sizes, 0).ravel().nonzero()[0],
+            window_sizes=window_sizes,
+            grid=_SHOWN.take(window_sizes, 0) + (window_sizes.cumsum() - window_sizes)[:, None],
+            windows_per_fact=windows_per_fact,
+            terms=[terms[start:end].copy() for start, end in pairwise(ends)],
+        )
 
-    def terms(self, batch: Batch) -> Ints:
-        """Two hashed terms a token: itself, and its join to the word's previous piece.
+    def _roles(self, fact: Ids) -> list[int]:
+        """In the text, a token's role comes from the last word to open or close a denial."""
+        end, role, role_from = fact.index(self._separator), AFFIRMED, self._role_from.get
+        roles = [role := role_from(id, role) for id in fact[:end]]
+        # "Yes" makes the question's words the patient's own.
+        return roles + [AFFIRMED if fact[0] in self._affirms else CONTEXT] * (len(fact) - end)
 
-        A denied word is another term than the word affirmed. 0 stands for no term.
+    def _term_keys(self, fact: Ids, roles: list[int]) -> list[int]:
+        """A term for each token, and for its join to the word's previous piece.
+
+        A denied word is another term than the word affirmed.
         """
-        keys = np.empty((len(batch.ids), 2), np.int64)
-        keys[:, 0] = keys[:, 1] = batch.ids * len(ROLES) + batch.roles
-        keys[1:, 1] += batch.ids[:-1] << 24
-        terms = ((keys.view(np.uint64) * _MIXER) >> np.uint64(64 - TERM_BITS)).view(np.int64)
-        terms[~self._continues_word[batch.ids], 1] = 0
-        terms[batch.roles == CONTEXT] = 0
-        return terms
+        keys, previous, continues = [], 0, self._continues_word
+        for id, role in zip(fact, roles, strict=True):
+            if role == CONTEXT:
+                break
+            keys.append(key := id * len(ROLES) + role)
+            if continues[id]:
+                keys.append(key + (previous << 24))
+            previous = id
+        return keys

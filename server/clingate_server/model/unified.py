@@ -41,7 +41,9 @@ class Unified:
         self._pool = Pool(self.weights)
         for reference in bundle.manifest.references:
             encoded = self.encoder.encode(self.encoder.tokens.tokenize(split(reference.text)))
-            drift = np.abs(self.heads(encoded).specialty - reference.probabilities).max()
+            drift = np.abs(
+                np.subtract(self.heads(encoded).specialty, reference.probabilities)
+            ).max()
             if not drift <= _REFERENCE_TOLERANCE:
                 raise BundleError(
                     f"Bundle {self.manifest.name} does not reproduce its reference outputs on this "

@@ -1,14 +1,16 @@
 """The span and the metrics of one call. Every label comes from the server, none from the caller."""
 
-from collections.abc import Callable, Iterable
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from opentelemetry import metrics, trace
 from opentelemetry.metrics import CallbackOptions, Observation
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from clingate import Reason
 from clingate._attributes import decision_attributes
-from clingate._decision import reason_of
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.unloaded import Unloaded
@@ -40,12 +42,8 @@ class Recorder:
             "From a request's arrival to its outcome.",
             explicit_bucket_boundaries_advisory=_BUCKETS,
         )
-        self._decisions = meter.create_counter(
-            "clingate.server.decisions", "{decision}", "Decisions, by verdict and reason."
-        )
-        self._answers = meter.create_counter(
-            "clingate.server.answers", "{answer}", "Answers, by question, verdict and reason."
-        )
+        self._decisions = _Tally(meter, "decision", "Decisions, by verdict and reason.")
+        self._answers = _Tally(meter, "answer", "Answers, by question, verdict and reason.")
         loaded = _callback(lambda: int(isinstance(engine, Engine)))
         meter.create_observable_gauge(
             "clingate.server.model.loaded", [loaded], "{model}", "0 while every call is refused."
@@ -65,9 +63,9 @@ class Recorder:
         if "error.type" in rpc:
             span.set_status(trace.StatusCode.ERROR)
         if decision := call.decision:
-            self._decisions.add(1, _outcome(decision))
+            self._decisions.add(decision)
             for answer in decision.answers:
-                self._answers.add(1, {"clingate.question": answer.question, **_outcome(answer)})
+                self._answers.add(answer, answer.question)
             if span.is_recording():
                 span.set_attributes(decision_attributes(decision))
                 span.set_attribute("clingate.queue_ms", decision.timings.queue_ms)
@@ -75,11 +73,24 @@ class Recorder:
         span.end(call.end_ns)
 
 
-def _outcome(judged: pb.DecideResponse | pb.Answer) -> dict[str, str]:
-    return {
-        "clingate.verdict": "act" if judged.verdict == pb.VERDICT_ACT else "escalate",
-        "clingate.reason": reason_of(judged).name,
-    }
+class _Tally:
+    """A counter that is read at collection, since the SDK's own takes long over each addition."""
+
+    def __init__(self, meter: metrics.Meter, thing: str, description: str) -> None:
+        self._counts = Counter[tuple[bool, int, str]]()
+        self._lock = threading.Lock()
+        name, unit = f"clingate.server.{thing}s", f"{{{thing}}}"
+        meter.create_observable_counter(name, [self._observe], unit, description)
+
+    def add(self, judged: pb.DecideResponse | pb.Answer, question: str = "") -> None:
+        with self._lock:
+            self._counts[judged.verdict == pb.VERDICT_ACT, judged.reason, question] += 1
+
+    def _observe(self, options: CallbackOptions) -> Iterator[Observation]:
+        for (acts, reason, question), count in self._counts.copy().items():
+            labels = {"clingate.question": question} if question else {}
+            labels["clingate.verdict"] = "act" if acts else "escalate"
+            yield Observation(count, labels | {"clingate.reason": Reason(reason).name})
 
 
 def _observe(meter: metrics.Meter, engine: Engine) -> None:

@@ -109,7 +109,7 @@ def fit_answer_ok(bench: Workbench, diagnoses: Sequence[Diagnosis], rng: random.
         if level != "opening" and stranger.gold != first.gold:
             rows.append(Row(first.cluster, first.facts, 0, 0.3, False, stranger.gold))
         if level == "vignette":
-            specialty = labels.SPECIALTIES[bench.heads(first.facts).specialty.argmax()]
+            specialty = labels.SPECIALTIES[bench.heads(first.facts).route]
             for draft in specialty, rng.choice(no_diagnosis), rng.choice(first.facts).text:
                 rows.append(Row(first.cluster, first.facts, 0, 0.15, False, draft))
     pairs = [(bench.heads(row.facts), bench.heads([Fact(row.draft)])) for row in rows]

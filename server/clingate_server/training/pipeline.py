@@ -85,7 +85,7 @@ def fit_heads(
             for fields in json.loads((DATA / "questions.json").read_bytes())
         ),
         references=tuple(
-            Reference(text=text, probabilities=bench.heads(facts.split(text)).specialty.tolist())
+            Reference(text=text, probabilities=bench.heads(facts.split(text)).specialty)
             for text in json.loads((DATA / "references.json").read_bytes())
         ),
     )

@@ -118,7 +118,7 @@ def fit_specialty(bench: Workbench, select: Sequence[Example], public: Sequence[
     shared = linear.fit_shared(features, targets, _floats(weights))
     bench.set_linear("specialty", (shared, np.zeros(1, np.float32)))
 
-    correct = _floats([t[state.specialty.argmax()] for state, t in zip(states, right, strict=True)])
+    correct = _floats([t[state.route] for state, t in zip(states, right, strict=True)])
     # One extra column absorbs how our labels differ from the public ones. It is 0 when serving.
     features = np.column_stack([[state.act_features() for state in states], ours])
     weight, bias = linear.fit_yes_no(features, correct, _floats(weights), 3.0)

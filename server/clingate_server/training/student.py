@@ -79,7 +79,7 @@ class Student(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """One vector for each window."""
-        arrays = *batch[:4], batch.grid().ravel()
+        arrays = *batch[:4], batch.grid.ravel()
         ids, roles, slots, sizes, grid = (torch.tensor(a, device=self.words.device) for a in arrays)
         x = self.words[ids] + functional.embedding(ids, self.codes) @ self.basis
         x = self.norm(x + self.roles(roles) + self.positions(slots % WINDOW))
