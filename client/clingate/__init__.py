@@ -10,6 +10,7 @@ from clingate._errors import (
     UnreadableError,
 )
 from clingate._gate import AsyncGate, Gate
+from clingate._log_file import record_outcome
 from clingate._outcome import Outcome, last_decision, last_outcome
 from clingate._policy import WrapOptions
 from clingate._questions import Ask, Choice, Noul, Score
@@ -35,4 +36,5 @@ __all__ = [
     "WrapOptions",
     "last_decision",
     "last_outcome",
+    "record_outcome",
 ]

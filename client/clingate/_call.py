@@ -1,12 +1,16 @@
 """One LLM call as the policy sees it. Providers and frameworks each subclass it."""
 
+import copy
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
+from typing import Any, Self, TypeVar
 
+from clingate._chat import field
 from clingate._decision import Decision
 from clingate._errors import InvalidRequestError, UnreadableError
 from clingate._request import State
+
+T = TypeVar("T")
 
 _NEVER_EVIDENCE = ("model", "system", "system_prompt", "instructions")
 
@@ -19,6 +23,7 @@ class Call:
     """A call to a plain function: its one text or list is the state, and any value is a reply."""
 
     is_async = False
+    is_aside = False
     calls_llm = True
 
     def __init__(
@@ -68,6 +73,8 @@ class Call:
         """A draft's whole text, and what to adopt if it passes."""
         if isinstance(draft, str):
             return draft, draft
+        if isinstance(text := field(draft, "text"), str):
+            return text, draft
         if not (
             isinstance(draft, Iterator) or (self.is_async and isinstance(draft, AsyncIterator))
         ):
@@ -75,9 +82,52 @@ class Call:
         chunks = await drain(draft)
         return "".join(chunks), replay(chunks) if isinstance(draft, AsyncIterator) else iter(chunks)
 
+    def aside(self) -> Self:
+        """A copy for a path that runs beside the LLM, so neither can change the other's lists."""
+        twin = copy.copy(self)
+        twin.args, twin.kwargs, twin.is_aside = cloned(self.args), cloned(self.kwargs), True
+        return twin
+
+    def said(self, parts: Sequence[Any]) -> Any:
+        """What `label=` gets, given a reply or all of its chunks."""
+        if all(isinstance(part, str) for part in parts):
+            return parts[0] if len(parts) == 1 else "".join(parts)
+        return self.text(parts)
+
+    def text(self, parts: Sequence[Any]) -> Any:
+        """The text in a reply of the LLM's own type. A plain function's is left to `label=`."""
+        return parts[0] if len(parts) == 1 else parts
+
+    async def hear(self, result: Any) -> Any:
+        """What `label=` gets of a reply that nobody else will read."""
+        if not is_stream(result):
+            return self.said([result])
+        return self.said(await drain(result) if self.is_async else list(result))
+
     async def settle(self, result: Any) -> Any:
         """Awaits a result if it needs that and the call is async."""
         return await result if self.is_async and inspect.isawaitable(result) else result
+
+
+def complete(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Runs a coroutine that never suspends, so that sync callers share the async logic."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]
+    coroutine.close()
+    raise InvalidRequestError("A sync LLM needs sync fast, draft and on_insufficient functions.")
+
+
+def cloned(value: Any) -> Any:
+    """Copies plain containers, and shares whatever else they hold."""
+    if type(value) is dict:
+        return {key: cloned(item) for key, item in value.items()}
+    return type(value)(map(cloned, value)) if type(value) in (list, tuple) else value
+
+
+def is_stream(result: Any) -> bool:
+    return isinstance(result, Iterator | AsyncIterator)
 
 
 async def drain(stream: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from datetime import date
 from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack, cast
 
-from clingate import _request
+from clingate import _backlog, _request
 from clingate._connection import Connection, File, authorization, credentials
 from clingate._decision import Decision
 from clingate._errors import (
@@ -200,6 +200,9 @@ class Gate(BaseGate):
         self._transport.info(_seconds(timeout), wait=True)
 
     def close(self) -> None:
+        """Also waits for the records that wrappers have yet to write."""
+        if backlog := _backlog.started():
+            backlog.flush()
         self._transport.connection.close()
 
     def __enter__(self) -> Self:
@@ -253,6 +256,8 @@ class AsyncGate(BaseGate):
         await asyncio.to_thread(self._transport.info, _seconds(timeout), wait=True)
 
     async def close(self) -> None:
+        if backlog := _backlog.started():
+            await asyncio.to_thread(backlog.flush)
         self._transport.connection.close()
 
     async def __aenter__(self) -> Self:

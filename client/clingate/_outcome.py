@@ -8,7 +8,14 @@ from clingate._decision import Decision
 
 Action: TypeAlias = Literal["llm", "answer", "fast", "draft", "hold"]
 Cause: TypeAlias = Literal[
-    "unreadable", "unsupported", "unmapped", "no_fast_path", "path_failed", "hold_ended", "shadow"
+    "unreadable",
+    "unsupported",
+    "unmapped",
+    "no_fast_path",
+    "path_failed",
+    "hold_ended",
+    "shadow",
+    "audit",
 ]
 
 

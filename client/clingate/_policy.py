@@ -1,23 +1,24 @@
 """A wrapper's options, checked once. Every wrapper and adapter passes its calls through one."""
 
+import inspect
 import logging
-from collections.abc import Callable, Coroutine, Hashable, Mapping
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
+import os
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from clingate._call import Call
+from clingate._call import Call, complete
 from clingate._errors import (
     InvalidRequestError,
 )
 from clingate._holds import Holds
 from clingate._outcome import Outcome
 from clingate._questions import Ask, Asks, keyed
+from clingate._recorder import Recorder
 from clingate._request import State
 from clingate._run import NEVER_REPLIES, Run
 
 if TYPE_CHECKING:
     from clingate._gate import BaseGate
-
-T = TypeVar("T")
 
 _log = logging.getLogger("clingate")
 _MAX_WARNINGS = 16
@@ -35,7 +36,7 @@ class WrapOptions(TypedDict, total=False):
     max_holds: int
     """How often one consultation may be held by `on_insufficient`. Defaults to 5."""
     conversation: Callable[..., Hashable] | None
-    """Names the consultation, for counting holds. By default it is known by its facts."""
+    """Names the consultation, for holds and records. By default it is known by its facts."""
     state: Callable[..., State] | None
     """Picks the evidence out of the arguments."""
     labels: Mapping[str, Any] | None
@@ -48,6 +49,15 @@ class WrapOptions(TypedDict, total=False):
     """Overrides the gate's."""
     on_outcome: Callable[[Outcome], object] | None
     """Told each call's outcome, before the LLM is called."""
+    record: str | os.PathLike[str] | None
+    """Appends each call that the LLM answers to this file, patient text and all."""
+    label: Callable[[Any], object] | None
+    """Turns a reply into an option, or into None to skip it. It gets the reply's text, or what a
+    plain function returned. By default, the label is the option that the reply names."""
+    audit: float
+    """The share of calls that go to the LLM whatever the gate says, to check its acts."""
+    numbers: Callable[[Any], Mapping[str, float]] | None
+    """Gets the draft, and returns the numbers that come with it, such as its log-probability."""
 
 
 class Policy:
@@ -63,6 +73,12 @@ class Policy:
         max_error = options.get("max_error")
         self.max_error = gate.max_error if max_error is None else max_error
         self.holds = Holds(options.get("max_holds", 5)) if options.get("on_insufficient") else None
+        self.recorder = None
+        if options.get("record") is not None or options.get("audit"):
+            ask = self.asks[self.key]
+            self.recorder = Recorder(self.key, ask, options, self.transport.telemetry)
+        # Whether the questions skip the emergency check, by the hash of the bundle that said so.
+        self.retrospective: dict[str, bool] = {}
         self._warned: set[str] = set()
 
     def call(self, call: Call) -> Any:
@@ -82,16 +98,6 @@ class Policy:
             _log.warning("Calling the LLM. %s", message)
 
 
-def complete(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Runs a coroutine that never suspends, so that sync callers share the async logic."""
-    try:
-        coroutine.send(None)
-    except StopIteration as done:
-        return done.value  # type: ignore[no-any-return]
-    coroutine.close()
-    raise InvalidRequestError("A sync LLM needs sync fast, draft and on_insufficient functions.")
-
-
 def _check(asks: Mapping[str, Ask], options: WrapOptions) -> None:
     if unknown := options.keys() - WrapOptions.__optional_keys__:
         known = ", ".join(WrapOptions.__annotations__)
@@ -102,3 +108,13 @@ def _check(asks: Mapping[str, Ask], options: WrapOptions) -> None:
         raise InvalidRequestError('on_insufficient= needs "sufficient" in ask=.')
     if not isinstance(limit := options.get("max_holds", 0), int) or limit < 0:
         raise InvalidRequestError("max_holds must be a whole number, 0 or more.")
+    if not (isinstance(share := options.get("audit", 0), int | float) and 0 <= share <= 1):
+        raise InvalidRequestError("audit must be a share from 0 to 1, such as 0.02.")
+    if options.get("numbers") is not None and options.get("draft") is None:
+        raise InvalidRequestError("numbers= reads a draft, so it needs draft=.")
+    for name in ("label", "numbers"):
+        function = options.get(name)
+        if function is not None and (
+            not callable(function) or inspect.iscoroutinefunction(function)
+        ):
+            raise InvalidRequestError(f"{name}= must be a function of the reply, and not async.")

@@ -1,13 +1,14 @@
 """One call's way through a policy: ask the gate, then reply or call the LLM."""
 
-import inspect
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from clingate import _request
+from clingate import _cheap, _request
 from clingate._attributes import decision_attributes
 from clingate._call import Call, UnsupportedError
+from clingate._cheap import Cheap
 from clingate._decision import Decision, Reason
 from clingate._errors import (
     GateUnavailableError,
@@ -17,7 +18,9 @@ from clingate._errors import (
 from clingate._outcome import LAST, Action, Cause, Outcome
 from clingate._questions import Ask
 from clingate._request import State
+from clingate._retrospective import probe
 from clingate._transport import stand_in
+from clingate._watch import Watch
 from clingate.v1 import gate_pb2 as pb
 
 if TYPE_CHECKING:
@@ -48,6 +51,7 @@ class Run:
         self.call = call
         self.response = _UNREAD
         self.decision = Decision(reason=Reason.OUT_OF_DOMAIN)
+        self.watch = policy.recorder and Watch(policy.recorder, policy.options, call)
 
     async def run(self) -> Any:
         telemetry = self.policy.transport.telemetry
@@ -73,36 +77,49 @@ class Run:
             if not self.call.calls_llm:
                 return self.call.escalate()
             try:
-                with telemetry.span("clingate.llm"):
-                    return await self.call.settle(self.call.escalate())
+                if self.watch:
+                    return await self.watch.around(self._llm, self.decision)
+                return await self._llm()
             finally:
                 LAST.set(outcome)  # the LLM may itself be wrapped
 
+    async def _llm(self) -> Any:
+        with self.policy.transport.telemetry.span("clingate.llm"):
+            return await self.call.settle(self.call.escalate())
+
     async def _avoid_llm(self) -> tuple[Action, Any]:
-        policy, options = self.policy, self.options
-        state, asks, draft = self.call.state(options.get("state")), policy.asks, None
-        if options.get("draft") is not None:
-            await self._decide(state, _EMERGENCY)
-            if self.decision.emergency is not False:
-                raise _EscalateError
-            text, draft = await self._attempt("draft", self._draft(options["draft"]))
-            asks = asks | {policy.key: replace(asks[policy.key], subject=text)}
-        request = await self._decide(state, asks)
+        policy, options, watch = self.policy, self.options, self.watch
+        drafts, draft = options.get("draft") is not None, None
+        state = self.call.state(options.get("state"))
+        request = self._request(state, _EMERGENCY if drafts else policy.asks)
+        if watch:
+            watch.begin(request.state)
+        await self._decide(request)
+        if drafts:
+            draft = await self._check_draft(request.state)
         decision = self.decision
-        if decision.emergency or decision.answers.keys() != asks.keys():
+        if decision.emergency or decision.answers.keys() != policy.asks.keys():
             raise _EscalateError
         holding = self._holds(len(request.state.messages))
         if not (decision.act or holding):
             raise _EscalateError
+        if watch and watch.drawn:
+            if not holding:
+                self._plan(draft)  # raises if the LLM would have been called anyway
+                if decision.answers[policy.key].reason is Reason.CERTIFIED:
+                    watch.audit()
+            raise _EscalateError("audit")
         if options.get("shadow"):
             raise _EscalateError("shadow")
         if holding:
             return "hold", await self._attempt(
                 "hold", self._run("hold", options["on_insufficient"])
             )
-        return await self._act(draft)
+        action, step = self._plan(draft)
+        return action, await self._attempt(action, step())
 
-    async def _act(self, draft: Any) -> tuple[Action, Any]:
+    def _plan(self, draft: Cheap | None) -> tuple[Action, Callable[[], Coroutine[Any, Any, Any]]]:
+        """What replies to a decision that acts."""
         answer = self.decision.answers[self.policy.key]
         fast, labels = self.options.get("fast"), self.options.get("labels")
         if isinstance(fast, Mapping):
@@ -112,24 +129,66 @@ class Run:
         elif (fast is not None or draft is not None) and _says_no(self.decision):
             raise _EscalateError("no_fast_path")
         if fast is not None:
-            return "fast", await self._attempt("fast", self._run("fast", fast))
+            return "fast", lambda: self._run("fast", fast)
         if draft is not None:
-            return "draft", await self._attempt("draft", self.call.adopt(draft, self.decision))
+            return "draft", lambda: self.call.adopt(draft.adoptable, self.decision)
         if answer.question in NEVER_REPLIES:
             raise _EscalateError("no_fast_path")
         if labels is not None and answer.choice not in labels:
             raise _EscalateError("unmapped")
         value = answer.choice if labels is None else labels[answer.choice]
-        return "answer", await self._attempt("answer", self._reply(value))
+        return "answer", lambda: self._reply(value)
 
-    async def _decide(self, state: State, asks: Mapping[str, Ask]) -> pb.DecideRequest:
-        policy, transport = self.policy, self.policy.transport
-        request = _request.build(state, asks, policy.max_error, policy.holds is not None)
+    async def _check_draft(self, state: pb.State) -> Cheap:
+        """Has a draft written, unless the patient may be waiting in an emergency, and asks."""
+        if self.decision.emergency is not False and not await self._is_retrospective():
+            raise _EscalateError
+        draft, policy = await self._draft(), self.policy
+        ask = policy.asks[policy.key]
+        numbers = {**(ask.numbers or {}), **(draft.numbers or {})}
+        ask = replace(ask, subject=draft.subject, numbers=numbers)
+        request = self._request("", policy.asks | {policy.key: ask})
+        request.state.CopyFrom(state)
+        await self._decide(request)
+        return draft
+
+    async def _draft(self) -> Cheap:
+        async def write() -> Cheap:
+            with self.policy.transport.telemetry.span("clingate.draft"):
+                return await _cheap.draft(self.call, self.options)
+
+        watch, draft = self.watch, None
+        if watch and self.options.get("shadow"):
+            if draft := await watch.draft_within(self.policy.timeout):
+                return draft
+            raise _EscalateError("path_failed")
         try:
-            if self.call.is_async:
-                self.response = await transport.adecide(request, policy.timeout)
-            else:
-                self.response = transport.decide(request, policy.timeout)
+            draft = await self._attempt("draft", write())
+        finally:
+            if watch:
+                watch.drafted(draft)
+        return draft
+
+    async def _is_retrospective(self) -> bool:
+        policy, bundle = self.policy, self.decision.bundle_hash
+        if bundle and bundle not in policy.retrospective:
+            with suppress(GateUnavailableError):
+                response = await self._send(probe(policy.asks, policy.key))
+                policy.retrospective[bundle] = not response.HasField("emergency")
+        return policy.retrospective.get(bundle, False)
+
+    def _request(self, state: State, asks: Mapping[str, Ask]) -> pb.DecideRequest:
+        return _request.build(state, asks, self.policy.max_error, self.policy.holds is not None)
+
+    async def _send(self, request: pb.DecideRequest) -> pb.DecideResponse:
+        if self.call.is_async:
+            return await self.policy.transport.adecide(request, self.policy.timeout)
+        return self.policy.transport.decide(request, self.policy.timeout)
+
+    async def _decide(self, request: pb.DecideRequest) -> None:
+        policy = self.policy
+        try:
+            self.response = await self._send(request)
         except (GateUnavailableError, TooLargeError) as error:
             strict = policy.gate.on_error == "raise" and not self.options.get("shadow")
             if strict and isinstance(error, GateUnavailableError):
@@ -138,8 +197,9 @@ class Run:
             policy.warn(f"{type(error).__name__} from the gate at {policy.gate.address}.")
             self.response = stand_in(error)
         self.decision = Decision.from_proto(self.response)
+        if self.watch:
+            self.decision = self.watch.identified(self.decision)
         LAST.set(Outcome(self.decision))
-        return request
 
     def _holds(self, turns: int) -> bool:
         if self.policy.holds is None:
@@ -163,28 +223,12 @@ class Run:
             self.policy.warn(f"The {name} path raised {type(error).__name__}.")
             raise _EscalateError("path_failed") from None
 
-    async def _result(self, function: Any) -> Any:
-        result = await self.call.settle(self.call.run(function))
-        if inspect.iscoroutine(result):
-            result.close()
-            raise TypeError
-        if result is None:
-            raise ValueError
-        return result
-
     async def _reply(self, value: Any) -> Any:
         return await self.call.settle(self.call.reply(value, self.decision))
 
     async def _run(self, name: str, function: Any) -> Any:
         with self.policy.transport.telemetry.span(f"clingate.{name}"):
-            return await self.call.adopt(await self._result(function), self.decision)
-
-    async def _draft(self, function: Any) -> tuple[str, Any]:
-        with self.policy.transport.telemetry.span("clingate.draft"):
-            text, draft = await self.call.read(await self._result(function))
-        if not any(map(str.isalnum, text)):  # the gate refuses such a subject
-            raise ValueError
-        return text, draft
+            return await self.call.adopt(await _cheap.result_of(self.call, function), self.decision)
 
     def _report(self, outcome: Outcome, attributes: Mapping[str, str | float]) -> None:
         LAST.set(outcome)

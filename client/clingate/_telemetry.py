@@ -30,6 +30,22 @@ class Telemetry:
         self.fallbacks = meter.create_counter(
             "clingate.client.fallbacks", "{request}", "Requests that the gate gave no decision on."
         )
+        self.records = meter.create_counter(
+            "clingate.client.records", "{call}", "Calls to be recorded: written, or why not."
+        )
+        self._audits = meter.create_counter(
+            "clingate.client.audits", "{call}", "Certified acts checked against the LLM."
+        )
+        self._allowance = meter.create_counter(
+            "clingate.client.audit_allowance", "{call}", "The sum of max_error over those acts."
+        )
+
+    def count_audit(self, question: str, max_error: float, agreed: bool) -> None:
+        labels = {"clingate.question": question, "clingate.max_error": f"{max_error:g}"}
+        # Both series exist from the first audit, or Prometheus would miss the first of each.
+        self._audits.add(int(agreed), labels | {"clingate.result": "agree"})
+        self._audits.add(int(not agreed), labels | {"clingate.result": "disagree"})
+        self._allowance.add(max_error, labels)
 
     def rpc(self, method: str) -> trace.Span:
         name = f"clingate.v1.GateService/{method}"

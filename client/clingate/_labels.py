@@ -1,0 +1,83 @@
+"""Turns a reply into a label: through the user's `label=`, or by the option that it names."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum
+from numbers import Real
+from typing import Any
+
+_DECORATION = " \t\r\n.!*`\"'“”"
+_CLAUSE = re.compile(r"[.,;:!?]\s|\n")
+_DOUBT = re.compile(r"\b(no|not|non|never|neither|nor|cannot|unlikely|than|or)\b|n['’]t\b")
+# An option this short, such as "no" or "A", is also an everyday word.
+_SHORT = 3
+
+
+def as_text(value: object) -> str | None:
+    """A label in the log's terms, if the value can be one."""
+    value = value.value if isinstance(value, Enum) else value
+    if type(value).__name__ == "bool":  # numpy's too
+        return "yes" if value else "no"
+    return str(value).strip() if isinstance(value, str | Real) else None
+
+
+def bare(text: str) -> str:
+    return " ".join(text.strip(_DECORATION).split())
+
+
+def folded(text: str) -> str:
+    return bare(text).casefold()
+
+
+class Options:
+    """A question's options, known by their names and by the values that `labels=` gives them."""
+
+    def __init__(self, names: Iterable[str], labels: Mapping[str, Any] | None) -> None:
+        self.names = tuple(names)
+        spellings = [(name, name) for name in self.names]
+        spellings += [(as_text(value) or "", name) for name, value in (labels or {}).items()]
+        self._meanings: dict[str, set[str]] = {}
+        for spelling, name in spellings:
+            self._meanings.setdefault(folded(spelling), set()).add(name)
+        self._meanings.pop("", None)
+        patterns = (
+            re.escape(spelling) + (r"(?![\w-])" if len(spelling) > _SHORT else r"(?=\W*$)")
+            for spelling in sorted(self._meanings, key=len, reverse=True)
+        )
+        self._mention = re.compile(rf"(?<![\w-])(?:{'|'.join(patterns)})")
+
+    def exactly(self, label: str) -> str | None:
+        """The option that this is, give or take case and punctuation around it."""
+        return label if label in self.names else _only(self._meanings.get(folded(label), ()))
+
+    def named_in(self, reply: Any) -> str | None:
+        """The one option that a reply names, in prose or as a value in JSON."""
+        text = as_text(reply)
+        if text is not None:
+            if option := self.exactly(text):
+                return option
+            try:
+                reply = json.loads(text.strip("`").removeprefix("json"))
+            except ValueError:
+                return _only(self._mentions(text))
+        return _only(filter(None, map(self.exactly, _values(reply))))
+
+    def _mentions(self, text: str) -> Iterator[str | None]:
+        for clause in _CLAUSE.split(text.casefold()):
+            for spelling in self._mention.findall(clause):
+                doubted = _DOUBT.search(self._mention.sub("", clause))
+                yield None if doubted else _only(self._meanings.get(spelling, ()))
+
+
+def _only(found: Iterable[str | None]) -> str | None:
+    distinct = set(found)
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+def _values(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _values(item)
+    elif text := as_text(value):
+        yield text

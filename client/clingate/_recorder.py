@@ -1,0 +1,174 @@
+"""What becomes of a call that the LLM answered: a line in the log, and an audit's count."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from clingate import _log_file, _request
+from clingate._cases import Cases
+from clingate._cheap import Cheap
+from clingate._decision import Decision
+from clingate._errors import InvalidRequestError
+from clingate._labels import Options, as_text, bare, folded
+from clingate._questions import Ask
+from clingate._telemetry import Telemetry
+from clingate.v1 import gate_pb2 as pb
+
+Skip: TypeAlias = Literal[
+    "unreadable", "stream", "no_label", "not_an_option", "failed", "path_failed", "queue_full"
+]
+
+_ADVICE: dict[Skip, str] = {
+    "unreadable": "The gate cannot read its state, or the state is too large.",
+    "stream": "Its stream was not read to the end, or is of a kind that cannot be watched.",
+    "no_label": "The reply is not text that names one option. Pass label= to read it.",
+    "not_an_option": "label= returned something that is not one of the question's options.",
+    "path_failed": "The fast path or the draft gave no reply.",
+    "queue_full": "Too many are waiting. The disk, label= or the fast path is too slow.",
+}
+
+
+class SkipError(Exception):
+    """`advice` is logged, so it holds no patient text. If it is empty, nothing is logged."""
+
+    def __init__(self, why: Skip, advice: str | None = None) -> None:
+        self.why = why
+        self.advice = _ADVICE[why] if advice is None else advice
+
+
+@dataclass(slots=True, repr=False)
+class Entry:
+    """One call, as it was before the LLM ran."""
+
+    time: float
+    case: str
+    sampling: str
+    state: pb.State
+    decision: Decision = field(init=False)
+    # Whether this is a certified act that went to the LLM to be checked.
+    audited: bool = False
+
+
+class Recorder:
+    def __init__(
+        self, key: str, ask: Ask, options: Mapping[str, Any], telemetry: Telemetry
+    ) -> None:
+        record, fast = options.get("record"), options.get("fast")
+        self.file = None if record is None else _log_file.located(record)
+        # With a fast path for each option, what the gate learns is the option.
+        self.path = "answer" if fast is None or isinstance(fast, Mapping) else "fast"
+        if options.get("draft") is not None:
+            self.path = "draft"
+        self.cases = Cases()
+        self._key = key
+        [self._ask] = _request.build("", {key: ask}, None).asks
+        self._question = _question(self._ask)
+        if self.path != "answer" and self._question.get("type", "noul") != "noul":
+            raise InvalidRequestError(
+                f"With {self.path}=, the gate learns whether that reply will do. Ask a Noul."
+            )
+        self._label, self._labels = options.get("label"), options.get("labels")
+        self._options = Options(self._question.get("options", ()), self._labels)
+        self._telemetry = telemetry
+        self._warned: set[str] = set()
+
+    def label_of(self, said: Any, decision: Decision) -> str:
+        """Raises SkipError if the reply has no label."""
+        options = self._options_in(decision) if self.path == "answer" else None
+        if self._label is None:
+            label = options.named_in(said) if options else bare(as_text(said) or "")
+            if not label:
+                raise SkipError("no_label")
+            return label
+        try:
+            given = self._label(said)
+        except Exception as error:
+            raise SkipError("failed", f"label= raised {type(error).__name__}.") from None
+        if given is None:
+            raise SkipError("no_label", "")
+        label = as_text(given)
+        if options and label is not None:
+            label = options.exactly(label)
+        if not label:
+            raise SkipError("not_an_option")
+        return label
+
+    def keep(self, entry: Entry, label: str, cheap: Cheap | None) -> None:
+        if self.path == "answer":
+            ours = None
+        elif cheap is None:
+            raise SkipError("path_failed")
+        else:
+            ours = self._cheap_label(cheap, label, entry.decision)
+        if entry.audited:
+            answer = entry.decision.answers[self._key]
+            agreed = label == (answer.choice if ours is None else ours)
+            self._telemetry.count_audit(answer.question, entry.decision.max_error, agreed)
+        if self.file is not None:
+            fields = self._fields(entry, label, ours, cheap or Cheap(None))
+            try:
+                _log_file.append(self.file, "call", entry.decision.id, entry.time, fields)
+            except OSError as error:
+                raise SkipError("failed", f"Cannot write {self.file}: {error.strerror}.") from None
+            self._telemetry.records.add(1, {"clingate.result": "written"})
+
+    def skip(self, error: BaseException) -> None:
+        if not isinstance(error, SkipError):
+            error = SkipError("failed", f"Reading it raised {type(error).__name__}.")
+        self._telemetry.records.add(1, {"clingate.result": error.why})
+        if error.advice and error.advice not in self._warned:
+            self._warned.add(error.advice)
+            logging.getLogger("clingate").warning(
+                "A call was not %s. %s", "recorded" if self.file else "audited", error.advice
+            )
+
+    def _options_in(self, decision: Decision) -> Options | None:
+        """A named question's options are the gate's to tell, and are kept for when it is down."""
+        answer = decision.answers.get(self._key)
+        if answer and answer.probabilities.keys() - self._options.names and self._ask.question:
+            self._options = Options(answer.probabilities, self._labels)
+        return self._options if len(self._options.names) > 1 else None
+
+    def _cheap_label(self, cheap: Cheap, label: str, decision: Decision) -> str:
+        try:
+            ours = self.label_of(cheap.said, decision)
+        except SkipError:
+            # Live, the caller would get this reply. Leaving it out would flatter the cheap path.
+            return ""
+        return label if self._label is None and folded(ours) == folded(label) else ours
+
+    def _fields(self, entry: Entry, label: str, ours: str | None, cheap: Cheap) -> dict[str, Any]:
+        decision, gate = entry.decision, None
+        if answer := decision.answers.get(self._key):
+            gate = {"act": decision.act, "choice": answer.choice}
+            gate |= {"max_error": decision.max_error, "bundle": decision.bundle_hash}
+        fields = {
+            "case": entry.case,
+            "sampling": entry.sampling,
+            "question": self._question,
+            "state": _state(entry.state),
+            "path": self.path,
+            "label": label,
+            "cheap": ours,
+            "subject": cheap.subject or self._ask.subject or None,
+            "numbers": {**self._ask.numbers, **(cheap.numbers or {})} or None,
+            "gate": gate,
+        }
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+def _question(ask: pb.Ask) -> dict[str, Any]:
+    if ask.question:
+        return {"name": ask.question}
+    return {
+        "type": pb.QuestionType.Name(ask.ad_hoc.type).removeprefix("QUESTION_TYPE_").lower(),
+        "instructions": ask.ad_hoc.instructions,
+        "options": {option.name: option.description for option in ask.ad_hoc.options},
+    }
+
+
+def _state(state: pb.State) -> dict[str, Any]:
+    if state.messages:
+        return {"messages": [{"role": m.role, "content": m.content} for m in state.messages]}
+    return {"facts": state.facts[:]} if state.facts else {"text": state.text}

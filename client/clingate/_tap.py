@@ -1,0 +1,48 @@
+"""Listens to a stream as the caller reads it, without reading ahead or changing its type."""
+
+import inspect
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import aclosing, closing
+from typing import Any, TypeAlias
+
+# Told all the chunks, or None if they did not all pass.
+Heard: TypeAlias = Callable[[list[Any] | None], None]
+
+
+def tapped(stream: Any, heard: Heard) -> Any:
+    """What the caller gets in place of `stream`."""
+    if inspect.isgenerator(stream):
+        return _tap(stream, heard)
+    if inspect.isasyncgen(stream):
+        return _async_tap(stream, heard)
+    if type(stream).__module__ in ("openai", "anthropic") and hasattr(stream, "_iterator"):
+        stream._iterator = tapped(stream._iterator, heard)
+    else:
+        heard(None)
+    return stream
+
+
+def _tap(stream: Generator[Any, Any, Any], heard: Heard) -> Generator[Any, Any, Any]:
+    chunks, whole = [], False
+    try:
+        with closing(stream):
+            while True:
+                chunks.append(next(stream))
+                yield chunks[-1]
+    except StopIteration as end:
+        whole = True
+        return end.value
+    finally:
+        heard(chunks if whole else None)
+
+
+async def _async_tap(stream: AsyncGenerator[Any, Any], heard: Heard) -> AsyncGenerator[Any, Any]:
+    chunks, whole = [], False
+    try:
+        async with aclosing(stream):
+            async for chunk in stream:
+                chunks.append(chunk)
+                yield chunk
+        whole = True
+    finally:
+        heard(chunks if whole else None)

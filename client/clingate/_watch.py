@@ -1,0 +1,156 @@
+"""Follows one call for the recorder. Nothing that goes wrong here reaches the caller."""
+
+import functools
+import os
+import random
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from clingate import _backlog, _cases, _cheap
+from clingate._call import Call, is_stream
+from clingate._cheap import Cheap
+from clingate._decision import Decision, Reason
+from clingate._recorder import Entry, Recorder, SkipError
+from clingate._tap import tapped
+from clingate.v1 import gate_pb2 as pb
+
+# Not the shared generator, which the application may have seeded.
+_COIN = random.SystemRandom()
+# Lets a quick path finish even if the LLM was quicker and the event loop is about to end.
+_GRACE_SECONDS = 0.05
+
+
+class Watch:
+    def __init__(self, recorder: Recorder, options: Mapping[str, Any], call: Call) -> None:
+        self._recorder = recorder
+        self._options = options
+        self._call = self._aside = call
+        share = options.get("audit")
+        self.drawn = bool(share and _COIN.random() < share)
+        drawn = "random" if self.drawn else "escalated"
+        self._sampling = "shadow" if options.get("shadow") else drawn
+        self._entry: Entry | None = None
+        self._cheap: _backlog.Pending | None = None
+        self._problem: Exception = SkipError("unreadable")
+
+    def begin(self, state: pb.State) -> None:
+        """Called before any of the user's models has had the arguments, and could change them."""
+        recorder, call = self._recorder, self._call
+        try:
+            self._backlog = _backlog.current()
+            if self._backlog.full:
+                raise SkipError("queue_full")
+            if recorder.path != "answer" and self._sampling != "escalated":
+                self._aside = call.aside()
+            case = ""
+            if recorder.file:
+                namer = self._options.get("conversation")
+                name = namer(*call.args, **call.kwargs) if namer else None
+                case = recorder.cases.of(state) if name is None else _cases.named(name)
+            self._entry = Entry(time.time(), case, self._sampling, state)
+        except Exception as error:
+            self._problem = error
+
+    def identified(self, decision: Decision) -> Decision:
+        """An outcome is attached by id, so a recorded call has one even if the gate is down."""
+        if decision.id or not self._recorder.file:
+            return decision
+        return replace(decision, id=os.urandom(16).hex())
+
+    def audit(self) -> None:
+        if self._entry:
+            self._entry.audited = True
+
+    def drafted(self, draft: Cheap | None) -> None:
+        """Notes the draft that the call wrote, or that it failed to."""
+        self._cheap = Future()
+        self._cheap.set_result(draft)
+
+    async def draft_within(self, seconds: float) -> Cheap | None:
+        """A shadow's draft. A late one is still recorded, but the call does not wait for it."""
+        with self._quietly():
+            if self._entry:
+                self._start_cheap()
+        if self._cheap:
+            await _cheap.wait(self._cheap, seconds)
+        return self._cheap_reply()
+
+    async def around(self, llm: Callable[[], Awaitable[Any]], decision: Decision) -> Any:
+        """Calls the LLM, and returns its reply."""
+        entry = self._wanted(decision)
+        if entry is None:
+            return await llm()
+        try:
+            reply = await llm()
+        except BaseException:
+            if self._cheap:
+                self._cheap.cancel()
+            raise
+        if is_stream(reply):
+            with self._quietly():
+                return tapped(reply, functools.partial(self._heard, entry))
+        else:
+            self._heard(entry, [reply])
+            if self._cheap and not self._cheap.done():
+                await _cheap.wait(self._cheap, _GRACE_SECONDS)
+        return reply
+
+    def _wanted(self, decision: Decision) -> Entry | None:
+        """The entry, with its cheap path under way, if this call is to be kept."""
+        entry, recorder = self._entry, self._recorder
+        if not (recorder.file or (entry and entry.audited)):
+            return None
+        with self._quietly():
+            if entry is None:
+                raise self._problem
+            if decision.reason is Reason.TOO_LARGE:
+                raise SkipError("unreadable")
+            if recorder.path != "answer" and self._cheap is None:
+                if self._sampling == "escalated":  # not worth a second model's call
+                    return None
+                self._start_cheap()
+            entry.decision = decision
+            return entry
+        return None
+
+    def _start_cheap(self) -> None:
+        async def attempt() -> Cheap | None:
+            path = _cheap.draft if self._recorder.path == "draft" else _cheap.fast
+            try:
+                return await path(self._aside, self._options)
+            except Exception:
+                return None
+
+        self._cheap = _cheap.start(self._call, attempt)
+
+    def _cheap_reply(self) -> Cheap | None:
+        cheap = self._cheap
+        return cheap.result() if cheap and cheap.done() and not cheap.cancelled() else None
+
+    def _heard(self, entry: Entry, parts: list[Any] | None) -> None:
+        """Given the reply, or all of its chunks, or None if they did not all arrive."""
+        recorder = self._recorder
+
+        def keep() -> None:
+            with self._quietly():
+                if parts is None:
+                    raise SkipError("stream")
+                label = early or recorder.label_of(said, entry.decision)
+                recorder.keep(entry, label, self._cheap_reply())
+
+        with self._quietly():
+            said = "" if parts is None else self._call.said(parts)
+            # The caller could change anything but text before the recorder's thread got to it.
+            early = None if isinstance(said, str) else recorder.label_of(said, entry.decision)
+            self._backlog.add(keep, after=self._cheap)
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._recorder.skip(error)
