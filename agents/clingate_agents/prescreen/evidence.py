@@ -12,6 +12,7 @@ from clingate_agents.records import Record
 _PLAIN = str.maketrans("‘’“”–—−‑", "''\"\"----")
 _END = re.compile(r"[.!?](?=\s)|(?=\n)")
 _CONTEXT = re.compile(r"[:?] ")
+_INSIDE = re.compile(r"(?<=[^\W_])[^\W_]|(?<=\d)[.,]\d|(?<=\d[.,])\d")
 _REACH = 200
 
 
@@ -102,9 +103,7 @@ def _places(text: str, words: str) -> Iterator[int]:
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
     """Or "male" would be found in "female", and "was 7" in "was 7.9"."""
-    cuts = (text[max(start - 1, 0) : start + 1] if start else "", text[end - 1 : end + 1])
-    decimal = re.fullmatch(r"\d[.,]\d", text[end - 1 : end + 2])
-    return not (decimal or any(len(cut) == 2 and cut.isalnum() for cut in cuts))
+    return not (_INSIDE.match(text, start) or _INSIDE.match(text, end))
 
 
 @cache

@@ -58,14 +58,18 @@ class Finding:
 
     @property
     def needs_review(self) -> bool:
-        return self.decided_by in ("review", "failed") or self.invented > 0
+        if self.decided_by != "llm":
+            return self.decided_by != "gate"
+        excludes = self.criterion.kind == "exclusion" and self.label == "met"
+        return self.invented > 0 or (excludes and not self.evidence)
 
     @property
     def worth(self) -> float:
         """From 0 to 1: how far this criterion lets the patient in."""
         kind = self.criterion.kind
         by_gate = self.decided_by in ("gate", "review") and self.label and self.probabilities
-        chances = self.probabilities if by_gate else {self.label or "insufficient": 1.0}
+        certain: dict[str, float] = {self.label or "insufficient": 1.0}
+        chances = self.probabilities if by_gate else certain
         against, gap = chances.get(RULES_OUT[kind], 0), chances.get("insufficient", 0)
         return 1 - against * (1 - _AGAINST) - gap * (1 - _GAP[kind])
 

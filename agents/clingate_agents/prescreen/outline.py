@@ -20,7 +20,7 @@ _ASIDE = re.compile(r"\W*(notes?|nb|exceptions?)\b", re.IGNORECASE)
 _FORMULA = re.compile(
     r"(a|all|an|any|apply|applies|are|at|be|below|conditions?|criteri\w+|each|eligib\w+"
     r"|enrol\w+|exclu\w+|following|for|from|fulfil\w*|ha(s|ve)|if|in|inclu\w+|individuals?"
-    r"|ineligible|into|is|least|meet\w*|met|more|must|not|of|one|only|or|order|participa\w+"
+    r"|ineligible|into|is|least|meet\w*|met|more|must|none|not|of|one|only|or|order|participa\w+"
     r"|patients?|potential|satisfy|study|subjects?|the|these|they|this|to|trial|who|will|with)",
     re.IGNORECASE,
 )
@@ -43,10 +43,15 @@ class Line:
     def leads_in(self) -> bool:
         return bool(_LEAD_IN.search(self.text[-40:]))
 
+    @property
+    def is_formula(self) -> bool:
+        return self.leads_in and all(map(_FORMULA.fullmatch, re.findall(r"\w+", self.text)))
+
     def whole(self, nested: bool = False) -> str:
         if not self.children:
             return self.text
         parts = "; ".join(child.whole(nested=True).rstrip(";,. ") for child in self.children)
+        parts = re.sub(r"[;,]? (OR|AND|or|and); ", r"; \1 ", parts)
         head = self.text.rstrip(":. ")
         return f"{head} ({parts})" if nested else f"{head}: {parts}"
 
@@ -77,9 +82,10 @@ def criteria_of(lines: Sequence[Line], inclusion: bool, notes: list[str]) -> Ite
     while items:
         item = items.pop(0)
         choice = bool(_CHOICE.search(item.text))
-        formula = item.leads_in and all(map(_FORMULA.fullmatch, re.findall(r"\w+", item.text)))
         # "Must meet all of these", or "excluded by any of these", is what a section means anyway.
-        if formula and not item.marker and not (inclusion and choice):
+        opens = item is lines[0] and not (item.children and items)
+        implied = not (choice or " not " in item.text) if inclusion else opens
+        if implied and item.is_formula and not item.marker:
             items[:0] = item.children
             continue
         if item.children and not (item.marker or choice) and _TITLE.fullmatch(item.text):
@@ -118,9 +124,9 @@ def _continues(above: Line, line: Line) -> bool:
     if above.marker and line.indent > above.indent + 1 and not line.leads_in:
         return True
     unfinished = not line.gap and above.text[-1] not in ".;"
-    if above.marker:
-        return unfinished and not (line.leads_in and line.text[0].isupper())
-    return unfinished and len(above.text) >= _WRAPPED and not line.text[0].isupper()
+    signs = len(above.text) >= _WRAPPED, not line.text[0].isupper()
+    # Where other lines have bullets, the lack of one is itself a sign.
+    return unfinished and (any if above.marker and not line.leads_in else all)(signs)
 
 
 def _tree(lines: Sequence[Line]) -> list[Line]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from functools import cached_property, partial
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from clingate import (
     Ask,
@@ -20,7 +20,7 @@ from clingate import (
 from clingate_agents.batch import run_batch
 from clingate_agents.llm import LLM
 from clingate_agents.prescreen.evidence import Finder, reading_order
-from clingate_agents.prescreen.findings import LABELS, RULES_OUT, Assessment, Call, Finding, Label
+from clingate_agents.prescreen.findings import LABELS, RULES_OUT, Assessment, Call, Finding
 from clingate_agents.prescreen.referral import refer
 from clingate_agents.prescreen.trial import Criterion, Trial
 from clingate_agents.prescreen.worksheet import Worksheet
@@ -77,7 +77,7 @@ class Prescreener:
         stop = threading.Event()
         work = partial(self.assess, trial=trial, stop=stop)
         done = run_batch(work, records, workers=workers, on_done=on_done, stop=stop)
-        return Worksheet(trial, done, as_of=self.as_of, llm=self.llm and self.llm.model)
+        return Worksheet(trial, done, as_of=self.as_of, llm=self.llm.model if self.llm else None)
 
     def assess(
         self, record: Record, trial: Trial, *, stop: threading.Event | None = None
@@ -163,13 +163,12 @@ def _finding(criterion: Criterion, decision: Decision, finder: Finder) -> Findin
         return Finding(criterion=criterion, label=None, decided_by="review", reason=reason)
     rules_out = answer.act and answer.choice == RULES_OUT[criterion.kind]
     found = (finder.fact(decision.facts[index]) for index in answer.supporting_facts)
-    label = cast(Label, answer.choice)
     return Finding(
         criterion=criterion,
-        label=label,
+        label=answer.choice,
         decided_by="gate" if answer.act and not rules_out else "review",
         reason="RULES_OUT" if rules_out else answer.reason.name,
-        gate_label=label,
+        gate_label=answer.choice,
         probabilities=answer.probabilities,
         p_act=answer.p_act,
         evidence=tuple(dict.fromkeys(filter(None, found))),

@@ -65,7 +65,7 @@ def refer(
         ],
     }
     start, said = time.perf_counter(), _Answers(findings=[])
-    problem = "The LLM's reply left this criterion out, or answered it twice."
+    problem = "The LLM's reply left a criterion out, or answered it twice."
     try:
         said, reply = llm.ask_for(
             _form(ids), _PROMPT, data, usable=lambda some: not some.single().keys().isdisjoint(ids)

@@ -16,21 +16,27 @@ Kind: TypeAlias = Literal["inclusion", "exclusion"]
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
 _ENTITY = re.compile(r"&#?\w{2,8};")
 _EMPHASIS = re.compile(r"\*\*|__|^ *#+ ", re.MULTILINE)
-_KIND = r"(?P<kind>(?:non-? ?)?inclusion|exclusion)"
+_KIND = r"(?P<kind>(?:non-? ?)?inclusion|exclusion|ineligibility)"
 _HEADING = re.compile(
     rf"(?P<before>(?:[\w/-]+:? ){{0,4}}?){_KIND}s?(?P<word> criteri\w+)?"
     r"(?P<after> (?:for|in|of|include|are|specific|[(–-])[^:]{0,80})? ?(?:[:.] ?(?P<rest>.*))?",
     re.IGNORECASE,
 )
-_RUN_ON = re.compile(r"(?<=[.;]) +(?=(?:Key )?Exclusion [Cc]riteria:|EXCLUSION CRITERIA:)")
+# Text that has lost its line breaks.
+_RUN_ON = re.compile(r"(?<=\S)(?<!Key) (?=(?:Key )?(?:Exclusion [Cc]riteria|EXCLUSION CRITERIA):)")
+_EXCLUDES = re.compile(r"exclu|ineligib|not (be )?(eligib|inclu|enrol)", re.IGNORECASE)
 # A heading that begins so is a sentence about the criteria.
-_SENTENCE = re.compile(r"\b(no|not|any|meets?|meeting|met|see|per|fulfil\w*)\b", re.IGNORECASE)
+_SENTENCE = re.compile(r"\b(no|not|any|meet\w*|met|see|per|fulfil\w*|inclusion)\b", re.IGNORECASE)
 _FILLER = re.compile(
     r"\b(key|main|major|general|additional|other|the|study|criteri\w+|for|in|of|includes?|are"
     r"|as|follows|following|specific|to|all|patients?|subjects?|participants?)\b|[():–]|(?<!\w)-",
     re.IGNORECASE,
 )
 _NOTHING = re.compile(r"(none|n/?a|not applicable)\.?", re.IGNORECASE)
+_SEE_PROTOCOL = re.compile(
+    r"^[ *-]*(note: )?(other|additional) [\w /-]{0,60}criteria (may |could |will )?apply\.? *$",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class TrialError(GateError, ValueError):
@@ -69,7 +75,7 @@ def read_trial(path: Path | str, study: str | None = None) -> Trial:
     text = read_text(path)
     try:
         if path.suffix.lower() != ".json" and not text.lstrip().startswith("{"):
-            return replace(parse_trial(text), id=path.stem)
+            return replace(parse_trial(text), id=path.name)
         return _study([each for _, each in read_objects(path)], study)
     except TrialError as error:
         raise TrialError(f"{path}: {error}") from None
@@ -89,7 +95,8 @@ def parse_trial(text: str) -> Trial:
             'Nothing says which criteria are which. Put them under the headings "Inclusion '
             'criteria:" and "Exclusion criteria:".'
         )
-    title = opening.pop(0).text if opening and not opening[0].marker else ""
+    headed = sections[0].kind == "inclusion" or any(line.marker for line in opening)
+    title = opening.pop(0).text if headed and opening and not opening[0].marker else ""
     return Trial(criteria=_criteria(opening, sections, notes), title=title, notes=tuple(notes))
 
 
@@ -137,8 +144,11 @@ class _Section:
 def _sections(text: str, notes: list[str]) -> tuple[list[Line], list[_Section]]:
     """The lines above the first heading, and the sections."""
     text = _ESCAPE.sub(r"\1", _EMPHASIS.sub("", text))
-    text = _RUN_ON.sub("\n", _ENTITY.sub(lambda entity: html.unescape(entity[0]), text))
-    lines = list(lines_of(text))
+    text, more = _SEE_PROTOCOL.subn("", _ENTITY.sub(lambda found: html.unescape(found[0]), text))
+    if more:
+        notes.append("The protocol has more criteria than these.")
+    parts = (_RUN_ON.sub("\n", raw) if _runs_on(raw) else raw for raw in text.splitlines())
+    lines = list(lines_of("\n".join(parts)))
     headings = [_heading(line) for line in lines]
     opening: list[Line] = []
     sections: list[_Section] = []
@@ -149,17 +159,33 @@ def _sections(text: str, notes: list[str]) -> tuple[list[Line], list[_Section]]:
         elif _is_stray(line, current, lines[index + 1 : index + 2], headings[index + 1 :]):
             notes.append(f'"{line.text}" stands inside a nested list, and was passed over.')
         else:
+            # A sentence that only restates the heading above it keeps that heading's cohort.
+            if sections and not current and sections[-1].kind == heading.kind:
+                heading.scope = heading.scope or sections[-1].scope
             sections.append(heading)
     return opening, sections
 
 
+def _runs_on(raw: str) -> bool:
+    """Whether more stands before "Exclusion criteria:" than a heading's own first words."""
+    found = _RUN_ON.search(raw)
+    return bool(found and re.search(r"[a-z][.;]|(?i:inclusion.*:)", raw[: found.start()]))
+
+
 def _heading(line: Line) -> _Section | None:
+    if line.is_formula and not line.marker:
+        kinds = bool(_EXCLUDES.search(line.text)), "inclusion" in line.text.lower()
+        # "Must meet any of these inclusion criteria" is a criterion, to be kept whole.
+        if kinds == (True, False) or (kinds == (False, True) and " all " in line.text):
+            return _Section("exclusion" if kinds[0] else "inclusion", "", [])
     found = _HEADING.fullmatch(line.text)
     if not found or _SENTENCE.search(found["before"]):
         return None
     if not found["word"] and (found["after"] or (found["before"] and ":" not in line.text)):
         return None
     scope = " ".join(_FILLER.sub(" ", found["before"] + (found["after"] or "")).split())
+    if scope and line.marker and not line.text.endswith(":"):
+        return None  # such as "* Standard MRI exclusion criteria"
     kind: Kind = "inclusion" if found["kind"].lower() == "inclusion" else "exclusion"
     # A list that was flattened onto its heading's line.
     rest = found["rest"] or ""
@@ -195,6 +221,8 @@ def _criteria(
         notes.append("Some criteria are for one cohort only, but all count in the ranking.")
     if not any(texts.values()):
         raise TrialError("There are no criteria under the headings.")
+    if not any(section.kind == "exclusion" for section in sections):
+        notes.append('No heading "Exclusion criteria" was found: all were read as inclusion.')
     return tuple(
         Criterion(f"{kind[0].upper()}{number}", kind, text)
         for kind, each in texts.items()

@@ -86,7 +86,7 @@ class Resources:
 
     def _add(self, path: Path, where: str, top: Json) -> None:
         bundle = top["resourceType"] == "Bundle"
-        entries = top.get("entry", []) if bundle else [{"resource": top}]
+        entries: list[Json] = top.get("entry", []) if bundle else [{"resource": top}]
         neighbours = {
             e["fullUrl"]: e["resource"] for e in entries if {"fullUrl", "resource"} <= {*e}
         }

@@ -66,7 +66,9 @@ def _age(born: date, today: date) -> str:
 def _dated(resource: Json, clause: str) -> str:
     date = when(resource)
     text = f"{on(date)}, {clause}" if date else clause
-    return f"{text[0].upper()}{text[1:].rstrip('.')}."
+    # eGFR is not EGFR.
+    first = text[0] if text[1:2].isupper() else text[0].upper()
+    return f"{first}{text[1:].rstrip('.')}."
 
 
 def _for(resource: Json) -> str:
