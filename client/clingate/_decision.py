@@ -1,7 +1,7 @@
 """What the gate answers, as plain typed values."""
 
 import enum
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
 from clingate.v1 import gate_pb2 as pb
@@ -55,6 +55,12 @@ class Answer:
     reason: Reason
     # Indexes into `Decision.facts`, most relevant first.
     supporting_facts: tuple[int, ...] = ()
+
+    def __repr__(self) -> str:
+        # An ad hoc question's options are the caller's text, and can be about the patient.
+        hidden = ("choice", "probabilities") if self.question == "ad_hoc" else ()
+        shown = (each.name for each in fields(self) if each.name not in hidden)
+        return f"Answer({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
     @classmethod
     def from_proto(cls, answer: pb.Answer) -> Self:
@@ -118,9 +124,9 @@ class Decision:
 
     def to_dict(self) -> dict[str, Any]:
         """The same fields as JSON types, with reasons by name."""
-        fields = asdict(self)
-        for part in (fields, *fields["answers"].values()):
+        whole = asdict(self)
+        for part in (whole, *whole["answers"].values()):
             part["reason"] = part["reason"].name
-        for answer in fields["answers"].values():
+        for answer in whole["answers"].values():
             answer["supporting_facts"] = list(answer["supporting_facts"])
-        return fields | {"facts": list(self.facts)}
+        return whole | {"facts": list(self.facts)}

@@ -30,6 +30,14 @@ def test_a_vector_does_not_depend_on_its_batch_or_its_threads():
             assert np.array_equal(encoded.terms, alone[index].terms)
 
 
+def test_the_torch_runtime_gives_the_certified_runtimes_vectors(model):
+    through_torch = Model.load(device="cuda" if torch.cuda.is_available() else "cpu:0")
+    ours, theirs = (each.encoded(FACTS) for each in (model, through_torch))
+    for fact in FACTS:
+        # A value that rounds the other way moves by one int8 step.
+        assert theirs[fact].vector == pytest.approx(ours[fact].vector, abs=0.03)
+
+
 def test_any_text_gets_the_tokens_that_the_library_gives(model):
     library = Tokenizer.from_file(str(fetch_encoder() / TOKENIZER))
     library.no_padding()

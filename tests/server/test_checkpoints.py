@@ -98,7 +98,8 @@ def calm(tmp_path_factory):
 @pytest.fixture(scope="module")
 def load(calm, encoder):
     unified = Unified(bundle.read(calm), Path(encoder))
-    return lambda folder: Model(unified, Checkpoint(folder, unified, 1, "cpu"))
+    beside = [bundle.read(folder) for folder in bundle.SHIPPED_HEADS]
+    return lambda folder: Model(unified, Checkpoint(folder, unified, 1, "cpu"), beside)
 
 
 @pytest.fixture
@@ -280,13 +281,13 @@ def test_code_that_a_configuration_names_is_not_run(folder, load):
     assert load(folder).checkpoint.estimate("sufficient", split(FACTS[0]))
 
 
-def test_wrong_models_and_devices_are_explained(tiny, encoder):
+def test_wrong_models_and_devices_are_explained(tiny, calm, encoder):
     shipped, checkpoint = str(bundle.SHIPPED), str(tiny.folder)
     for models, device, named in [
-        ([shipped, shipped], "cpu", "both bundles"),
+        ([shipped, str(calm)], "cpu", "both full bundles"),
         ([checkpoint, shipped, checkpoint], "cpu", "both checkpoints"),
         ([str(tiny.folder.parent)], "cpu", f"Give {checkpoint}"),
-        ([], "cuda", "Bundles run on the CPU"),
+        ([], "cuda:99", "is not available"),
         ([checkpoint], "cuda:99" if torch.cuda.is_available() else "cuda", "is not available"),
     ]:
         with pytest.raises(ValueError, match=named):

@@ -451,6 +451,7 @@ class DecideResponse(google.protobuf.message.Message):
     TIMINGS_FIELD_NUMBER: builtins.int
     FACT_COUNT_FIELD_NUMBER: builtins.int
     FACTS_FIELD_NUMBER: builtins.int
+    TOKEN_COUNT_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Unique to this decision."""
     verdict: global___Verdict.ValueType
@@ -467,6 +468,8 @@ class DecideResponse(google.protobuf.message.Message):
     """Identifies the weights and certificates being served."""
     fact_count: builtins.int
     """How many distinct facts the state holds."""
+    token_count: builtins.int
+    """The tokens in the state and in what was asked about it, which max_tokens limits."""
     @property
     def answers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Answer]:
         """One answer for each Ask, in order."""
@@ -492,9 +495,10 @@ class DecideResponse(google.protobuf.message.Message):
         timings: global___Timings | None = ...,
         fact_count: builtins.int = ...,
         facts: collections.abc.Iterable[builtins.str] | None = ...,
+        token_count: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_emergency", b"_emergency", "emergency", b"emergency", "timings", b"timings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_emergency", b"_emergency", "answers", b"answers", "bundle_hash", b"bundle_hash", "emergency", b"emergency", "fact_count", b"fact_count", "facts", b"facts", "id", b"id", "max_error", b"max_error", "reason", b"reason", "timings", b"timings", "verdict", b"verdict"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_emergency", b"_emergency", "answers", b"answers", "bundle_hash", b"bundle_hash", "emergency", b"emergency", "fact_count", b"fact_count", "facts", b"facts", "id", b"id", "max_error", b"max_error", "reason", b"reason", "timings", b"timings", "token_count", b"token_count", "verdict", b"verdict"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_emergency", b"_emergency"]) -> typing.Literal["emergency"] | None: ...
 
 global___DecideResponse = DecideResponse

@@ -19,7 +19,9 @@ Models = Annotated[
 Encoder = Annotated[
     Path | None, Option(exists=True, file_okay=False, help="A folder made by `clingate download`.")
 ]
-Device = Annotated[str, Option(help="Where a checkpoint runs: cpu, cuda or cuda:N.")]
+Device = Annotated[
+    str, Option(help="Where the encoder and any checkpoint run: cpu, cuda or cuda:N.")
+]
 MaxError = Annotated[
     float, Option(min=0, max=1, help="The highest share of wrong answers among those acted on.")
 ]

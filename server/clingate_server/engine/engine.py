@@ -37,7 +37,12 @@ class Engine:
         self.limits = limits
         self.info = describe(model, self.limits, uncertified)
         self.cache = Cache(cache_mb << 20)
-        self.queue = EncodeQueue(model.encode, lanes=lanes, max_waiting=max_queue)
+        self.queue = EncodeQueue(
+            model.encode,
+            lanes=lanes,
+            max_waiting=max_queue,
+            batch_tokens=model.unified.encoder.run_tokens,
+        )
         self._model = model
         self._checkpoint_turn = threading.Lock()
         self._uncertified = frozenset(uncertified)
@@ -79,6 +84,7 @@ class Engine:
         decision.id = os.urandom(16).hex()
         decision.bundle_hash = self._model.hash
         decision.fact_count = len(facts)
+        decision.token_count = sum([each.tokens for each in encoded])
         if request.include_facts:
             decision.facts.extend(map(str, facts))
         timings.total_ms = (time.perf_counter() - start) * 1e3

@@ -16,8 +16,6 @@ from clingate_server.engine.errors import Abandoned, Overloaded
 from clingate_server.model.reading import Encoded
 from clingate_server.model.tokens import Ids
 
-# Enough that a call's fixed cost is small, and few enough that nobody waits long for a lane.
-BATCH_TOKENS = 512
 # For this long after two requests overlap, each batch keeps to one core.
 _CROWDED_SECONDS = 0.25
 
@@ -45,11 +43,13 @@ class EncodeQueue:
         *,
         lanes: int,
         max_waiting: int,
+        batch_tokens: int,
     ) -> None:
         self.capacity = lanes + max_waiting
         self.batches = 0
         self.jobs = 0
         self._encode = encode
+        self._batch_tokens = batch_tokens
         self._free_lanes = lanes
         self._admitted = 0
         self._crowded_until = 0.0
@@ -79,7 +79,7 @@ class EncodeQueue:
         """Encode in order, yielding each part as it is done."""
         start = size = 0
         for index, fact in enumerate(tokens):
-            if size and size + len(fact) > BATCH_TOKENS:
+            if size and size + len(fact) > self._batch_tokens:
                 yield self._complete(Job(tokens[start:index], size, alive))
                 start, size = index, 0
             size += len(fact)
@@ -104,7 +104,7 @@ class EncodeQueue:
         """Give a lane to the first in line who is still wanted. The caller holds the lock."""
         batch: list[Job] = []
         size = 0
-        while self._line and not (batch and size + self._line[0].size > BATCH_TOKENS):
+        while self._line and not (batch and size + self._line[0].size > self._batch_tokens):
             job = self._line.popleft()
             if job.alive():
                 batch.append(job)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.model.question import MAX_ERROR_GRID, Question
+from clingate_server.model.question import AD_HOC, MAX_ERROR_GRID, Question
 from clingate_server.model.reading import Estimate, Reading
 
 _ACTING = (pb.REASON_OPERATOR_THRESHOLD, pb.REASON_CERTIFIED)
@@ -17,7 +17,12 @@ def on_grid(max_error: float) -> float:
 
 
 def choice_of(question: Question, estimate: Estimate) -> str:
-    return question.options[estimate.probabilities.index(max(estimate.probabilities))]
+    top = max(estimate.probabilities)
+    if question.type == "choice" and estimate.probabilities.count(top) > 1:
+        # A tie must not go by the order in which the caller listed the options.
+        pairs = zip(question.options, estimate.probabilities, strict=True)
+        return min(option for option, p in pairs if p == top)
+    return question.options[estimate.probabilities.index(top)]
 
 
 def veto(
@@ -26,6 +31,8 @@ def veto(
     """The reason that an answer cannot act at any threshold, if there is one."""
     if emergency and not question.retrospective:
         return pb.REASON_EMERGENCY
+    if question.name == AD_HOC:
+        return pb.REASON_UNCERTIFIED
     if estimate.population is None or (emergency is None and not question.retrospective):
         return pb.REASON_OUT_OF_DOMAIN
     if choice_of(question, estimate) in question.never_acts:
@@ -85,5 +92,5 @@ def judge(
 def _confidence(probabilities: Sequence[float]) -> float:
     if len(probabilities) == 1:
         return 1.0
-    entropy = -sum(p * math.log(p) for p in probabilities if p > 0)
+    entropy = -math.fsum([p * math.log(p) for p in probabilities if p > 0])
     return max(0.0, 1 - entropy / math.log(len(probabilities)))

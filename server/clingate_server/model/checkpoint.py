@@ -72,9 +72,9 @@ class Checkpoint:
         self._heads = {head: settings.heads[f"{self._tier}.{head}"] for head in HEADS.values()}
         self.name = f"medical-openjev/{self._tier}"
 
-        from clingate_server.model import network
+        from clingate_server.model import network, torch_runtime
 
-        target = network.device_named(device)
+        target = torch_runtime.device_named(device)
         with _reading(folder / CONFIG) as file:
             backbone = network.backbone_of(json.loads(file.read_bytes()))
         with _reading(folder / TOKENIZER) as file:

@@ -26,7 +26,8 @@ _LAYER_PARTS = {
 # For each kind of unit that can be dropped: the products that write it, and the one that reads it.
 NARROWED = {"channels": (("query", "key", "value"), "output"), "neurons": (("up",), "down")}
 # Work is done in runs of about this many tokens, which bounds memory and stays in cache.
-_RUN_TOKENS = 512
+# It is enough that a run's fixed cost is small, and few enough that nobody waits long for a core.
+_RUN_TOKENS, _GPU_RUN_TOKENS = 512, 8192
 # A run is too little work to share among more.
 _MAX_THREADS = 4
 
@@ -93,14 +94,23 @@ def _session(model: bytes, threads: int) -> onnxruntime.InferenceSession:
 
 
 class Encoder:
-    def __init__(self, folder: Path, tensors: Tensors, threads: int = 1) -> None:
+    def __init__(
+        self, folder: Path, tensors: Tensors, threads: int = 1, device: str = "cpu"
+    ) -> None:
         self.tokens = Tokens(folder / TOKENIZER)
         weights = _tuned(folder, tensors)
-        self._words = weights["words.weight"]
+        self.words = self._words = weights["words.weight"]
         model = graph.build(weights)
-        self._narrow = _session(model, 1)
-        self._wide = _session(model, min(threads, _MAX_THREADS)) if threads > 1 else self._narrow
-        self._output = [self._narrow.get_outputs()[0].name]
+        self.run_tokens = _RUN_TOKENS if device == "cpu" else _GPU_RUN_TOKENS
+        if device == "cpu":
+            self._narrow = _session(model, 1)
+            self._wide = (
+                _session(model, min(threads, _MAX_THREADS)) if threads > 1 else self._narrow
+            )
+        else:
+            from clingate_server.model.torch_runtime import TorchSession
+
+            self._narrow = self._wide = TorchSession(model, device)
 
     def encode(self, tokens: Sequence[Ids], alone: bool = True) -> list[Encoded]:
         """Each fact's vectors and terms, identical to the bit whatever else is in the batch.
@@ -111,14 +121,14 @@ class Encoder:
         encoded, start, total = [], 0, 0
         for end, fact in enumerate(tokens, 1):
             total += len(fact)
-            if total >= _RUN_TOKENS or end == len(tokens):
+            if total >= self.run_tokens or end == len(tokens):
                 encoded += self._run(session, tokens[start:end])
                 start, total = end, 0
         return encoded
 
     def _run(self, session: onnxruntime.InferenceSession, tokens: Sequence[Ids]) -> list[Encoded]:
         batch = self.tokens.pack(tokens)
-        (vectors,) = session.run(self._output, graph.inputs(batch, self._words))
+        (vectors,) = session.run([graph.OUTPUT], graph.inputs(batch, self.words))
         spans = pairwise(accumulate(batch.windows_per_fact, initial=0))
         # Copied, so that a cached fact does not keep its whole batch in memory.
         return [

@@ -12,6 +12,7 @@ from clingate_server.model.tokens import WINDOW, Batch
 
 LAYERS, WIDTH, HEADS, HEAD_SIZE = 2, 384, 6, 32
 NORM_EPSILON = 1e-12
+OUTPUT = "vectors"
 # Weights take 7 bits: with 8, AVX2 integer products saturate and results vary by processor.
 _WEIGHT_STEPS = 63
 _FUSED = "com.microsoft"
@@ -110,7 +111,8 @@ def build(weights: Mapping[str, Floats]) -> bytes:
     x = graph.norm("words", graph.op("Gather", places, place), "norm")
     for index in range(LAYERS):
         x = graph.layer(x, f"layers.{index}")
-    x = graph.op("MatMul", graph.op("Gather", _MEANS, "sizes"), graph.op("Gather", x, "grid"))
+    operands = graph.op("Gather", _MEANS, "sizes"), graph.op("Gather", x, "grid")
+    graph.nodes.append(helper.make_node("MatMul", operands, [OUTPUT]))
     declare = helper.make_tensor_value_info
     declared = [
         declare("words", TensorProto.FLOAT, ["tokens", WIDTH]),
@@ -119,7 +121,7 @@ def build(weights: Mapping[str, Floats]) -> bytes:
         declare("sizes", TensorProto.INT64, ["windows"]),
         declare("grid", TensorProto.INT64, ["windows", WINDOW]),
     ]
-    outputs = [declare(x, TensorProto.FLOAT, ["windows", 1, WIDTH])]
+    outputs = [declare(OUTPUT, TensorProto.FLOAT, ["windows", 1, WIDTH])]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "encoder", declared, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)],

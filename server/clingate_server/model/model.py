@@ -58,14 +58,9 @@ class Model:
                     f"{found[0]} and {found[1]} are both {kind}, so they answer the same "
                     "questions. Give one of them, or run a sidecar for each."
                 )
-        if device != "cpu" and not theirs:
-            raise BundleError(
-                f"--device {device} is for a Medical-OpenJev checkpoint, and no --model is one. "
-                "Bundles run on the CPU: leave the flag out."
-            )
         stored = next(iter(full.values()), None) or bundle.read(bundle.SHIPPED)
         assert isinstance(stored, Bundle)
-        unified = Unified(stored, encoder or fetch_encoder(), threads)
+        unified = Unified(stored, encoder or fetch_encoder(), threads, device)
         beside = [each for each in ours.values() if isinstance(each, HeadBundle)]
         # A shipped head bundle is left out if the operator gives their own, or another encoder.
         shipped = [

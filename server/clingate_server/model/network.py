@@ -26,15 +26,6 @@ class Output(NamedTuple):
     p_act: float
 
 
-def device_named(name: str) -> torch.device:
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    offered = ["cpu", "cuda", *gpus] if gpus else ["cpu"]
-    if name not in offered:
-        cause = "" if gpus else " torch finds no GPU: it needs one, a driver and a CUDA build."
-        raise ValueError(f"--device {name} is not available.{cause} Use {' or '.join(offered)}.")
-    return torch.device(name)
-
-
 def backbone_of(config: dict[str, Any]) -> nn.Module:
     """A ModernBERT whose weights are yet to be loaded. No code that `config` names is used."""
     with no_init_weights():

@@ -78,7 +78,10 @@ class Definition(NamedTuple):
     @property
     def fingerprint(self) -> str:
         """Changes with any word of the question, but not with the order of a choice's options."""
-        options = [*self.options.items()] if self.type == "score" else sorted(self.options.items())
+        options: list[object] = [*sorted(self.options.items())]
+        if self.type == "score":
+            # Over HTTP a level is one string, and it must be the same question there.
+            options = [f"{name}: {text}" if text else name for name, text in self.options.items()]
         parts = [self.type, self.instructions, options, self.takes_subject]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 

@@ -26,7 +26,9 @@ def for_serving(tensors: Tensors) -> Tensors:
 
 
 class Unified:
-    def __init__(self, bundle: Bundle, encoder: Path, threads: int = 1) -> None:
+    def __init__(
+        self, bundle: Bundle, encoder: Path, threads: int = 1, device: str = "cpu"
+    ) -> None:
         self.manifest, self.hash = bundle.manifest, bundle.hash
         self.encoder_hash = bundle.encoder_hash
         pin = bundle.manifest.encoder
@@ -36,7 +38,7 @@ class Unified:
                     f"{encoder / name} is missing, or is not {pin.repository}'s file at revision "
                     f"{pin.revision}. `clingate download DIR` fetches the right one."
                 )
-        self.encoder = Encoder(encoder, bundle.tensors, threads)
+        self.encoder = Encoder(encoder, bundle.tensors, threads, device)
         self.weights = for_serving(bundle.tensors)
         self._pool = Pool(self.weights)
         for reference in bundle.manifest.references:

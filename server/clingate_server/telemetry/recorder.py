@@ -30,6 +30,7 @@ class Call(NamedTuple):
     end_ns: int
     status: str
     decision: pb.DecideResponse | None
+    system: str = "grpc"
 
 
 class Recorder:
@@ -52,7 +53,11 @@ class Recorder:
             _observe(meter, engine)
 
     def record(self, call: Call) -> None:
-        rpc = {"rpc.system.name": "grpc", "rpc.method": call.method, "rpc.status_code": call.status}
+        rpc = {
+            "rpc.system.name": call.system,
+            "rpc.method": call.method,
+            "rpc.status_code": call.status,
+        }
         if call.status in _SERVER_ERRORS:
             rpc["error.type"] = call.status
         self._duration.record((call.end_ns - call.start_ns) / 1e9, rpc)

@@ -8,6 +8,7 @@ import random
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.linear_model import LogisticRegression
 
 from clingate_server.evaluation.cases import Case
@@ -34,7 +35,7 @@ _L2 = 0.05
 _WHOLE_CASES = (*EXAMS, "trec", "medxpertqa", "vignettes", "complaints")
 
 
-def _floats(values: Sequence[Floats] | Sequence[float]) -> Floats:
+def _floats(values: ArrayLike) -> Floats:
     return np.array(values, np.float32)
 
 
