@@ -55,7 +55,19 @@ def trials(
     model: Model, question: Question, cases: Sequence[Case], population: str, option: str = ""
 ) -> Trials:
     """The answers that one certificate would govern, after the vetoes."""
-    readings = iter(read(model, question, [state for case in cases for state in case.states]))
+    readings = read(model, question, [state for case in cases for state in case.states])
+    return trials_of(readings, question, cases, population, option)
+
+
+def trials_of(
+    readings: Iterable[Reading],
+    question: Question,
+    cases: Sequence[Case],
+    population: str,
+    option: str = "",
+) -> Trials:
+    """The same, from a reading of each state."""
+    pending = iter(readings)
 
     def outcome(state: State, reading: Reading) -> tuple[float, bool]:
         (estimate,) = reading.estimates
@@ -64,4 +76,4 @@ def trials(
         may_act = governed and verdict.veto(question, estimate, reading.emergency) is None
         return estimate.score if may_act else NEVER, choice not in state.right
 
-    return Trials.of([[outcome(state, next(readings)) for state in case.states] for case in cases])
+    return Trials.of([[outcome(state, next(pending)) for state in case.states] for case in cases])

@@ -59,6 +59,14 @@ class Trials(NamedTuple):
         """Each case's act on the most evidence, whether or not that is its last state."""
         return Trials(self.p_act[:, ::-1], self.wrong[:, ::-1]).first(threshold)
 
+    def claims(self, threshold: float, on_last_act: bool) -> list[Count]:
+        """The counts that must each pass their test. `certify` says why."""
+        first, whole = self.first(threshold), self.whole(threshold)
+        if not on_last_act:
+            return [first, whole]
+        waived = whole.acts <= _HARDLY_ANY * len(self.p_act)
+        return [first, *([] if waived else [whole]), self.last(threshold)]
+
 
 def sequence(scores: NDArray[np.float64], first_coverage: float = 0.20) -> list[float]:
     """Thresholds to test, from one score for each case that will not be used to certify.
@@ -81,15 +89,7 @@ def certify(
     "not enough evidence", which stop as a case grows. It adds a test of last acts, and waives the
     test of whole cases while hardly any of them is acted on.
     """
-
-    def claims(threshold: float) -> list[Count]:
-        first, whole = trials.first(threshold), trials.whole(threshold)
-        if not on_last_act:
-            return [first, whole]
-        waived = whole.acts <= _HARDLY_ANY * len(trials.p_act)
-        return [first, *([] if waived else [whole]), trials.last(threshold)]
-
-    tests = [claims(threshold) for threshold in thresholds]
+    tests = [trials.claims(threshold, on_last_act) for threshold in thresholds]
     certified = {}
     for max_error in MAX_ERROR_GRID:
         for threshold, counts in zip(thresholds, tests, strict=True):

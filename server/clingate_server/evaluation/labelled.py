@@ -4,8 +4,9 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from clingate_server.model.facts import Fact
 
 _LIMITS = Limits()
 _OPTIONAL = ("case", "subject", "claimed_confidence", "llm_answer", "llm_confidence", "llm_tokens")
-_YES_NO = {"true": "yes", "1": "yes", "false": "no", "0": "no"}
+YES_NO = {"true": "yes", "1": "yes", "false": "no", "0": "no"}
 _PROBABILITY = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?) ?(%?)", re.IGNORECASE)
 _TITLE_LINES = 20
 
@@ -48,30 +49,37 @@ def read(
     text_column: str = "text",
     label_column: str = "label",
     needs_subject: bool = False,
+    empty: list[int] | None = None,
 ) -> list[Row]:
-    """The file's rows. Labels are spelled as in `options`, or without any, as first seen."""
+    """The file's rows. Labels are spelled as in `options`, or without any, as they mostly are.
+
+    A row with no state is an error, unless `empty` is given to collect the numbers of such rows.
+    """
     try:
         content = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError:
         content = "\0"
     if "\0" in content:
         raise ValueError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or as JSONL.")
-    text_column, label_column = _key(text_column), _key(label_column)
+    text_column, label_column = key(text_column), key(label_column)
     jsonl = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or content.lstrip()[:1] == "{"
     states = (text_column, "facts", "messages") if jsonl else (text_column,)
-    spellings = {_key(option): option for option in options}
-    if set(spellings) == {"no", "yes"}:
-        spellings |= {word: spellings[option] for word, option in _YES_NO.items()}
-    rows = []
+    spellings, rows = spelling(options), []
     try:
         for number, cells in _lines(content) if jsonl else _table(content, *states, label_column):
             try:
                 record = _once(cells, (*states, label_column, *_OPTIONAL))
                 facts = _facts(record, states)
+                if not facts and empty is not None:
+                    empty.append(number)
+                    continue
+                if not facts:
+                    names = "` or `".join(states)
+                    raise ValueError(f"nothing in `{names}`. Fill it in, or remove the row.")
                 label = _text(record, label_column)
                 if not label:
                     raise ValueError(f"`{label_column}` is empty. Label the row, or remove it.")
-                if options and _key(label) not in spellings:
+                if options and key(label) not in spellings:
                     raise ValueError(f"`{label_column}` must be one of: {', '.join(options)}.")
                 subject, answer = _text(record, "subject"), _text(record, "llm_answer")
                 if needs_subject and not any(map(str.isalnum, subject)):
@@ -79,11 +87,11 @@ def read(
                 row = Row(
                     number=number,
                     facts=facts,
-                    label=spellings.setdefault(_key(label), label),
+                    label=spellings.get(key(label), label),
                     case=_text(record, "case") or f"\0{number}",
                     subject=subject,
                     claimed_confidence=_probability(record, "claimed_confidence"),
-                    llm_answer=spellings.get(_key(answer), answer),
+                    llm_answer=spellings.get(key(answer), answer),
                     llm_confidence=_probability(record, "llm_confidence"),
                     llm_tokens=_count(record, "llm_tokens"),
                 )
@@ -94,10 +102,30 @@ def read(
         raise ValueError(f"{path}, {error}") from None
     if not rows:
         raise ValueError(f"{path} has no labelled rows.")
-    return rows
+    if options:
+        return rows
+    spellings = spelling(commonest(row.label for row in rows))
+    return [replace(row, label=spellings[key(row.label)]) for row in rows]
 
 
-def _key(name: str) -> str:
+def spelling(options: Sequence[str]) -> dict[str, str]:
+    """From each `key` that names an option, to that option."""
+    spellings = {key(option): option for option in options}
+    if set(spellings) == {"no", "yes"}:
+        spellings |= {word: spellings[option] for word, option in YES_NO.items()}
+    return spellings
+
+
+def commonest(labels: Iterable[str]) -> list[str]:
+    """The distinct labels, each in its commonest spelling."""
+    found: dict[str, str] = {}
+    for label, _ in Counter(labels).most_common():
+        found.setdefault(key(label), " ".join(label.split()))
+    return list(found.values())
+
+
+def key(name: str) -> str:
+    """The same for names and labels that differ only in case or spacing."""
     return " ".join(name.replace("_", " ").casefold().split()).replace(" ", "_")
 
 
@@ -110,7 +138,7 @@ def _lines(content: str) -> Iterator[Record]:
                 record = None
             if not isinstance(record, dict):
                 raise ValueError(f"row {number}: not a JSON object. Put one object on each line.")
-            yield number, [(_key(name), value) for name, value in record.items()]
+            yield number, [(key(name), value) for name, value in record.items()]
 
 
 def _table(content: str, *required: str) -> Iterator[Record]:
@@ -136,10 +164,10 @@ def _header(lines: Sequence[str], required: Sequence[str]) -> tuple[int, str, li
     """The first line that names the required columns, and the delimiter with which it does."""
     for number, line in enumerate(lines[:_TITLE_LINES], 1):
         for delimiter in ",;\t|":
-            header = [_key(name.strip().strip('"')) for name in line.split(delimiter)]
+            header = [key(name.strip().strip('"')) for name in line.split(delimiter)]
             if set(required) <= set(header):
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                return number, delimiter, list(map(_key, cells))
+                return number, delimiter, list(map(key, cells))
     raise ValueError(
         f"header: no line names the columns `{'` and `'.join(required)}`. "
         "Add a header, or give --text-column and --label-column."
@@ -159,12 +187,9 @@ def _facts(record: dict[str, Any], names: Sequence[str]) -> list[Fact]:
     if len(given) > 1:
         raise ValueError(f"give only one of `{'`, `'.join(names)}`.")
     try:
-        facts = facts_of(build(given[0] if given else "", {}, None).state, _LIMITS)
+        return facts_of(build(given[0] if given else "", {}, None).state, _LIMITS)
     except TooLarge:
         raise ValueError(f"more than {_LIMITS.max_facts:,} facts. Remove the row.") from None
-    if not facts:
-        raise ValueError(f"nothing in `{'` or `'.join(names)}`. Fill it in, or remove the row.")
-    return facts
 
 
 def _text(record: dict[str, Any], name: str) -> str:

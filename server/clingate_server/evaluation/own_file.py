@@ -20,7 +20,7 @@ _MAX_PREFIX = 256
 
 
 def evaluate(model: Model, question: Question, rows: Sequence[Row]) -> Section:
-    runs = _runs(rows)
+    runs = runs_of(rows)
     rows = [row for run in runs for row in run]
     cases = [Case(run[0].case, list(_states(question, run))) for run in runs]
     answers = ask(model, question.name, cases)
@@ -45,7 +45,7 @@ def evaluate(model: Model, question: Question, rows: Sequence[Row]) -> Section:
     return section
 
 
-def _runs(rows: Sequence[Row]) -> list[list[Row]]:
+def runs_of(rows: Sequence[Row]) -> list[list[Row]]:
     """A row that adds facts to the one before it in its case is the next turn of the same run."""
     runs: list[list[Row]] = []
     latest: dict[str, list[Row]] = {}

@@ -1,0 +1,57 @@
+"""The public sets that benchmarks/fitting.py measures on, as the rows a user would have."""
+
+import csv
+import gzip
+import json
+import random
+from collections import Counter
+from pathlib import Path
+
+Row = dict[str, str]
+
+
+def lines(file: Path) -> list[dict]:
+    with (gzip.open if file.suffix == ".gz" else open)(file, "rt", encoding="utf-8") as stream:
+        return [json.loads(line) for line in stream]
+
+
+def gretel(data: Path) -> list[Row]:
+    """Lay complaints, with 22 diagnoses."""
+    files = sorted((data / "open/gretel-symptoms").glob("*.jsonl"))
+    rows = [row for file in files for row in lines(file)]
+    return [{"text": r["question"], "label": r["answer"], "case": r["question"]} for r in rows]
+
+
+def phenopackets(data: Path) -> list[Row]:
+    """Findings present, for the 118 diseases with 20 patients or more. A paper is one case."""
+    patients = lines(data / "open/phenopackets/phenopackets.jsonl.gz")
+    counts = Counter(patient["diseases"][0]["label"] for patient in patients)
+    return [
+        {
+            "text": "\n".join(f"{name}." for _, name in p["present"]),
+            "label": label,
+            "case": p["pmid"],
+        }
+        for p in patients
+        if p["present"] and counts[label := p["diseases"][0]["label"]] >= 20
+    ]
+
+
+def phmrc(data: Path) -> list[Row]:
+    """Relatives' accounts of a death, with 34 causes."""
+    with (data / "evaluation-only/phmrc-adult/redacted_adult.csv").open(encoding="utf-8") as stream:
+        return [
+            {"text": text, "label": row["gs_text34"], "case": row["newid"], "site": row["site"]}
+            for row in csv.DictReader(stream)
+            if (text := row["open_response"].replace("_x000D_", "").strip())
+        ]
+
+
+SETS = {"gretel-symptoms": gretel, "phenopackets": phenopackets, "phmrc-adult": phmrc}
+
+
+def split(rows: list[Row], seed: int, held_out: float = 0.25) -> tuple[list[Row], list[Row]]:
+    """The rows to fit on, and the rows of other cases to test on."""
+    cases = sorted({row["case"] for row in rows})
+    tested = set(random.Random(seed).sample(cases, round(held_out * len(cases))))
+    return [r for r in rows if r["case"] not in tested], [r for r in rows if r["case"] in tested]

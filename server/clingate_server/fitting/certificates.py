@@ -1,0 +1,150 @@
+"""Certifies a question on a reading of each case, and says what stood in the way."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import binom
+
+from clingate_server.engine import verdict
+from clingate_server.evaluation.cases import Case, trials_of
+from clingate_server.evaluation.certify import CONFIDENCE, NEVER, Count, Trials
+from clingate_server.fitting.examples import Examples
+from clingate_server.model.question import MAX_ERROR_GRID, Certificate, Question, Threshold
+from clingate_server.model.reading import Reading
+
+# Cross-fitted scores are not those of the final head, so they must meet a tighter bound.
+MARGIN = 0.9
+_GROWTH = 1.03
+
+
+class Level(NamedTuple):
+    """What one certificate does at one max_error, on the cases that it was made from."""
+
+    threshold: float | None
+    whole: Count
+    first: Count
+    # Where nothing is certified, about how many more cases it would take. None if more won't do.
+    more_cases: int | None = None
+
+
+def search(trials: Trials, *, on_last_act: bool = False) -> dict[float, Level]:
+    """The loosest threshold that holds at each max_error, testing from the strictest down.
+
+    The thresholds are the scores of cases at fixed ranks, so labels have no part in choosing them.
+    """
+    final = trials.p_act.max(1) if on_last_act else trials.p_act[:, -1]
+    ranked = np.sort(final[final > NEVER])[::-1]
+    steps = np.arange(math.log(len(ranked) + 1, _GROWTH) + 1)
+    ranks = np.unique(np.minimum(_GROWTH**steps, len(ranked)).astype(int))[: len(ranked)]
+    thresholds = ranked[ranks - 1].tolist()
+    claims = [trials.claims(threshold, on_last_act) for threshold in thresholds]
+    levels, held = {}, -1
+    for max_error in MAX_ERROR_GRID:
+        bound = max_error * MARGIN
+        # What holds at a stricter max_error holds at this one, and the search goes on from there.
+        start = max(int(ranks.searchsorted(_start(len(ranked), bound))), held + 1)
+        for index in range(start, len(ranks)):
+            if max(count.p_value(bound) for count in claims[index]) > 1 - CONFIDENCE:
+                break
+            held = index
+        if held < 0:
+            more = _more_cases(claims, ranks.tolist(), bound, len(final))
+            levels[max_error] = Level(None, Count(0, 0), Count(0, 0), more)
+        else:
+            found = thresholds[held]
+            levels[max_error] = Level(found, trials.whole(found), trials.first(found))
+    return levels
+
+
+def _start(eligible: float, bound: float) -> float:
+    """How many acts the first test has. Too few cannot pass, and too many hold hard cases."""
+    return min(max(math.sqrt(eligible / bound / 2), 5.4 / bound), 0.75 * eligible)
+
+
+def _more_cases(
+    claims: list[list[Count]], ranks: list[int], bound: float, cases: int
+) -> int | None:
+    """The least growth at which the first test would pass, if error rates stayed as they are."""
+    for growth in 1.25 ** np.arange(1, 22) if claims else ():
+        start = _start(ranks[-1] * growth, bound) / growth
+        # Under 20 acts say too little about their error rate.
+        counts = claims[int(np.searchsorted(ranks, min(max(start, 20), ranks[-1])))]
+        if all(
+            binom.cdf((wrong + 0.5) * growth, round(acts * growth), bound) <= 1 - CONFIDENCE
+            for acts, wrong in counts
+        ):
+            return int(float(f"{cases * (growth - 1):.2g}"))
+    return None
+
+
+class Findings(NamedTuple):
+    # With its certificates.
+    question: Question
+    # By population and option.
+    levels: dict[tuple[str, str], dict[float, Level]]
+    cases: int
+    # The share of whole cases that the top option gets right, acted on or not.
+    accuracy: float
+    # The share of whole cases that each veto stops.
+    vetoed: dict[str, float]
+
+
+def issue(
+    examples: Examples, question: Question, cases: Sequence[Case], readings: Sequence[Reading]
+) -> Findings:
+    """A certificate for each population, and for each side of a question with two options."""
+    populations = sorted({reading.estimates[0].population or "" for reading in readings} - {""})
+    sides = question.options if len(question.options) == 2 else ("",)
+    # "Not yet" is said of early turns, and hardly ever of a whole case.
+    on_last_act = examples.in_turns and len(sides) == 2
+    levels = {
+        (population, side): search(
+            trials_of(readings, question, cases, population, side), on_last_act=on_last_act
+        )
+        for population in populations
+        for side in sides
+    }
+    certificates = tuple(
+        Certificate(
+            population=population,
+            option=side,
+            thresholds={
+                max_error: Threshold(
+                    p_act=level.threshold, coverage=round(level.whole.acts / len(cases), 4)
+                )
+                for max_error, level in found.items()
+                if level.threshold is not None
+            },
+            confidence_level=CONFIDENCE,
+            data=examples.data,
+            cases=len(cases),
+            labelled_by=examples.labelled_by,
+            approximate=True,
+        )
+        for (population, side), found in levels.items()
+    )
+    whole = [readings[end - 1] for end in np.cumsum([len(case.states) for case in cases])]
+    choices = (verdict.choice_of(question, reading.estimates[0]) for reading in whole)
+    right = sum(
+        choice in case.states[-1].right for choice, case in zip(choices, cases, strict=True)
+    )
+    vetoes = Counter(_veto(question, reading) for reading in whole)
+    return Findings(
+        question.model_copy(update={"certificates": certificates}),
+        levels,
+        len(cases),
+        right / len(cases),
+        {name: count / len(cases) for name, count in vetoes.most_common() if name},
+    )
+
+
+def _veto(question: Question, reading: Reading) -> str | None:
+    (estimate,) = reading.estimates
+    if verdict.veto(question, estimate, reading.emergency) is None:
+        return None
+    if reading.emergency is not False and not question.retrospective:
+        return "emergency" if reading.emergency else "emergency_unknown"
+    return "never_acts" if estimate.population else "out_of_domain"

@@ -1,0 +1,216 @@
+"""Reads the decision logs that `wrap(record=...)` writes. An error quotes nothing from them."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from google.protobuf.json_format import ParseDict, ParseError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from clingate.v1 import gate_pb2 as pb
+from clingate_server.engine.errors import Refusal
+from clingate_server.engine.limits import Limits
+from clingate_server.engine.request import facts_of
+from clingate_server.evaluation import labelled
+from clingate_server.evaluation.cases import State
+from clingate_server.fitting.examples import Examples, Run, question_for, question_of
+from clingate_server.model.facts import Fact
+from clingate_server.model.question import NO_YES, Definition, Question, QuestionType
+
+VERSION = 1
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class _Asked(_Record):
+    name: str = ""
+    type: QuestionType = "choice"
+    instructions: str = ""
+    options: dict[str, str] = {}
+
+
+class _Outcome(_Record):
+    kind: Literal["outcome"]
+    id: str
+    label: str
+
+
+class _Call(_Record):
+    kind: Literal["call"]
+    id: str
+    case: str
+    sampling: Literal["shadow", "random", "escalated"]
+    question: _Asked
+    state: dict[str, Any]
+    path: Literal["answer", "fast", "draft"]
+    label: str | None = None
+    cheap: str | None = None
+    subject: str = ""
+    numbers: dict[str, float] = {}
+
+    @property
+    def definition(self) -> Definition:
+        asked = self.question
+        takes_subject = bool(self.subject) or self.path == "draft"
+        return Definition(asked.type, asked.instructions, asked.options, takes_subject)
+
+    @property
+    def topic(self) -> str:
+        """What --question picks: a name or a short fingerprint, and the path."""
+        name = self.question.name or self.definition.fingerprint[:8]
+        return name if self.path == "answer" else f"{name}/{self.path}"
+
+
+_RECORD: TypeAdapter[_Call | _Outcome] = TypeAdapter(
+    Annotated[_Call | _Outcome, Field(discriminator="kind")]
+)
+
+
+class Log(NamedTuple):
+    """The calls about one question, each with its facts."""
+
+    calls: list[tuple[_Call, list[Fact]]]
+    outcomes: dict[str, str]
+    notes: list[str]
+
+    @property
+    def name(self) -> str:
+        """Empty if the question is ad hoc."""
+        return self.calls[0][0].question.name
+
+
+def is_log(path: Path) -> bool:
+    objects = (fields for _, fields in islice(_lines(path), 20) if fields)
+    return any("version" in each and each.get("kind") in ("call", "outcome") for each in objects)
+
+
+def read(paths: Sequence[Path], pick: str | None = None) -> Log:
+    topics: dict[str, dict[str, tuple[_Call, list[Fact]]]] = defaultdict(dict)
+    outcomes, torn, first_seen = {}, 0, {}
+    for path in paths:
+        for number, fields in _lines(path):
+            if fields is None:
+                torn += 1
+            elif isinstance(record := _parse(fields, where := f"{path}, line {number}"), _Outcome):
+                outcomes[record.id] = record.label
+            else:
+                # By id, so that a log given twice, or beside its own copy, counts once.
+                topics[record.topic][record.id] = record, _facts(record, where)
+                first_seen.setdefault(record.topic, where)
+    if not topics:
+        raise ValueError("The logs hold no calls. Give the file that wrap(record=...) writes too.")
+    picked = [topic for topic in topics if pick in (None, topic)]
+    picked = picked or [topic for topic in topics if topic.partition("/")[0] == pick]
+    if len(picked) != 1:
+        listed = (f"\n  {t}: {len(topics[t]):,} calls, from {first_seen[t]}" for t in topics)
+        raise ValueError(f"Pick one of the logs' questions with --question:{''.join(listed)}")
+    notes = [f"Torn lines, which were skipped: {torn:,}."] if torn else []
+    return Log(list(topics[picked[0]].values()), outcomes, notes)
+
+
+def examples_of(
+    log: Log, name: str, served: Question | None = None, *, on_outcomes: bool = False
+) -> Examples:
+    """The calls, labelled by the LLM or by outcomes, for a `served` question or for a new one."""
+    truth: Mapping[str, str | None] = log.outcomes
+    truth = truth if on_outcomes else {call.id: call.label for call, _ in log.calls}
+    calls = [(call, facts) for call, facts in log.calls if facts and call.id in truth]
+    if not calls:
+        lacking = "an outcome. Give the file of outcomes too" if on_outcomes else "any facts"
+        raise ValueError(f"No call in the logs has {lacking}.")
+    first = calls[0][0]
+    cheap, labels = first.path != "answer", [truth[call.id] for call, _ in calls]
+    question = served or _question(name, first, [label for label in labels if label])
+    if cheap and question.type != "noul":
+        raise ValueError(f"A {first.path} path's log can certify only a yes/no question.")
+    spelled, strays = labelled.spelling(question.options), 0
+
+    runs: dict[tuple[str, str, bool], list[State]] = defaultdict(list)
+    for (call, facts), label in zip(calls, labels, strict=True):
+        key = labelled.key(label or "")
+        if cheap:
+            option = NO_YES[bool(key) and key == labelled.key(call.cheap or "")]
+        elif not (option := label if label in question.options else spelled.get(key, "")):
+            strays += 1
+        subject, numbers = (call.subject, call.numbers) if question.takes_subject else ("", {})
+        if question.takes_subject and not any(map(str.isalnum, subject)):
+            continue  # the gate refuses such a request
+        # A draft changes from turn to turn, but another subject is another run.
+        run = runs[call.case, "" if cheap else subject, call.sampling != "escalated"]
+        run.append(State(facts, frozenset([option] if option else []), subject, numbers=numbers))
+
+    notes, sampled = [*log.notes], Counter(call.sampling for call, _ in calls)
+    if strays:
+        notes.append(f"Labels that are not options, and count against every answer: {strays:,}.")
+    if biased := sampled["escalated"]:
+        notes.append(f"Escalated calls, which may train but never certify: {biased:,}.")
+    if on_outcomes and len(calls) < len(log.calls):
+        notes.append(
+            f"{len(calls):,} of {len(log.calls):,} calls have an outcome. The bound is for calls "
+            "like those: it does not hold if outcomes were sought for a special kind."
+        )
+    elif log.outcomes and not on_outcomes:
+        notes.append("The logs hold outcomes too. --outcomes fits on those instead.")
+    return Examples(
+        question=question,
+        runs=[Run(case, states, unbiased) for (case, _, unbiased), states in runs.items()],
+        about_cheap_path=cheap,
+        from_llm=not on_outcomes,
+        data=f"{len(calls) - biased:,} recorded calls, shadow or random",
+        labelled_by="true outcomes" if on_outcomes else "the wrapped LLM",
+        notes=notes,
+    )
+
+
+def _question(name: str, call: _Call, labels: Sequence[str]) -> Question:
+    definition = call.definition
+    if call.question.name or (call.path != "answer" and definition.type != "noul"):
+        options = labelled.commonest(labels) if call.path == "answer" else NO_YES
+        question = question_of(name, options, definition.takes_subject)
+    else:
+        question = question_for(name, definition)
+    objection = "DRAFT_REJECTED" if call.path == "draft" else None
+    return question.model_copy(update={"objection": objection})
+
+
+def _lines(path: Path) -> Iterator[tuple[int, dict[str, Any] | None]]:
+    """Each line's number and object, or None where a crash tore it."""
+    with path.open("rb") as stream:
+        for number, line in enumerate(stream, 1):
+            try:
+                fields = json.loads(line.decode("utf-8-sig"))
+            except (ValueError, RecursionError):
+                fields = None
+            if line.strip():
+                yield number, fields if isinstance(fields, dict) else None
+
+
+def _parse(fields: dict[str, Any], where: str) -> _Call | _Outcome:
+    if (version := fields.get("version")) != VERSION:
+        if isinstance(version, int) and version > VERSION:
+            raise ValueError(
+                f"{where} has version {version}, and this release reads {VERSION}. "
+                "Upgrade clingate."
+            )
+        raise ValueError(f"{where} is not a decision log's record. Remove it.")
+    try:
+        return _RECORD.validate_python(fields)
+    except ValidationError as error:
+        # Deeper parts of the location could be the user's own keys.
+        field = (*error.errors()[0]["loc"][1:], "kind")[0]
+    raise ValueError(f"{where}: `{field}` is missing or not valid. Mend the line, or remove it.")
+
+
+def _facts(call: _Call, where: str) -> list[Fact]:
+    try:
+        return facts_of(ParseDict(call.state, pb.State()), Limits())
+    except Refusal:
+        return []  # the gate refuses it too, so it never acts
+    except ParseError:
+        pass
+    raise ValueError(f"{where}: `state` is not text, facts or messages. Remove the line.")

@@ -1,0 +1,74 @@
+"""Linear models that each score every option from their own part of the features."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from clingate_server.model.evidence import Terms
+from clingate_server.model.fitted.features import WORDS, Features
+from clingate_server.model.reading import Floats, Ints, Tensors
+
+# The places in `Votes.signs`. A subject's `Features.match` follows, and then the numbers.
+TOKENS, FACTS, DENIED, OUTSIDE, ILLEGIBLE, UNSEEN, STRANGE, SUBJECT = range(8)
+
+
+class Votes(NamedTuple):
+    """Of one state or, with one more axis in front, of many."""
+
+    # A row for each expert, and a column for each option.
+    scores: Floats
+    # Measures of how like the fitted cases the state is.
+    signs: Floats
+
+
+def weighted(features: Features, keys: Ints, idf: Floats) -> Terms:
+    """The state's TF-IDF vector over a lexicon of sorted keys, whose row 0 is for any other."""
+    rows = keys.searchsorted(features.keys, "right") - 1
+    rows[keys[rows] != features.keys] = 0
+    values = (1 + np.log(features.counts, dtype=np.float32)) * idf[rows]
+    return Terms(rows, values / np.sqrt(values @ values))
+
+
+def scalars(features: Features, numbers: Sequence[str]) -> list[float]:
+    given = (features.numbers.get(name, 0.0) for name in numbers)
+    return [*features.signs[:ILLEGIBLE], *features.match, *given]
+
+
+def hinges(values: Floats, knots: Floats) -> Floats:
+    """How far each value is through each of its spans, so that a line in these can bend."""
+    through = (values[..., None] - knots[:, :-1]) / np.maximum(np.diff(knots), 1e-9)
+    return through.clip(0, 1).reshape(*values.shape[:-1], -1)  # type: ignore[no-any-return]
+
+
+class Experts:
+    def __init__(self, tensors: Tensors, numbers: Sequence[str]) -> None:
+        # The lexicon's table is most of the bundle, so it stays in half precision.
+        self._table = tensors["lexicon.weight"]
+        self._keys = tensors["lexicon.keys"].astype(np.int64)
+        self._weights = {
+            name: tensor.astype(np.float32)
+            for name, tensor in tensors.items()
+            if name not in ("lexicon.weight", "lexicon.keys")
+        }
+        self._numbers = numbers
+
+    def __call__(self, features: Features) -> Votes:
+        weights, bias = self._weights, self._weights["experts.bias"]
+        rows, values = weighted(features, self._keys, weights["lexicon.idf"])
+        known = rows.nonzero()[0]
+        lexical = values[known] @ self._table.take(rows[known], 0).astype(np.float32)
+        views = (features.views[:, None] @ weights["views.weight"])[:, 0]
+        measured = np.array(scalars(features, self._numbers)).clip(-1e30, 1e30).astype(np.float32)
+        bent = hinges(measured, weights["scalars.knots"]) @ weights["scalars.weight"]
+        # The last expert is a bias alone: how common each option is.
+        scores = bias.copy()
+        scores[:-1] += np.concatenate([lexical, views.ravel(), bent]).reshape(-1, bias.shape[1])
+
+        words = rows[: features.keys.searchsorted(WORDS)]
+        unseen = 1 - np.count_nonzero(words) / max(len(words), 1)
+        offset = features.views[0] - weights["domain.centre"]
+        explained = offset @ weights["domain.axes"]
+        strange = offset @ offset - explained @ explained
+        signs = np.array([*features.signs, unseen, strange, *measured[ILLEGIBLE:]], np.float32)
+        return Votes(scores, signs)

@@ -1,0 +1,108 @@
+"""What a fitted question reads of a state and its subject. Nothing here is learned by `fit`.
+
+Users' bundles are bound to these features. To change one, raise `VERSION` and keep the old way.
+"""
+
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from clingate_server.model.facts import Fact
+from clingate_server.model.head import State
+from clingate_server.model.heads import logit
+from clingate_server.model.legibility import in_known_script
+from clingate_server.model.reading import Encoded, Floats, Ints, Query, Tensors
+from clingate_server.model.tokens import TERM_BITS
+
+VERSION = 1
+# Keys below this are the state's words. Phrases, and all of the subject, are hashed above it.
+WORDS = 1 << TERM_BITS
+_PRIME = 2**31 - 1 - WORDS
+
+_POLARITY = json.loads((Path(__file__).parents[1] / "polarity.json").read_bytes())
+_OPENS, _CLOSES = (frozenset(_POLARITY[f"{side}_denial"]) for side in ("opens", "closes"))
+_WORD = re.compile(r"\w+|;")
+
+
+class Piece(NamedTuple):
+    """One fact. Its features depend on nothing else, so `fit` shares it among prefixes."""
+
+    encoded: Encoded
+    phrases: list[int]
+    words: int
+    denied: int
+
+
+class Features(NamedTuple):
+    keys: Ints
+    counts: Ints
+    # A row for each way of pooling the vectors.
+    views: Floats
+    # Log tokens, log facts, the share of words denied, and two signs of text about no patient.
+    signs: list[float]
+    # The subject's log tokens and its likeness to the state. Empty without a subject.
+    match: list[float]
+    numbers: Mapping[str, float]
+
+
+def piece(fact: Fact, encoded: Encoded) -> Piece:
+    words = _WORD.findall(fact.text.lower())
+    phrases = [" ".join(words)]
+    if fact.context:
+        # A reply's first word says what became of the question's words: "no fever", "yes fever".
+        asked = _WORD.findall(fact.context.lower())
+        phrases += [f"{' '.join(asked)}?{phrases[0]}"]
+        phrases += [f"{word}?{first}" for word in asked for first in words[:1]]
+    denied, denying = 0, False
+    if not _OPENS.isdisjoint(words):
+        for word in words:
+            denying = word in _OPENS or (denying and word not in _CLOSES)
+            denied += denying
+    hashed = [WORDS + crc32(phrase.encode()) % _PRIME for phrase in phrases]
+    return Piece(encoded, hashed, len(words), denied)
+
+
+def features(state: State, pieces: Sequence[Piece], query: Query, weights: Tensors) -> Features:
+    evidence = state.heads.evidence
+    keys, windows = _keys(pieces), _meanings(pieces, weights)
+    views, match = [evidence.summary, windows.max(0)], []
+    if query.encoded:
+        subject = [piece(Fact(query.subject), query.encoded[0])]
+        keys = np.concatenate([keys, WORDS + _keys(subject) * 48271 % _PRIME])
+        meaning = _meanings(subject, weights).mean(0)
+        near, (terms, tokens) = windows @ meaning, (query.encoded[0].terms, query.encoded[0].tokens)
+        views += [meaning, meaning * windows[near.argmax()]]
+        shared = float(np.isin(terms, keys).sum()) / max(len(terms), 1)
+        match = [math.log(tokens), float(near.max()), float(near.mean()), shared]
+    signs = [
+        math.log(evidence.tokens),
+        math.log(evidence.facts),
+        sum(each.denied for each in pieces) / max(sum(each.words for each in pieces), 1),
+        logit(state.heads.domain[-1]),
+        float(not in_known_script([*state.facts, Fact(query.subject)])),
+    ]
+    keys, counts = np.unique(keys, return_counts=True)
+    return Features(keys, counts, _unit(np.array(views)), signs, match, query.numbers)
+
+
+def _keys(pieces: Sequence[Piece]) -> Ints:
+    """Words, pairs of words within a fact, and phrases."""
+    keys = np.concatenate([part for each in pieces for part in (each.encoded.terms, each.phrases)])
+    word = keys < WORDS
+    pairs = (keys[:-1] * 2654435761 + keys[1:])[word[:-1] & word[1:]]
+    return np.concatenate([keys, WORDS + pairs % _PRIME])
+
+
+def _meanings(pieces: Sequence[Piece], weights: Tensors) -> Floats:
+    vectors = np.concatenate([each.encoded.vector for each in pieces])
+    return _unit(vectors @ weights["meaning.weight"] + weights["meaning.bias"])
+
+
+def _unit(rows: Floats) -> Floats:
+    return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows) + 1e-12)[:, None]  # type: ignore[no-any-return]

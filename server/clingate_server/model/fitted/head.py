@@ -1,0 +1,93 @@
+"""Turns the experts' votes into an estimate. The functions take one state, or many at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clingate_server.model.bundle import BundleError, HeadBundle
+from clingate_server.model.facts import Fact
+from clingate_server.model.fitted.experts import SUBJECT, TOKENS, Experts, Votes
+from clingate_server.model.fitted.features import VERSION, features, piece
+from clingate_server.model.head import State
+from clingate_server.model.question import Stored
+from clingate_server.model.reading import Estimate, Floats, Query, Tensors
+from clingate_server.model.unified import Unified
+
+POPULATION = "fitted"
+
+
+class Settings(Stored):
+    features: int
+    # The names that `Ask.numbers` must have: no more, and no fewer.
+    numbers: tuple[str, ...]
+
+
+def shortness(signs: Floats) -> Floats:
+    """From 1 towards 0 as a state grows. An expert's weight slides between two ends with it."""
+    return 1 / (1 + np.exp(signs[..., TOKENS, None] - 3.5))
+
+
+def probabilities(votes: Votes, weights: Tensors) -> Floats:
+    short, (if_short, if_long) = shortness(votes.signs), weights["mix.weight"]
+    logits = ((short * if_short + (1 - short) * if_long)[..., None] * votes.scores).sum(-2)
+    odds = np.exp(logits - logits.max(-1, keepdims=True))
+    return odds / odds.sum(-1, keepdims=True)  # type: ignore[no-any-return]
+
+
+def act_features(votes: Votes, shares: Floats) -> Floats:
+    """The odds of the two likeliest options, each expert's view of the first, and the signs."""
+    leading = np.sort(shares)[..., -2:]
+    odds = np.log((leading + 1e-4) / (1 - leading + 1e-4))
+    chosen = np.take_along_axis(votes.scores, shares.argmax(-1)[..., None, None], -1)[..., 0]
+    behind = votes.scores.max(-1) - chosen
+    return np.concatenate([odds, chosen, behind, votes.signs[..., :SUBJECT]], -1)
+
+
+def p_act(votes: Votes, shares: Floats, weights: Tensors) -> NDArray[np.float64]:
+    logit = act_features(votes, shares) @ weights["act.weight"]
+    logit = logit + weights["act.bias"][shares.argmax(-1)]
+    return 0.5 + 0.5 * np.tanh(np.clip(logit, -30, 30, dtype=np.float64) / 2)  # type: ignore[no-any-return]
+
+
+def in_range(signs: Floats, weights: Tensors) -> NDArray[np.bool_]:
+    """For each sign, whether the fitted cases had such a value."""
+    return (weights["domain.low"] <= signs) & (signs <= weights["domain.high"])  # type: ignore[no-any-return]
+
+
+def caution(signs: Floats, weights: Tensors) -> NDArray[np.float64]:
+    """A short state needs better odds, because its next fact may overturn the answer."""
+    settled, power = weights["caution"]
+    return np.exp(power * np.maximum(settled - signs[..., TOKENS], 0), dtype=np.float64)  # type: ignore[no-any-return]
+
+
+class Fitted:
+    def __init__(self, bundle: HeadBundle, unified: Unified) -> None:
+        if bundle.manifest.settings.get("features") != VERSION:
+            raise BundleError(
+                f"Bundle {bundle.manifest.name} was fitted by a later release. Upgrade clingate."
+            )
+        self._numbers = Settings.model_validate(bundle.manifest.settings).numbers
+        self._experts = Experts(bundle.tensors, self._numbers)
+        self._weights, self._unified = bundle.tensors, unified
+
+    def texts(self, query: Query) -> Sequence[Fact]:
+        return [Fact(query.subject)] if query.subject else []
+
+    def estimate(self, state: State, queries: Sequence[Query]) -> Sequence[Estimate]:
+        pieces, weights, estimates = list(map(piece, state.facts, state.encoded)), self._weights, []
+        for query in queries:
+            votes = self._experts(features(state, pieces, query, self._unified.weights))
+            shares = probabilities(votes, weights)
+            known = (
+                query.numbers.keys() == {*self._numbers} and in_range(votes.signs, weights).all()
+            )
+            estimates.append(
+                Estimate(
+                    shares.tolist(),
+                    float(p_act(votes, shares, weights)),
+                    POPULATION if known else None,
+                    float(caution(votes.signs, weights)),
+                )
+            )
+        return estimates
