@@ -111,6 +111,12 @@ def test_a_studys_structured_limits_are_criteria(tmp_path, module, limits):
     assert [each.text for each in read_trial(path).criteria] == [*limits, "Gout"]
 
 
+def test_a_limit_that_cannot_be_read_is_not_dropped(tmp_path):
+    (path := tmp_path / "t.json").write_text(json.dumps(study(minimumAge="adult")))
+    with pytest.raises(TrialError, match="18 Years"):
+        read_trial(path)
+
+
 def test_one_of_several_studies_must_be_chosen(tmp_path):
     (path := tmp_path / "t.json").write_text(json.dumps({"studies": [study(), study("NCT2")]}))
     with pytest.raises(TrialError, match=r"--study.*NCT1, NCT2"):

@@ -85,15 +85,16 @@ def test_rows_that_share_an_id_are_one_record(tmp_path, name, content):
 
 
 def test_columns_can_be_named(tmp_path):
-    path = write(tmp_path, {"n.csv": "who,when,what\nx,2020-01-02,Well."}) / "n.csv"
-    [record] = read_records(path, id_column="who", text_column="what", date_column="when")
+    path = write(tmp_path, {"n.csv": "who,when,what\nx,1/2/2020,Well."}) / "n.csv"
+    columns = {"id_column": "who", "text_column": "what", "date_column": "when"}
+    [record] = read_records(path, **columns, date_format="%m/%d/%Y")
     assert record.documents == (Document("n.csv, row 2", "Well.", date(2020, 1, 2)),)
 
 
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"n.csv": "id,date,text\n1,01/02/2024,CANARY"}, r"n.csv, row 2: `date` must be YYYY"),
+        ({"n.csv": "id,date,text\n1,01/02/2024,CANARY"}, r"n.csv, row 2: `date` must be a date"),
         ({"n.csv": "id,text\n1,CANARY, more"}, "row 2: more cells"),
         ({"n.csv": 'id,text\n1,ok\n2,"CANARY'}, "row 3: not valid CSV"),
         ({"n.csv": "id,text\n,CANARY"}, "row 2: `id` is missing"),
@@ -106,6 +107,7 @@ def test_columns_can_be_named(tmp_path):
         ({"p/n.csv": "id,text\n1,CANARY\n2,CANARY"}, "holds several"),
         ({"b.json": bundle(PATIENT, resource("Condition", code="CANARY"))}, "entry 2 is not"),
         ({"b.json": bundle(PATIENT), "c.json": bundle(PATIENT | {"gender": "male"})}, "same id"),
+        ({"b.json": bundle(PATIENT | {"birthDate": "02/06/1960"})}, "entry 1 is not"),
         ({"c.ndjson": json.dumps(resource("Condition", subject={}))}, "names no Patient"),
     ],
 )

@@ -32,6 +32,7 @@ _FILLER = re.compile(
     r"|as|follows|following|specific|to|all|patients?|subjects?|participants?)\b|[():–]|(?<!\w)-",
     re.IGNORECASE,
 )
+_AGE = re.compile(r"([\d.]+ (year|month|week|day|hour|minute)s?)?")
 _NOTHING = re.compile(r"(none|n/?a|not applicable)\.?", re.IGNORECASE)
 _SEE_PROTOCOL = re.compile(
     r"^[ *-]*(note: )?(other|additional) [\w /-]{0,60}criteria (may |could |will )?apply\.? *$",
@@ -122,15 +123,19 @@ def _study(objects: Sequence[dict[str, Any]], wanted: str | None) -> Trial:
 
 
 def _limits(module: dict[str, Any]) -> Iterator[Criterion]:
-    ages = (module.get(end) or "" for end in ("minimumAge", "maximumAge"))
-    low, high = (age.lower() if age[:1].isdigit() else "" for age in ages)
+    low, high, sex = (
+        " ".join((module.get(name) or "").lower().replace("n/a", "").split())
+        for name in ("minimumAge", "maximumAge", "sex")
+    )
+    if not (_AGE.fullmatch(low) and _AGE.fullmatch(high) and sex in ("", "all", "female", "male")):
+        raise TrialError('Ages must be as in "18 Years", and sex ALL, FEMALE or MALE.')
     if low and high:
         same_unit = low.split()[-1].rstrip("s") == high.split()[-1].rstrip("s")
         yield Criterion("Age", "inclusion", f"Age {low.split()[0] if same_unit else low} to {high}")
     elif low or high:
         yield Criterion("Age", "inclusion", f"Age {low or high} or {'older' if low else 'younger'}")
-    if (sex := str(module.get("sex")).title()) in ("Female", "Male"):
-        yield Criterion("Sex", "inclusion", sex)
+    if sex in ("female", "male"):
+        yield Criterion("Sex", "inclusion", sex.title())
 
 
 @dataclass

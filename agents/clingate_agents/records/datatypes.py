@@ -1,5 +1,6 @@
 """FHIR's data types, in words."""
 
+import math
 import re
 from typing import Any, TypeAlias
 
@@ -42,13 +43,16 @@ def assay(concept: Json | None) -> str:
 def within(name: str) -> str:
     """The name as it is written inside a sentence. Abbreviations keep their capitals."""
     first = name.split(" ", 1)[0]
-    return name[0].lower() + name[1:] if first[1:].islower() else name
+    return name[:1].lower() + name[1:] if first[1:].islower() else name
 
 
 def day(value: Any) -> str:
     """A dateTime or a Period's start, in its own time zone. It may be only a year or a month."""
     text = value.get("start") or value.get("end") if isinstance(value, dict) else value
-    return found[0] if (found := _DAY.match(text or "")) else ""
+    found = (text or "").partition("T")[0]
+    if found and not _DAY.fullmatch(found):
+        raise ValueError("not a FHIR date")
+    return found
 
 
 def when(resource: Json, *fields: str) -> str:
@@ -69,7 +73,9 @@ def quantity(amount: Json) -> str:
         return ""
     unit = amount.get("unit") or amount.get("code") or ""
     unit = re.sub(r"^\{\w+\}$|[{}]", "", _UCUM.get(unit, unit)).replace("_", " ")
-    number = f"{float(amount['value']):f}".rstrip("0").rstrip(".")
+    if not math.isfinite(size := float(amount["value"])):
+        raise ValueError("not a FHIR decimal")
+    number = f"{size:f}".rstrip("0").rstrip(".")
     return f"{amount.get('comparator', '')} {number} {unit}".strip()
 
 

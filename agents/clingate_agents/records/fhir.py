@@ -19,7 +19,7 @@ from clingate_agents.records.rows import whole
 # These say nothing of the patient's health, or only repeat other resources.
 _CLERICAL = re.compile(
     "Account|Appointment.*|AuditEvent|Binary|CareTeam|ChargeItem|Claim.*|Coverage.*|Endpoint"
-    "|ExplanationOfBenefit|Group|Invoice|Location|Medication|MessageHeader|OperationOutcome"
+    "|ExplanationOfBenefit|Goal|Group|Invoice|Location|Medication|MessageHeader|OperationOutcome"
     "|Organization|Practitioner.*|Provenance|RelatedPerson|Specimen|SupplyDelivery|Task"
 )
 _TAG = re.compile(r"<(/?[a-zA-Z!][^\s<>/]*)[^<>]*>")
@@ -124,7 +124,9 @@ class Resources:
             return str(target["id"]) if target["resourceType"] == "Patient" else None
         if "Patient/" in reference:
             return _last(reference)
-        if entry.patient or resource["resourceType"] not in sentences.RENDERERS:
+        if reference.startswith(("Group/", "Device/", "Location/")):
+            return None
+        if entry.patient or resource["resourceType"] not in sentences.RENDERERS.keys() - {"Device"}:
             return entry.patient
         raise RecordError(
             f"{entry.where}: the {resource['resourceType']} names no Patient. "
@@ -205,4 +207,7 @@ def _last(reference: Any) -> str:
 
 
 def _malformed(where: str) -> RecordError:
-    return RecordError(f"{where} is not a valid FHIR R4 resource. Check it with a FHIR validator.")
+    return RecordError(
+        f"{where} is not a valid FHIR R4 resource: a field has the wrong type, or a date is not "
+        "YYYY-MM-DD. A FHIR validator will name the field."
+    )

@@ -36,6 +36,7 @@ def read_records(
     id_column: str | None = None,
     text_column: str | None = None,
     date_column: str | None = None,
+    date_format: str | None = None,
 ) -> list[Record]:
     """Every record in these files and folders, or a RecordError that names what is wrong.
 
@@ -46,11 +47,12 @@ def read_records(
         folder_is_one_record: The text files of a folder are one patient's documents.
         as_of: The day on which a FHIR patient's age is computed. Defaults to today.
         id_column: A table's header for the patient, if it is not a usual one. So too the others.
+        date_format: For a table's dates that do not start with the year, such as %m/%d/%Y.
     """
     chosen = {"id": id_column, "text": text_column, "date": date_column}
     columns = _COLUMNS | {name: (header,) for name, header in chosen.items() if header}
     required = ["id", "text", *(["date"] if date_column else [])]
-    reader = _Reader(columns, required, as_of or date.today())
+    reader = _Reader(columns, required, as_of or date.today(), date_format)
     files: list[Path] = []
     found: list[tuple[Path, Record]] = []
     for path in map(Path, paths):
@@ -82,6 +84,7 @@ class _Reader:
     columns: Mapping[str, Sequence[str]]
     required: list[str]
     as_of: date
+    date_format: str | None
 
     def files(self, paths: Iterable[Path]) -> Iterator[tuple[Path, Record]]:
         # A bulk export has a file for each type of resource, so FHIR files are read together.
@@ -123,7 +126,8 @@ class _Reader:
         documents = defaultdict(list)
         for row in read_rows(path, self.columns, self.required, objects):
             name, text = f"{path.name}, row {row.number}", row.text("text", required=True)
-            documents[row.text("id", required=True)].append(Document(name, text, row.date("date")))
+            document = Document(name, text, row.date("date", self.date_format))
+            documents[row.text("id", required=True)].append(document)
         return [Record(patient, tuple(each)) for patient, each in documents.items()]
 
 

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
@@ -37,15 +37,18 @@ class Row:
             raise self.error(f"`{name}` is missing or empty. Fill it in, or remove the row.")
         return whole(text)
 
-    def date(self, name: str) -> date | None:
+    def date(self, name: str, form: str | None = None) -> date | None:
+        """Year first, or as `form` says: any other order of day and month would be a guess."""
         if not (text := self.text(name)):
             return None
         try:
+            if form:
+                return datetime.strptime(text, form).date()
             if parts := _YEAR_FIRST.fullmatch(text):
                 return date(int(parts[1]), int(parts[3]), int(parts[4]))
         except ValueError:
             pass
-        raise self.error(f"`{name}` must be YYYY-MM-DD: other orders of day and month can mislead.")
+        raise self.error(f"`{name}` must be a date, written as {form or 'YYYY-MM-DD'}.")
 
 
 def whole(text: str) -> str:
@@ -61,7 +64,7 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise RecordError(f"{path} cannot be read: {error.strerror}.") from None
     if "\0" in text:
-        raise RecordError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+        raise RecordError(f"{path} is not UTF-8 text, or holds a NUL. Save it as UTF-8.")
     if not text.strip():
         raise RecordError(f"{path} is empty. Fill it in, or remove it.")
     return text

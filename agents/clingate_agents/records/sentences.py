@@ -199,6 +199,11 @@ def _report(report: Json) -> Iterator[str]:
         yield _dated(report, f"{within(assay(report.get('code')))} showed: {finding}")
 
 
+def _imaging(study: Json) -> Iterator[str]:
+    for done in study.get("procedureCode", []):
+        yield _dated(study, f"the patient underwent {within(named(done))}")
+
+
 def _order(order: Json) -> Iterator[str]:
     if order.get("status") != "revoked" and not order.get("doNotPerform"):
         yield _dated(order, f"{_subject(order)} was ordered{_for(order)}")
@@ -219,6 +224,7 @@ RENDERERS: dict[str, tuple[str, Callable[[Json], Iterator[str]]]] = {
     "MedicationAdministration": ("Medications", _medication),
     "MedicationDispense": ("Medications", _medication),
     "Procedure": ("Procedures", _procedure),
+    "ImagingStudy": ("Procedures", _imaging),
     "ServiceRequest": ("Orders", _order),
     "AllergyIntolerance": ("Allergies", _allergy),
     "FamilyMemberHistory": ("Family history", _family),

@@ -59,6 +59,9 @@ def prescreen(
     id_column: Annotated[str | None, Option(help="A table's column of patient ids.")] = None,
     text_column: Annotated[str | None, Option(help="A table's column of notes.")] = None,
     date_column: Annotated[str | None, Option(help="A table's column of note dates.")] = None,
+    date_format: Annotated[
+        str | None, Option(help="For a table's dates that are not YYYY-MM-DD, such as %m/%d/%Y.")
+    ] = None,
     llm_url: LlmUrl = None,
     llm_model: LlmModel = None,
     llm_max_tokens: LlmMaxTokens = None,
@@ -90,6 +93,7 @@ def prescreen(
             id_column=id_column,
             text_column=text_column,
             date_column=date_column,
+            date_format=date_format,
         )
         with (
             exporting("clingate-prescreen"),
