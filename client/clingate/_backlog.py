@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeAlias
 
@@ -29,7 +30,7 @@ class Backlog:
         return len(self._unfinished) >= _CAPACITY
 
     def add(self, job: Callable[[], None], after: Pending | None) -> None:
-        """Queues a job, which must not raise, once `after` is done."""
+        """Queues a job once `after` is done."""
         finished = threading.Event()
         self._unfinished[finished] = None
         if after is None or after.done():
@@ -55,7 +56,8 @@ class Backlog:
     def _work(self) -> None:
         while True:
             job, finished = self._queue.get()
-            job()
+            with suppress(BaseException):  # the user's label= may even call sys.exit
+                job()
             del self._unfinished[finished], job  # the job holds patient text
             finished.set()
 

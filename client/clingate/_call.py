@@ -73,7 +73,8 @@ class Call:
         """A draft's whole text, and what to adopt if it passes."""
         if isinstance(draft, str):
             return draft, draft
-        if isinstance(text := field(draft, "text"), str):
+        # Only a plain function may reply with an object of its own.
+        if type(self) is Call and isinstance(text := field(draft, "text"), str):
             return text, draft
         if not (
             isinstance(draft, Iterator) or (self.is_async and isinstance(draft, AsyncIterator))

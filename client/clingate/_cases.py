@@ -4,13 +4,13 @@ import hashlib
 import re
 from collections import OrderedDict
 from collections.abc import Iterable
-from importlib.resources import files
 from itertools import accumulate
+from pathlib import Path
 
 from clingate.v1 import gate_pb2 as pb
 
 _WORD = re.compile(r"\w+")
-_GREETINGS = frozenset(files("clingate").joinpath("greetings.txt").read_text().split())
+_GREETINGS = frozenset(Path(__file__).with_name("greetings.txt").read_text("ascii").split())
 _OPENING_WORDS = 12
 _REMEMBERED = 50_000
 

@@ -10,8 +10,6 @@ from typing import Any
 _DECORATION = " \t\r\n.!*`\"'“”"
 _CLAUSE = re.compile(r"[.,;:!?]\s|\n")
 _DOUBT = re.compile(r"\b(no|not|non|never|neither|nor|cannot|unlikely|than|or)\b|n['’]t\b")
-# An option this short, such as "no" or "A", is also an everyday word.
-_SHORT = 3
 
 
 def as_text(value: object) -> str | None:
@@ -41,11 +39,8 @@ class Options:
         for spelling, name in spellings:
             self._meanings.setdefault(folded(spelling), set()).add(name)
         self._meanings.pop("", None)
-        patterns = (
-            re.escape(spelling) + (r"(?![\w-])" if len(spelling) > _SHORT else r"(?=\W*$)")
-            for spelling in sorted(self._meanings, key=len, reverse=True)
-        )
-        self._mention = re.compile(rf"(?<![\w-])(?:{'|'.join(patterns)})")
+        longest_first = sorted(self._meanings, key=len, reverse=True)
+        self._mention = re.compile(rf"(?<![\w.-])(?:{'|'.join(map(_pattern, longest_first))})")
 
     def exactly(self, label: str) -> str | None:
         """The option that this is, give or take case and punctuation around it."""
@@ -68,6 +63,12 @@ class Options:
             for spelling in self._mention.findall(clause):
                 doubted = _DOUBT.search(self._mention.sub("", clause))
                 yield None if doubted else _only(self._meanings.get(spelling, ()))
+
+
+def _pattern(spelling: str) -> str:
+    # An option such as "no" or "A" is also an everyday word, so it must end its clause.
+    everyday = len(spelling) <= 2 and spelling.isalpha()
+    return re.escape(spelling) + (r"(?=\W*$)" if everyday else r"(?![\w-]|\.\d)")
 
 
 def _only(found: Iterable[str | None]) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from clingate import _log_file, _request
+from clingate._call import UnsupportedError
 from clingate._cases import Cases
 from clingate._cheap import Cheap
 from clingate._decision import Decision
@@ -24,7 +25,7 @@ _ADVICE: dict[Skip, str] = {
     "stream": "Its stream was not read to the end, or is of a kind that cannot be watched.",
     "no_label": "The reply is not text that names one option. Pass label= to read it.",
     "not_an_option": "label= returned something that is not one of the question's options.",
-    "path_failed": "The fast path or the draft gave no reply.",
+    "path_failed": "The fast path or the draft failed, or its event loop ended first.",
     "queue_full": "Too many are waiting. The disk, label= or the fast path is too slow.",
 }
 
@@ -70,7 +71,7 @@ class Recorder:
             )
         self._label, self._labels = options.get("label"), options.get("labels")
         self._options = Options(self._question.get("options", ()), self._labels)
-        self._telemetry = telemetry
+        self.telemetry = telemetry
         self._warned: set[str] = set()
 
     def label_of(self, said: Any, decision: Decision) -> str:
@@ -95,28 +96,25 @@ class Recorder:
         return label
 
     def keep(self, entry: Entry, label: str, cheap: Cheap | None) -> None:
-        if self.path == "answer":
-            ours = None
-        elif cheap is None:
-            raise SkipError("path_failed")
-        else:
-            ours = self._cheap_label(cheap, label, entry.decision)
+        ours = cheap and self._cheap_label(cheap, label, entry.decision)
         if entry.audited:
             answer = entry.decision.answers[self._key]
             agreed = label == (answer.choice if ours is None else ours)
-            self._telemetry.count_audit(answer.question, entry.decision.max_error, agreed)
+            self.telemetry.count_audit(answer.question, entry.decision.max_error, agreed)
         if self.file is not None:
             fields = self._fields(entry, label, ours, cheap or Cheap(None))
             try:
                 _log_file.append(self.file, "call", entry.decision.id, entry.time, fields)
             except OSError as error:
                 raise SkipError("failed", f"Cannot write {self.file}: {error.strerror}.") from None
-            self._telemetry.records.add(1, {"clingate.result": "written"})
+            self.telemetry.records.add(1, {"clingate.result": "written"})
 
     def skip(self, error: BaseException) -> None:
-        if not isinstance(error, SkipError):
+        if isinstance(error, UnsupportedError):
+            error = SkipError("stream")
+        elif not isinstance(error, SkipError):
             error = SkipError("failed", f"Reading it raised {type(error).__name__}.")
-        self._telemetry.records.add(1, {"clingate.result": error.why})
+        self.telemetry.records.add(1, {"clingate.result": error.why})
         if error.advice and error.advice not in self._warned:
             self._warned.add(error.advice)
             logging.getLogger("clingate").warning(
@@ -126,7 +124,7 @@ class Recorder:
     def _options_in(self, decision: Decision) -> Options | None:
         """A named question's options are the gate's to tell, and are kept for when it is down."""
         answer = decision.answers.get(self._key)
-        if answer and answer.probabilities.keys() - self._options.names and self._ask.question:
+        if answer and self._ask.question and tuple(answer.probabilities) != self._options.names:
             self._options = Options(answer.probabilities, self._labels)
         return self._options if len(self._options.names) > 1 else None
 

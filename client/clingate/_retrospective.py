@@ -8,7 +8,7 @@ from clingate._questions import Ask
 from clingate.v1 import gate_pb2 as pb
 
 # A gate can always tell whether this is an emergency, so it says so unless it did not check.
-PLAIN_STATE = "A 30-year-old man has had an itchy rash on both elbows for a year."
+PLAIN_STATE = "A 41-year-old woman has had dry, flaky skin on her shins since last winter."
 
 
 def probe(asks: Mapping[str, Ask], key: str) -> pb.DecideRequest:

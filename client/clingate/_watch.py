@@ -35,7 +35,8 @@ class Watch:
         self._sampling = "shadow" if options.get("shadow") else drawn
         self._entry: Entry | None = None
         self._cheap: _backlog.Pending | None = None
-        self._problem: Exception = SkipError("unreadable")
+        self._problem: Exception | None = None
+        self._failure: str | None = None
 
     def begin(self, state: pb.State) -> None:
         """Called before any of the user's models has had the arguments, and could change them."""
@@ -106,7 +107,7 @@ class Watch:
             return None
         with self._quietly():
             if entry is None:
-                raise self._problem
+                raise self._problem or SkipError("unreadable")
             if decision.reason is Reason.TOO_LARGE:
                 raise SkipError("unreadable")
             if recorder.path != "answer" and self._cheap is None:
@@ -119,10 +120,13 @@ class Watch:
 
     def _start_cheap(self) -> None:
         async def attempt() -> Cheap | None:
-            path = _cheap.draft if self._recorder.path == "draft" else _cheap.fast
+            path = self._recorder.path
+            step = _cheap.draft if path == "draft" else _cheap.fast
             try:
-                return await path(self._aside, self._options)
-            except Exception:
+                with self._recorder.telemetry.span(f"clingate.{path}"):
+                    return await step(self._aside, self._options)
+            except Exception as error:
+                self._failure = f"The {path} path raised {type(error).__name__}."
                 return None
 
         self._cheap = _cheap.start(self._call, attempt)
@@ -139,8 +143,10 @@ class Watch:
             with self._quietly():
                 if parts is None:
                     raise SkipError("stream")
-                label = early or recorder.label_of(said, entry.decision)
-                recorder.keep(entry, label, self._cheap_reply())
+                cheap = self._cheap_reply()
+                if self._cheap and not cheap:
+                    raise SkipError("path_failed", self._failure)
+                recorder.keep(entry, early or recorder.label_of(said, entry.decision), cheap)
 
         with self._quietly():
             said = "" if parts is None else self._call.said(parts)

@@ -6,7 +6,7 @@ with FakeGate(act("Cardiology"), escalate(Reason.EMERGENCY)) as fake:
 
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
@@ -15,6 +15,7 @@ import grpc
 
 from clingate._breaker import PROBE
 from clingate._decision import Reason
+from clingate._retrospective import PLAIN_STATE
 from clingate._transport import NO_RETRY
 from clingate.v1 import gate_pb2 as pb
 from clingate.v1.gate_pb2_grpc import add_GateServiceServicer_to_server
@@ -33,19 +34,22 @@ class Failure:
 Reply: TypeAlias = "pb.DecideResponse | Failure | Callable[[pb.DecideRequest], Reply]"
 
 _OBJECTIONS = {"sufficient": Reason.INSUFFICIENT_EVIDENCE, "answer_ok": Reason.DRAFT_REJECTED}
+_RETROSPECTIVE = ("inclusion", "exclusion")
 _DEFAULT_ASKS = (pb.Ask(question="specialty"), pb.Ask(question="sufficient"))
 
 
-def act(choice: str = "yes", /, **choices: str) -> Reply:
+def act(choice: str = "yes", /, *, supporting_facts: Sequence[int] = (), **choices: str) -> Reply:
     """Certified answers: `choices` by key, and `choice` for the other questions.
 
-    As with a real gate, "no" to `sufficient` or `answer_ok` makes the decision escalate.
+    As with a real gate, "no" to `sufficient` or `answer_ok` makes the decision escalate. An ad
+    hoc question is answered as one fitted under the name "fake", with its first option if the
+    choice is not among them. Answers about a subject cite `supporting_facts`.
     """
-    return lambda request: _decide(request, choice, choices, None)
+    return lambda request: _decide(request, choice, choices, None, supporting_facts)
 
 
 def escalate(reason: Reason = Reason.LOW_CONFIDENCE, choice: str = "Other") -> Reply:
-    """Answers that may not be used."""
+    """Answers that may not be used. With UNCERTIFIED, an ad hoc question is not yet fitted."""
     if reason in _OBJECTIONS.values():
         return act("no")
     return lambda request: _decide(request, choice, {}, reason)
@@ -57,23 +61,32 @@ def fail(code: grpc.StatusCode = grpc.StatusCode.UNAVAILABLE, message: str = "sc
 
 
 def _decide(
-    request: pb.DecideRequest, choice: str, choices: Mapping[str, str], veto: Reason | None
+    request: pb.DecideRequest,
+    choice: str,
+    choices: Mapping[str, str],
+    veto: Reason | None,
+    cited: Sequence[int] = (),
 ) -> pb.DecideResponse:
     state = request.state
     said = (turn.content for turn in state.messages if turn.role in ("user", "tool"))
     lines = (line for text in (state.text, *state.facts, *said) for line in text.splitlines())
     facts = list(dict.fromkeys(filter(None, lines)))
+    asks = request.asks or _DEFAULT_ASKS
+    unknown = veto is Reason.OUT_OF_DOMAIN or all(ask.question in _RETROSPECTIVE for ask in asks)
     response = pb.DecideResponse(
         id=uuid.uuid4().hex,
-        emergency=None if veto is Reason.OUT_OF_DOMAIN else veto is Reason.EMERGENCY,
+        emergency=None if unknown else veto is Reason.EMERGENCY,
         max_error=request.max_error if request.HasField("max_error") else 0.1,
         bundle_hash="fake",
         fact_count=len(facts),
         facts=facts if request.include_facts else (),
     )
-    for ask in request.asks or _DEFAULT_ASKS:
+    for ask in asks:
         key = ask.key or ask.question
         chosen = choices.get(key, choice)
+        options = [option.name for option in ask.ad_hoc.options]
+        if options and chosen not in options:
+            chosen = options[0]
         if key not in choices and ask.question == "emergency":
             chosen = "yes" if response.emergency else "no"
         elif key not in choices and ask.question in _OBJECTIONS and chosen != "no":
@@ -81,16 +94,17 @@ def _decide(
         objection = _OBJECTIONS.get(ask.question) if chosen == "no" else None
         response.answers.add(
             key=key,
-            question=ask.question,
+            question=ask.question or ("ad_hoc" if veto is Reason.UNCERTIFIED else "fake"),
             choice=chosen,
-            options=[chosen],
-            probabilities=[1.0],
+            options=options or [chosen],
+            probabilities=[float(option == chosen) for option in options or [chosen]],
             confidence=1.0,
             p_act=0.5 if veto else 0.99,
             threshold=0.9,
             verdict=pb.VERDICT_ESCALATE if veto else pb.VERDICT_ACT,
             reason=(veto or objection or Reason.CERTIFIED).value,
             population="fake",
+            supporting_facts=cited if ask.subject else (),
         )
     response.reason = min(answer.reason for answer in response.answers)
     acts = veto is None and response.reason == pb.REASON_CERTIFIED
@@ -173,7 +187,8 @@ class FakeGate:
         self, request: pb.DecideRequest, context: grpc.ServicerContext
     ) -> pb.DecideResponse | Failure:
         reply = escalate()
-        if request != PROBE:  # the client's own check on a slow gate is not part of the script
+        # The client's own checks, on a slow gate and on a question, are not part of the script.
+        if request != PROBE and request.state.text != PLAIN_STATE:
             with self._lock:
                 self.requests.append(request)
                 self.metadata.append(dict(context.invocation_metadata()))

@@ -1,6 +1,7 @@
 """Each adapter on its real framework, counting requests at a loopback server."""
 
 import asyncio
+import json
 from types import SimpleNamespace
 from typing import Literal
 from unittest.mock import patch
@@ -9,7 +10,7 @@ import openai
 import pydantic
 import pytest
 
-from clingate import AsyncGate, Gate, Reason
+from clingate import AsyncGate, Choice, Gate, InvalidRequestError, Noul, Reason
 from clingate.testing import FakeGate, act, escalate
 from mock_llm import OFFLINE, MockLLM
 
@@ -289,3 +290,42 @@ def test_pydantic_ai_sends_a_question_asked_through_a_tool(rig):
     rig.wait(PydanticAI().build(rig, {"ask": "specialty"}).run(CASE, message_history=history))
     sent = [turn.content for turn in rig.fake.requests[0].state.messages]
     assert sent == ["Pain?", "Yes.", CASE]
+
+
+def recorded(rig, log, *names):
+    # In a thread, so that a shadow's task can finish on the loop meanwhile.
+    rig.wait(asyncio.to_thread(rig.gate.close))
+    lines = log.read_text().splitlines() if log.exists() else []
+    return [tuple(map(json.loads(line).get, names)) for line in lines]
+
+
+@in_every_mode(REPLYING)
+def test_a_shadow_records_both_models(rig, tmp_path, caplog, framework, mode):
+    adapter, log = framework(), tmp_path / "calls.jsonl"
+    options = {"shadow": True, "record": log, "fast": lambda *_, **__: "from small"}
+    if framework is not LiteLLM:  # whose client here closes with the call
+        options["fast"] = adapter.model(rig, "small")
+    assert adapter.run(rig, mode, ask=Noul("Easy?"), **options) == "from large"
+    rows = recorded(rig, log, "state", "label", "cheap")
+    if framework is LiteLLM and "stream" in mode:
+        assert (rows, "cannot be watched" in caplog.text) == ([], True)
+    else:
+        assert rows == [({"messages": SAID}, "from large", "from small")]
+
+
+def test_a_handoff_is_labelled_by_its_agent(rig, tmp_path):
+    adapter, log = OpenAIAgents(), tmp_path / "calls.jsonl"
+    labels = {"Cardiology": "Heart"}
+    # The inner gate stands in for an LLM that hands off.
+    inner = GatedModel(rig.gate, adapter.model(rig, "large"), ask="specialty", labels=labels)
+    ask = Choice("Where to?", ["Neurology", "Cardiology"])
+    model = GatedModel(rig.gate, inner, ask=ask, labels=labels, shadow=True, record=log)
+    heart = agents.Agent(name="Heart", model=adapter.model(rig, "cardiologist"))
+    rig.wait(agents.Runner.run(agents.Agent(name="Triage", model=model, handoffs=[heart]), CASE))
+    assert recorded(rig, log, "label") == [("Cardiology",)]
+
+
+@pytest.mark.parametrize("option", [{"record": "calls.jsonl"}, {"audit": 0.1}, {"label": str}])
+def test_an_edge_refuses_to_record(rig, option):
+    with pytest.raises(InvalidRequestError, match="sees no reply"):
+        gate_edge(rig.gate, ask="specialty", escalate="llm", **option)

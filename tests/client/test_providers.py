@@ -11,7 +11,7 @@ import openai
 import pydantic
 import pytest
 
-from clingate import Gate, Reason
+from clingate import Gate, Noul, Reason
 from clingate.testing import FakeGate, act, escalate
 from mock_llm import MockLLM
 
@@ -286,3 +286,58 @@ def test_openais_other_methods_are_noticed_if_they_generate(caplog):
     assert [each.cause for each in outcomes] == ["unreadable"] * 2 + ["unsupported"] * 2
     assert len(llm.requests) == 5
     assert "WebSocket" in caplog.text
+
+
+def recorded(rig, log, *names):
+    # In a thread, so that a shadow's task can finish on the loop meanwhile.
+    rig.wait(asyncio.to_thread(rig.gate.close))
+    return [tuple(map(json.loads(line).get, names)) for line in log.read_text().splitlines()]
+
+
+def test_every_way_of_calling_is_recorded_and_keeps_its_type(rig, tmp_path):
+    log = tmp_path / "calls.jsonl"
+    client = rig.wrap(shadow=True, record=log, label=str.upper)
+    stream, theirs = rig.call(client, stream=True), rig.call(rig.client, stream=True)
+    assert type(stream) is type(theirs)
+    assert rig.streamed(stream) == rig.streamed(theirs) == rig.text(client, False)
+    assert rig.api.text(rig.within(rig.call(client, "stream"), rig.api.final)) == "from the LLM"
+    raw = rig.call(client, "with_raw_response.create")
+    assert rig.api.text(rig.wait(raw.parse())) == "from the LLM"
+    rig.llm.truncated = True
+    rig.text(client, False)
+    assert recorded(rig, log, "label", "state") == [("FROM THE LLM", {"messages": SAID})] * 5
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_tool_call_is_labelled_by_its_arguments(rig, tmp_path, stream):
+    log = tmp_path / "calls.jsonl"
+    # The inner gate stands in for an LLM that calls the tool.
+    inner = rig.wrap()
+
+    def calls_tool(**_):
+        return rig.api.resource(inner).create(
+            model="m", stream=stream, **rig.api.ask(SAID), **rig.api.force(SCHEMA)
+        )
+
+    client = rig.wrap(Noul("Easy?"), shadow=True, record=log, fast=calls_tool)
+    rig.text(client, False)
+    assert recorded(rig, log, "cheap") == [('{"to": "Cardiology"}',)]
+
+
+@pytest.mark.parametrize("path", ["fast", "draft"])
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_shadow_sends_the_request_to_both_clients(rig, tmp_path, path, stream):
+    log = tmp_path / "calls.jsonl"
+    client = rig.wrap(Noul("Easy?"), shadow=True, record=log, **{path: rig.small_client})
+    assert rig.text(client, stream) == "from the LLM"
+    assert recorded(rig, log, "label", "cheap") == [("from the LLM", "from the small one")]
+    assert rig.llm.requests == rig.small.requests
+
+
+def test_numbers_reads_the_providers_own_response(rig):
+    client = rig.wrap(
+        Noul("Right?"), draft=rig.small_client, numbers=lambda r: {"size": len(rig.api.text(r))}
+    )
+    rig.fake.script(act())
+    assert rig.text(client, False) == "from the small one"
+    assert dict(rig.fake.requests[-1].asks[0].numbers) == {"size": 18}

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import SpanKind
 
-from clingate import Ask, Gate, InvalidRequestError, last_decision
+from clingate import Ask, Choice, Gate, InvalidRequestError, Noul, last_decision
 from clingate.testing import FakeGate, act, escalate, fail
 
 RPC = "clingate.v1.GateService/Decide"
@@ -109,4 +109,54 @@ def test_patient_text_reaches_no_span_metric_or_log(rig, caplog):
             doctor("canary state")
     exported = "".join(span.to_json() for span in rig.spans()) + rig.metrics().to_json()
     assert "RuntimeError" in exported
+    assert "canary" not in exported + caplog.text
+
+
+def counted(rig, name):
+    rig.gate.close()
+    [scope] = rig.metrics().resource_metrics[0].scope_metrics
+    points = (p for each in scope.metrics if each.name == name for p in each.data.data_points)
+    return {tuple(point.attributes.values()): point.value for point in points}
+
+
+def test_audits_count_agreement_on_certified_acts_alone(rig):
+    route = rig.gate.wrap(str, ask=Noul("Well?"), audit=1, max_error=0.05)
+    rig.fake.script(act("no"), act("no"), act("no"), act("no"), escalate())
+    replies = ["No.", "no", "yes", "unclear", "yes"]
+    assert [route(reply) for reply in replies] == replies
+    assert counted(rig, "clingate.client.audits") == {
+        ("fake", "0.05", "agree"): 2,
+        ("fake", "0.05", "disagree"): 1,
+    }
+    allowance = counted(rig, "clingate.client.audit_allowance")
+    assert allowance == {("fake", "0.05"): pytest.approx(0.15)}
+
+
+@pytest.mark.parametrize("path", ["fast", "draft"])
+def test_an_audit_compares_the_cheaper_reply_with_the_llms(rig, path):
+    doctor = rig.gate.wrap(str, ask=Noul("Easy?"), audit=1, **{path: lambda _: "Gout"})
+    for verdict, reply in ((act(), "gout"), (act(), "Flu"), (act("no"), "Flu")):
+        rig.fake.script(verdict)
+        assert doctor(reply) == reply
+    assert counted(rig, "clingate.client.audits") == {
+        ("fake", "0.1", "agree"): 1,
+        ("fake", "0.1", "disagree"): 1,
+    }
+
+
+def test_records_are_counted_and_nothing_private_is_exported(rig, tmp_path, caplog):
+    ask = Choice("canary?", {"canary a": "canary", "canary b": None})
+    label = {"a": "canary a", "none": None, "other": "canary c"}.__getitem__
+    route = rig.gate.wrap(str, ask=ask, record=tmp_path / "calls.jsonl", label=label, audit=1)
+    rig.fake.script(act("canary a"))
+    for state in ("a", "a", "none", "other", "canary", [{"role": "canary"}]):
+        route(state)
+    assert counted(rig, "clingate.client.records") == {
+        ("written",): 2,
+        ("no_label",): 1,
+        ("not_an_option",): 1,
+        ("failed",): 1,
+        ("unreadable",): 1,
+    }
+    exported = "".join(span.to_json() for span in rig.spans()) + rig.metrics().to_json()
     assert "canary" not in exported + caplog.text

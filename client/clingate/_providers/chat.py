@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from clingate._call import UnsupportedError
-from clingate._providers.form import MODEL, Form, Json, Reply, forced, listed
+from clingate._chat import field
+from clingate._providers.form import MODEL, Form, Json, Reply, forced, gathered, listed
 
 _NOT_HONOURED = ("logprobs", "audio", "functions", "web_search_options")
 
@@ -65,3 +66,10 @@ def text(payloads: Sequence[Json]) -> str:
     if finishes != ["stop"] or any(part.get("tool_calls") for part in parts):
         raise UnsupportedError
     return "".join(part.get("content") or "" for part in parts)
+
+
+def said(parts: Sequence[Any]) -> str:
+    choices = [choice for choice in gathered(parts, "choices") if not field(choice, "index")]
+    messages = gathered(choices, "message") or gathered(choices, "delta")
+    arguments = gathered(messages, "tool_calls", "function", "arguments")
+    return "".join(arguments or gathered(messages, "content"))

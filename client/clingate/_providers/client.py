@@ -11,10 +11,10 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
 
-from clingate._call import Call, UnsupportedError, drain
+from clingate._call import Call, UnsupportedError, cloned, drain
 from clingate._decision import Decision
 from clingate._errors import UnreadableError
 from clingate._policy import Policy
@@ -157,6 +157,18 @@ class _ProviderCall(Call):
         if self._is_stream(draft) != self.how["stream"]:
             return text, text
         return text, payloads if self.how["stream"] else draft
+
+    def aside(self) -> Self:
+        twin = super().aside()
+        twin.body = cloned(self.body)
+        return twin
+
+    def text(self, parts: Sequence[Any]) -> str:
+        if raw := getattr(parts[0], "http_response", None):
+            if not raw.is_closed:  # reading it would take it from the caller
+                raise UnsupportedError
+            parts = [raw.json()]
+        return self.dialect.said(parts)
 
     def _is_native(self, result: Any) -> bool:
         return type(result).__module__.partition(".")[0] == sdk_of(self.client)

@@ -1,11 +1,12 @@
 """The form that a caller wants its reply in, and filling it with the gate's choice."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 from clingate._call import UnsupportedError
+from clingate._chat import field
 from clingate._decision import Decision
 from clingate._errors import UnreadableError
 
@@ -58,12 +59,24 @@ class Dialect(Protocol):
         """The text of a response or of its events. Raises UnsupportedError unless it is whole,
         and nothing but text."""
 
+    def said(self, parts: Sequence[Any]) -> str:
+        """What a response or its events say, as JSON or as the SDK's objects, however it ended:
+        the arguments of a tool call if there is one, and otherwise the text."""
+
 
 def listed(messages: Any) -> Sequence[Any]:
     if not isinstance(messages, list | tuple):
         # Reading an iterator would leave nothing of it for the LLM.
         raise UnreadableError("The gate reads messages only from a list.")
     return messages
+
+
+def gathered(items: Iterable[Any], *names: str) -> list[Any]:
+    """Follows the fields from each item, through lists, and leaves out what is missing."""
+    for name in names:
+        found = [value for item in items if (value := field(item, name)) is not None]
+        items = [each for value in found for each in (value if type(value) is list else [value])]
+    return list(items)
 
 
 def forced(tools: Any, name: str | None, schema_key: str) -> Form:

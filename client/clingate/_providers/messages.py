@@ -6,7 +6,7 @@ from typing import Any
 
 from clingate._call import UnsupportedError
 from clingate._chat import field
-from clingate._providers.form import MODEL, Form, Json, Reply, forced, listed
+from clingate._providers.form import MODEL, Form, Json, Reply, forced, gathered, listed
 
 
 def state(body: Json) -> Sequence[Any]:
@@ -70,3 +70,9 @@ def text(payloads: Sequence[Json]) -> str:
         raise UnsupportedError
     blocks = (block for part in parts for block in part.get("content", [part]))
     return "".join(block.get("text", "") for block in blocks)
+
+
+def said(parts: Sequence[Any]) -> str:
+    blocks = gathered(parts, "content") or gathered(parts, "delta")
+    arguments = [*map(json.dumps, gathered(blocks, "input")), *gathered(blocks, "partial_json")]
+    return "".join(arguments or gathered(blocks, "text"))

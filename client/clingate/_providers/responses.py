@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from clingate._call import UnsupportedError
+from clingate._chat import field
 from clingate._errors import UnreadableError
-from clingate._providers.form import MODEL, Form, Json, Reply, forced, listed
+from clingate._providers.form import MODEL, Form, Json, Reply, forced, gathered, listed
 
 _STORED = ("previous_response_id", "conversation", "prompt")
 
@@ -98,3 +99,10 @@ def text(payloads: Sequence[Json]) -> str:
     if whole["status"] != "completed" or any(item["type"] != "message" for item in items):
         raise UnsupportedError
     return "".join(part["text"] for item in items for part in item["content"])
+
+
+def said(parts: Sequence[Any]) -> str:
+    items = gathered(gathered(parts, "response")[-1:] or parts, "output")
+    calls = [item for item in items if field(item, "type") == "function_call"]
+    messages = [item for item in items if field(item, "type") == "message"]
+    return "".join(gathered(calls, "arguments") or gathered(messages, "content", "text"))

@@ -1,6 +1,7 @@
 """Middleware for LangChain's `create_agent`."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
 from clingate._call import Call, UnsupportedError
@@ -73,10 +74,18 @@ class _ModelCall(Call):
         return ModelResponse([message], parsed)
 
     async def read(self, draft: Any) -> tuple[str, Any]:
-        message = draft.result[0] if isinstance(draft, ModelResponse) else draft
+        message = _message(draft)
         if not isinstance(message, AIMessage):
             return await super().read(draft)
         endings = filter(None, map(message.response_metadata.get, _ENDINGS))
         if message.tool_calls or any(str(ending).lower() not in _WHOLE for ending in endings):
             raise UnsupportedError
         return str(message.text), draft
+
+    def text(self, parts: Sequence[Any]) -> str:
+        message = _message(parts[0])
+        return "".join(json.dumps(call["args"]) for call in message.tool_calls) or str(message.text)
+
+
+def _message(reply: Any) -> Any:
+    return reply.result[0] if isinstance(reply, ModelResponse) else reply

@@ -1,6 +1,6 @@
 """A conditional edge for hand-built LangGraph graphs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Unpack
 
 from clingate._call import Call
@@ -24,8 +24,12 @@ def gate_edge(
     `labels` maps options to nodes. The options' functions get the graph's state, and `fast` and
     `on_insufficient` return a node's name.
     """
-    if options.get("draft") is not None:
-        raise InvalidRequestError("An edge only picks a node. For draft=, wrap the node's LLM.")
+    given: Mapping[str, Any] = options
+    for name in ("draft", "numbers", "record", "label", "audit"):
+        if given.get(name):
+            raise InvalidRequestError(
+                f"An edge only picks a node, and sees no reply. For {name}=, wrap the node's LLM."
+            )
     policy = Policy(gate, ask, **options)
 
     def edge(state: Any) -> Any:

@@ -1,6 +1,6 @@
 """LiteLLM's `completion` and `acompletion`, and those of its Router."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, Unpack, cast
 
 from clingate import _wrap
@@ -50,6 +50,9 @@ class _Completion(Call):
         if isinstance(draft, ModelResponse):
             return chat.text([draft.model_dump(warnings=False)]), draft
         return await super().read(draft)
+
+    def text(self, parts: Sequence[Any]) -> str:
+        return chat.said(parts)
 
     def _replay(self, response: ModelResponse) -> Any:
         if not self.kwargs.get("stream"):

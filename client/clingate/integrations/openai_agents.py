@@ -4,7 +4,7 @@ It is not a guardrail, because those run beside the LLM call and can only abort 
 """
 
 import inspect
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any, Unpack
 
 from clingate._call import Call, UnsupportedError
@@ -12,7 +12,7 @@ from clingate._decision import Decision
 from clingate._gate import BaseGate
 from clingate._policy import Policy, WrapOptions
 from clingate._providers import responses
-from clingate._providers.form import Form, Json, Reply
+from clingate._providers.form import Form, Json, Reply, gathered
 from clingate._questions import Asks
 from clingate._request import State
 from clingate.integrations import _needs
@@ -91,6 +91,12 @@ class _ModelCall(Call):
         if isinstance(draft, ModelResponse):
             return responses.text([_as_json(draft)]), draft
         return await super().read(draft)
+
+    def text(self, parts: Sequence[Any]) -> str:
+        """A handoff says the name of its agent."""
+        called = gathered(gathered(parts, "response")[-1:] or parts, "output", "name")
+        agents = (each.agent_name for each in self.kwargs["handoffs"] if each.tool_name in called)
+        return next(agents, None) or responses.said(parts)
 
 
 def _by_keyword(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

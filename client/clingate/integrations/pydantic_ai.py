@@ -1,6 +1,6 @@
 """A capability for Pydantic AI agents."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Unpack
 
 from clingate._call import Call, UnsupportedError
@@ -85,6 +85,10 @@ class _Request(Call):
         if draft.tool_calls or draft.finish_reason not in (None, "stop"):
             raise UnsupportedError
         return draft.text or "", draft
+
+    def text(self, parts: Sequence[Any]) -> str:
+        [reply] = parts
+        return "".join(call.args_as_json_str() for call in reply.tool_calls) or reply.text or ""
 
 
 def _messages(part: Any) -> Iterator[dict[str, Any]]:
