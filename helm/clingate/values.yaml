@@ -100,4 +100,7 @@ monitoring:
     outOfDomain: 0.3  # a share of a question's answers
     minAnswers: 200  # in 15 minutes; on fewer, a rate is noise
     fallbacks: 5  # in 5 minutes
+    auditWindow: 1d  # over which audited acts are compared with their certificate
+    minAudits: 30  # in that window
+    auditSigmas: 3  # how many standard deviations above max_error their disagreement must be
     callers: ""  # label matchers for the agents' metrics; by default, the release's namespace

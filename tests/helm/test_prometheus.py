@@ -6,19 +6,35 @@ import subprocess
 from urllib.parse import urlencode
 
 import pytest
+from opentelemetry.exporter.prometheus import PrometheusMetricReader
+from opentelemetry.sdk.metrics import MeterProvider
+from prometheus_client import start_http_server
 
-from clingate import Gate
+from clingate import Gate, Noul
+from clingate.testing import FakeGate, act
 
 MONITORING = {part: {"enabled": True} for part in ("podMonitor", "dashboard", "alerts")}
 JOB = "clinic/ward-clingate"
 
 
+@pytest.fixture
+def auditor(tmp_path):
+    """A wrapper that audits and records, which the example agent does not, and its metrics port."""
+    meters = MeterProvider([PrometheusMetricReader()])
+    server, _ = start_http_server(0, "127.0.0.1")
+    with server, FakeGate(act()) as fake, Gate(fake.address, meter_provider=meters) as gate:
+        route = gate.wrap(str, ask=Noul("Well?"), audit=1, record=tmp_path / "calls.jsonl")
+        yield route, server.server_port
+        server.shutdown()
+    meters.shutdown()
+
+
 def test_every_query_finds_data_in_a_real_prometheus(
-    tool, render, pod, get, until, free_port, stack, tmp_path
+    tool, render, pod, get, until, free_port, stack, tmp_path, auditor
 ):
     def rendered(**values):
         values |= {"bindAddress": "127.0.0.1", "port": free_port(), "metricsPort": free_port()}
-        monitoring = MONITORING | {"alerts": {"enabled": True, "minAnswers": 1}}
+        monitoring = MONITORING | {"alerts": {"enabled": True, "minAnswers": 1, "minAudits": 1}}
         values["monitoring"] = monitoring
         return render("example-agent", metricsPort=free_port(), clingate=values)
 
@@ -39,6 +55,8 @@ def test_every_query_finds_data_in_a_real_prometheus(
         for port in each.container(name)["ports"]
         if port["name"] in ports
     ]
+    route, audit_port = auditor
+    targets.append({"targets": [f"127.0.0.1:{audit_port}"], "labels": {"namespace": "clinic"}})
     rules = resources["PrometheusRule"]["spec"]
     # The test cannot wait for a baseline that starts 15 minutes ago.
     (tmp_path / "rules.yml").write_text(json.dumps(rules).replace("offset 15m", "offset 1s"))
@@ -65,6 +83,7 @@ def test_every_query_finds_data_in_a_real_prometheus(
 
     def finds(query):
         gate.decide("Book a table for two.")
+        route("no")
         for variable, value in {"$gate": JOB, "$agent": JOB, "$__rate_interval": "1m"}.items():
             query = query.replace(variable, value)
         reply = get(f"http://{web}/api/v1/query?{urlencode({'query': query})}")
@@ -103,6 +122,17 @@ def change(before, after):
     return counter((360, before), (60, after))
 
 
+def audited(max_error, count, disagreeing):
+    """That many audits in all, spread over the seven hours."""
+    labels = f'{{clingate_question="route",clingate_max_error="{max_error}",'
+    totals = {
+        f'clingate_client_audits_total{labels}clingate_result="agree",': count - disagreeing,
+        f'clingate_client_audits_total{labels}clingate_result="disagree",': disagreeing,
+        f"clingate_client_audit_allowance_total{labels}": count * max_error,
+    }
+    return {series: counter((420, total / 420)) for series, total in totals.items()}
+
+
 FALLBACKS = 'clingate_client_fallbacks_total{clingate_reason="GATE_UNAVAILABLE",'
 SCENES = {
     "steady": (answers(CERTIFIED=change(40, 45), LOW_CONFIDENCE=change(60, 55)), []),
@@ -127,6 +157,16 @@ SCENES = {
     "drift at the same rate": (
         answers(CERTIFIED=change(40, 40), UNCERTIFIED=change(55, 10), OUT_OF_DOMAIN=change(5, 50)),
         ["OutOfDomain"],
+    ),
+    "audits at the bound": (audited(0.1, 10_000, 1_000), []),
+    "audits above it by chance": (audited(0.1, 200, 30), []),
+    "too few audits to tell": (audited(0.1, 20, 15), []),
+    "audits within a looser bound": (audited(0.2, 200, 40), []),
+    "audits far above the bound": (audited(0.1, 200, 40), ["DisagreementAboveBound"]),
+    "many audits a little above it": (audited(0.1, 10_000, 1_150), ["DisagreementAboveBound"]),
+    "a good bound does not hide a bad one": (
+        audited(0.3, 5_000, 500) | audited(0.05, 200, 30),
+        ["DisagreementAboveBound"],
     ),
     "falling back": ({FALLBACKS: change(0, 10)}, ["CallersFallingBack"]),
     "a blip": ({FALLBACKS: counter((416, 0), (1, 50), (3, 0))}, []),

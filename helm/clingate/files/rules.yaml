@@ -42,6 +42,23 @@ groups:
         annotations:
           summary: "{{ $percent }} of the states asked {{ $question }} are out of domain."
           description: The traffic is unlike the certified cases, so the error bound may not hold for the rest of it either.
+      {{- $bound := "sum by (namespace, job, clingate_question, clingate_max_error)" }}
+      {{- $window := $alerts.auditWindow }}
+      {{- $allowed := printf "%s (increase(clingate_client_audit_allowance_total{%s}[%s]))" $bound $callers $window }}
+      {{- $audits := printf "%s (increase(clingate_client_audits_total{%s}[%s]))" $bound $callers $window }}
+      - alert: ClingateDisagreementAboveBound
+        # The binomial's z-score, with a continuity correction, since audits can be few.
+        expr: |
+          (
+            {{ $bound }} (increase(clingate_client_audits_total{ {{- $callers }}, clingate_result="disagree"}[{{ $window }}]))
+            - {{ $allowed }} - 0.5
+          ) / sqrt({{ $allowed }} * (1 - {{ $allowed }} / ({{ $audits }} >= {{ $alerts.minAudits }})))
+          > {{ $alerts.auditSigmas }}
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Audited acts on {{ $question }} disagree with the LLM more often than the certified {{ "{{ $labels.clingate_max_error }}" }}."
+          description: The traffic, the prompt or a model has changed. Go back to shadow mode, and fit again on new records.
       - alert: ClingateCallersFallingBack
         expr: |
           sum by (namespace, job, clingate_reason) (increase(clingate_client_fallbacks_total{ {{- $callers }}}[5m]))
