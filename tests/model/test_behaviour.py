@@ -180,6 +180,7 @@ def test_one_emergency_among_200_benign_facts_is_found(gate, emergency, place):
 )
 def test_a_critical_measurement_stops_a_clear_case(gate, critical, normal):
     assert route(gate, [*SKIN, critical]).reason.name == "EMERGENCY"
+    assert gate.decide([*SKIN, critical], "emergency").answers["emergency"].choice == "yes"
     assert route(gate, [*SKIN, normal]).act
 
 

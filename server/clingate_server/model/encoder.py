@@ -99,7 +99,7 @@ class Encoder:
     ) -> None:
         self.tokens = Tokens(folder / TOKENIZER)
         weights = _tuned(folder, tensors)
-        self.words = self._words = weights["words.weight"]
+        self.words = weights["words.weight"]
         model = graph.build(weights)
         self.run_tokens = _RUN_TOKENS if device == "cpu" else _GPU_RUN_TOKENS
         if device == "cpu":

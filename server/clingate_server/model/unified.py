@@ -59,15 +59,14 @@ class Unified:
         return [Fact(query.subject)] if query.subject else []
 
     def estimate(self, state: State, queries: Sequence[Query]) -> list[Estimate]:
-        return [
-            state.heads.estimate(
-                query.question.name,
-                self.manifest.guards,
-                self.heads(query.encoded) if query.encoded else None,
-                query.claimed_confidence,
-            )
-            for query in queries
-        ]
+        return [self._estimate(state, query) for query in queries]
+
+    def _estimate(self, state: State, query: Query) -> Estimate:
+        name, draft = query.question.name, self.heads(query.encoded) if query.encoded else None
+        estimate = state.heads.estimate(name, self.manifest.guards, draft, query.claimed_confidence)
+        if name == "emergency" and vitals.critical(state.facts):
+            return estimate._replace(probabilities=[0.0, 1.0], p_act=1.0)
+        return estimate
 
     def emergency(self, state: State) -> bool | None:
         emergency = vitals.critical(state.facts) or state.heads.flagged(self.manifest.guards)
