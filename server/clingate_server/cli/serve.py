@@ -36,6 +36,10 @@ def serve(
     listen: Annotated[
         str, Option(help="HOST:PORT or unix:PATH. Port 0 picks a free one.")
     ] = "127.0.0.1:50051",
+    http: Annotated[
+        str | None,
+        Option(help="HOST:PORT for Jev's protocol, POST /v1/systemone, beside gRPC."),
+    ] = None,
     metrics: Annotated[
         str | None,
         Option(help="HOST:PORT for /metrics and /healthz. `clingate stats` reads 127.0.0.1:9465."),
@@ -57,9 +61,6 @@ def serve(
     threads: Annotated[
         int, _load("Cores to encode on. 0 takes all that the CPU quota and affinity allow.")
     ] = 0,
-    threads_per_batch: Annotated[
-        int, _load("Cores that work on one batch. More may cut latency, and costs throughput.", 1)
-    ] = 1,
     cache_mb: Annotated[int, _load("Memory for encoded facts. 0 turns the cache off.")] = 16,
     max_queue: Annotated[int, _load("Requests that may wait for the encoder.")] = 64,
     max_streams: Annotated[int, _load("Streams that may be open at once.", 1)] = 16,
@@ -110,8 +111,6 @@ def serve(
     )
     listener = Listener(listen, security)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    if not listener.local and not tls_cert:
-        _log.warning("Without --tls-cert, requests and tokens cross the network unencrypted.")
     # Requests run side by side. These libraries' own pools would only add hand-offs, and spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
@@ -125,13 +124,18 @@ def serve(
     from clingate_server.telemetry.recorder import Recorder
     from clingate_server.transports.grpc_server import GrpcServer
 
-    monitor = None
+    web = monitor = None
+    if http:
+        from clingate_server.transports.http_server import HttpServer
+
+        web = HttpServer(http, security)
+    if not tls_cert and not all(each.local for each in (listener, web) if each):
+        _log.warning("Without --tls-cert, requests and tokens cross the network unencrypted.")
     if metrics:
         from clingate_server.transports.metrics_server import MetricsServer
 
         monitor = MetricsServer(metrics)
     threads = threads or cpu_count()
-    per_batch = min(threads_per_batch, threads)
     limits = Limits(
         max_request_bytes=max_request_bytes,
         max_facts=max_facts,
@@ -142,10 +146,10 @@ def serve(
     engine: Engine | Unloaded
     try:
         engine = Engine(
-            Model.load(model or (), encoder=encoder, threads=per_batch, device=device),
+            Model.load(model or (), encoder=encoder, threads=threads, device=device),
             limits=limits,
             uncertified=accept_uncertified or (),
-            lanes=threads // per_batch,
+            lanes=threads,
             max_queue=max_queue,
             cache_mb=cache_mb,
         )
@@ -158,16 +162,20 @@ def serve(
         _log.warning("%s acts on an uncertified threshold: no error rate is promised.", name)
     with exporting("clingate", *([monitor.reader] if monitor else [])) as exported:
         stops = _stop_requests(stop_with_stdin)
+        recorder = Recorder(engine) if exported else None
         server = GrpcServer(
             engine,
             listener,
-            Recorder(engine) if exported else None,
+            recorder,
             max_streams,
             max_connection_age=max_connection_age,
             grace=grace,
         )
-        _tune_interpreter()
         about = f"bundle {engine.info.bundle_hash[:12] or 'none'}, threads {threads}"
+        if web:
+            web.start(engine, recorder, max_connection_age)
+            about += f", systemone on {web.url}"
+        _tune_interpreter()
         if monitor:
             monitor.start()
             about += f", metrics on {monitor.address}"
@@ -176,7 +184,11 @@ def serve(
             # The parent reads that line only. A console exporter would fill the pipe.
             os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         stops.get()
+        if web:
+            web.begin_drain(drain_delay, grace)
         server.drain(drain_delay, grace)
+        if web:
+            web.join()
 
 
 def _stop_requests(with_stdin: bool) -> SimpleQueue[object]:

@@ -1,10 +1,8 @@
 """GateService over the engine."""
 
-import logging
 import threading
 import time
-import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import TypeVar
 
@@ -14,23 +12,14 @@ from google.protobuf.message import DecodeError
 from clingate._transport import NO_RETRY
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.engine import Engine
-from clingate_server.engine.errors import Abandoned, Invalid, NoModel, Overloaded, Refusal, TooLarge
+from clingate_server.engine.errors import Invalid
 from clingate_server.engine.unloaded import Unloaded
 from clingate_server.telemetry.recorder import Call, Recorder
+from clingate_server.transports.outcome import Failure, attempt
 
 SERVICE = pb.DESCRIPTOR.services_by_name["GateService"].full_name
 
-_CODES = {
-    Invalid: grpc.StatusCode.INVALID_ARGUMENT,
-    TooLarge: grpc.StatusCode.OUT_OF_RANGE,
-    Overloaded: grpc.StatusCode.RESOURCE_EXHAUSTED,
-    NoModel: grpc.StatusCode.UNAVAILABLE,
-    Abandoned: grpc.StatusCode.CANCELLED,
-}
-_log = logging.getLogger(__name__)
-
 _Request = TypeVar("_Request", pb.DecideRequest, pb.DecideStreamRequest)
-_Failure = tuple[grpc.StatusCode, str]
 
 
 class GateService:
@@ -54,7 +43,7 @@ class GateService:
 
     def _decide(self, data: bytes, context: grpc.ServicerContext) -> bytes:
         start = time.time_ns()
-        outcome = _attempt(
+        outcome = attempt(
             lambda: self._engine.decide(_parse(pb.DecideRequest, data), context.is_active)
         )
         if self._recorder:
@@ -62,10 +51,10 @@ class GateService:
             record = partial(self._recorder.record, _call("Decide", start, outcome, context))
             if not context.add_callback(record):
                 record()
-        if isinstance(outcome, tuple):
+        if isinstance(outcome, Failure):
             # Unlike a restart's UNAVAILABLE, a refusal would only be repeated.
             context.set_trailing_metadata((NO_RETRY,))
-            context.abort(*outcome)
+            context.abort(grpc.StatusCode[outcome.status], outcome.message)
         return outcome.SerializeToString()
 
     def _decide_stream(
@@ -79,11 +68,12 @@ class GateService:
             self._streams.release()
         for data in items:
             start = time.time_ns()
-            outcome = _attempt(partial(self._decide_item, data, context))
+            outcome = attempt(partial(self._decide_item, data, context))
             if self._recorder:
                 self._recorder.record(_call("DecideStream", start, outcome, context))
-            if isinstance(outcome, tuple):
-                error = pb.ItemError(code=outcome[0].value[0], message=outcome[1])
+            if isinstance(outcome, Failure):
+                code = grpc.StatusCode[outcome.status].value[0]
+                error = pb.ItemError(code=code, message=outcome.message)
                 yield pb.DecideStreamResponse(error=error).SerializeToString()
             else:
                 yield pb.DecideStreamResponse(decision=outcome).SerializeToString()
@@ -106,22 +96,10 @@ def _parse(kind: type[_Request], data: bytes) -> _Request:
     return request
 
 
-def _attempt(decide: Callable[[], pb.DecideResponse]) -> pb.DecideResponse | _Failure:
-    try:
-        return decide()
-    except Refusal as refusal:
-        return _CODES[type(refusal)], str(refusal)
-    except Exception as error:
-        # The message is left out: a library's may quote its input.
-        name, frames = type(error).__name__, traceback.format_tb(error.__traceback__)
-        _log.error("A decision failed with %s:\n%s", name, "".join(frames))
-        return grpc.StatusCode.INTERNAL, f"The gate failed with {name}. See the sidecar's log."
-
-
 def _call(
-    method: str, start: int, outcome: pb.DecideResponse | _Failure, context: grpc.ServicerContext
+    method: str, start: int, outcome: pb.DecideResponse | Failure, context: grpc.ServicerContext
 ) -> Call:
-    status, decision = (outcome[0].name, None) if isinstance(outcome, tuple) else ("OK", outcome)
+    status, decision = (outcome.status, None) if isinstance(outcome, Failure) else ("OK", outcome)
     if status == "CANCELLED" and context.time_remaining() <= 0:
         status = "DEADLINE_EXCEEDED"
     headers = context.invocation_metadata()

@@ -30,6 +30,17 @@ class Security:
         if token is not None and not (token and token.isascii() and token.isprintable()):
             raise ListenError("The token must be one line of printable ASCII, and not empty.")
 
+    @property
+    def authenticates(self) -> bool:
+        return bool(self.token or self.tls_client_ca)
+
+    def check_reach(self, address: str, local: bool) -> None:
+        if not (local or self.authenticates or self.allow_unauthenticated):
+            raise ListenError(
+                f"{address} is open to other machines, and nothing authenticates callers. Set "
+                "CLINGATE_TOKEN or --tls-client-ca, or pass --allow-unauthenticated."
+            )
+
     def accepts(self, authorization: str) -> bool:
         scheme, _, token = authorization.partition(" ")
         return not self.token or (
@@ -51,13 +62,7 @@ class Listener:
         host, port = resolve(address, "--listen as HOST:PORT or unix:PATH")
         self.local = host.is_loopback
         self._target = f"[{host}]:{port}" if host.version == 6 else f"{host}:{port}"
-        if not (
-            self.local or security.token or security.tls_client_ca or security.allow_unauthenticated
-        ):
-            raise ListenError(
-                f"{address} is open to other machines, and nothing authenticates callers. Set "
-                "CLINGATE_TOKEN or --tls-client-ca, or pass --allow-unauthenticated."
-            )
+        security.check_reach(address, self.local)
 
     def bind(self, server: grpc.Server) -> str:
         """Listen, and return the address that clients dial."""

@@ -1,0 +1,128 @@
+"""Puts JSON into words: a state into facts, and structured instructions into text."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from clingate import GateError
+from clingate._chat import turns
+from clingate.v1 import gate_pb2 as pb
+from clingate_server.engine.errors import Invalid
+from clingate_server.engine.limits import Limits
+from clingate_server.model.facts import ROLES
+
+_ROLES = {role: role for role in ROLES} | {
+    "function": "tool",
+    "patient": "user",
+    "human": "user",
+    "doctor": "assistant",
+    "ai": "assistant",
+}
+# The fields of a gRPC state. At the top of a JSON state, they say nothing about what they hold.
+_PLAIN_KEYS = ("text", "facts", "messages")
+_DENIALS = ("no", "false", "none", "absent", "denied")
+_WORD_BREAK = re.compile(r"[\s_]+|(?<=[a-z]{2})(?=[A-Z][a-z])")
+
+_Path = tuple[str, ...]
+_Turn = tuple[str, str]
+
+
+class Wording:
+    """For one request. Keys are repeated for each value under them, so the words are counted."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits, self._written = limits, 0
+
+    def fill(self, target: pb.State, state: Any) -> None:
+        if isinstance(state, str):
+            target.text = state
+            return
+        parts = state.items() if isinstance(state, dict) else [("facts", state)]
+        for key, value in parts:
+            for line in self._lines(value, () if key in _PLAIN_KEYS else (_words(key),), True):
+                if isinstance(line, str):
+                    target.facts.append(line)
+                else:
+                    target.messages.add(role=line[0], content=line[1])
+
+    def text(self, content: Any) -> str:
+        """A string stays as it is, so a question is the same one as through the Python client."""
+        if content is None or isinstance(content, str):
+            return content or ""
+        return "; ".join(map(str, self._lines(content, (), False)))
+
+    def _lines(self, value: Any, path: _Path, chats: bool) -> Iterator[str | _Turn]:
+        if isinstance(value, dict):
+            for key, item in value.items():
+                yield from self._lines(item, (*path, _words(key)), chats)
+        elif not isinstance(value, list):
+            yield self._under(path[:-1], _statement(path[-1] if path else "", value))
+        elif chats and _is_chat(value):
+            yield from self._turns(value)
+        else:
+            for item in value:
+                if item is None:
+                    continue
+                if not isinstance(item, dict) or any(map(_is_nested, item.values())):
+                    yield from self._lines(item, path, chats)
+                elif item:
+                    # One of a list of records stays whole, so that a dose keeps its drug.
+                    fields = (_statement(_words(key), each) for key, each in item.items())
+                    yield self._under(path, "; ".join(fields))
+
+    def _under(self, path: _Path, statement: str) -> str:
+        line = f"{' '.join(path)}: {statement}" if path else statement
+        self._written += len(line)
+        self._limits.check("max_request_bytes", "The JSON, as words,", self._written, "characters")
+        return line
+
+    def _turns(self, messages: list[dict[str, Any]]) -> list[_Turn]:
+        renamed = [message | {"role": _role(message)} for message in messages]
+        for message in renamed:
+            if isinstance(content := message.get("content"), dict) and "type" not in content:
+                message["content"] = self.text(content)
+        try:
+            # A tool call's arguments are JSON within JSON, and may hide a lone surrogate.
+            return [(role, text.encode().decode()) for role, text in turns(renamed)]
+        except GateError as error:
+            raise Invalid(f"state: {error}") from None
+        except (TypeError, UnicodeError):
+            raise Invalid("state holds a malformed chat message. Check its tool calls.") from None
+
+
+def _role(message: dict[str, Any]) -> str | None:
+    role = message.get("role")
+    return _ROLES.get(role.lower()) if isinstance(role, str) else None
+
+
+def _is_chat(items: list[Any]) -> bool:
+    """Items without a role may lie among the messages, as in OpenAI's responses format."""
+    if not all(isinstance(item, dict) for item in items):
+        return False
+    messages = [item for item in items if "role" in item or "type" not in item]
+    # Without the patient's side it is a list of notes, and a chat's reader would drop them all.
+    heard = any("content" in message and _role(message) in ("user", "tool") for message in messages)
+    return heard and all(map(_role, messages))
+
+
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, dict | list)
+
+
+def _words(key: str) -> str:
+    return _WORD_BREAK.sub(" ", key).strip()
+
+
+def _statement(key: str, value: Any) -> str:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise Invalid("The request holds a number too large for a float. Send it as a string.")
+    if isinstance(value, bool):
+        value = "yes" if value else "no"
+    # The model reads a denial before what it denies. "Chest pain: unknown" would raise its alarm.
+    if value is None:
+        return f"no record of {key}" if key else ""
+    text = str(value)
+    if not key:
+        return text
+    return f"no {key}" if len(text) < 8 and text.lower() in _DENIALS else f"{key}: {text}"
