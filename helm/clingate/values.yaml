@@ -24,6 +24,7 @@ extraEnv: []
 
 bindAddress: 0.0.0.0  # for the ports that other pods reach; "[::]" in an IPv6 cluster
 port: 50051
+httpPort: 0  # such as 8080, for Jev's protocol. It has the gRPC port's reach and credentials
 metricsPort: 9465  # /metrics, and /healthz for the probes
 
 # No CPU limit: throttling would add pauses longer than a decision.

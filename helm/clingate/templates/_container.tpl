@@ -29,6 +29,9 @@ args:
   - --listen={{ include "clingate.address" . }}
   - --escalate-on-bad-model
   {{- end }}
+  {{- with .Values.httpPort }}
+  - --http={{ $service | ternary $.Values.bindAddress "127.0.0.1" }}:{{ . }}
+  {{- end }}
   {{- if .Values.model.volume }}
   {{- range .Values.model.paths }}
   - {{ printf "--model=%s" (clean (printf "/models/%s" .)) | quote }}
@@ -55,6 +58,10 @@ ports:
   {{- if $service }}
   - name: grpc
     containerPort: {{ .Values.port }}
+  {{- with .Values.httpPort }}
+  - name: systemone
+    containerPort: {{ . }}
+  {{- end }}
   {{- end }}
   - name: gate-metrics
     containerPort: {{ .Values.metricsPort }}

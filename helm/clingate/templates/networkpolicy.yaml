@@ -11,6 +11,9 @@ spec:
   ingress:
     - ports:
         - port: {{ .Values.port }}
+        {{- with .Values.httpPort }}
+        - port: {{ . }}
+        {{- end }}
       from:
         - podSelector:
             matchLabels:

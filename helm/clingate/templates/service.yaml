@@ -12,4 +12,9 @@ spec:
     - name: grpc
       port: {{ .Values.port }}
       targetPort: grpc
+    {{- with .Values.httpPort }}
+    - name: {{ $.Values.service.tls.secret | empty | ternary "http" "https" }}
+      port: {{ . }}
+      targetPort: systemone
+    {{- end }}
 {{- end }}
