@@ -13,12 +13,12 @@ from clingate._errors import (
 from clingate._holds import Holds
 from clingate._outcome import Outcome
 from clingate._questions import Ask, Asks, keyed
-from clingate._recorder import Recorder
 from clingate._request import State
 from clingate._run import NEVER_REPLIES, Run
 
 if TYPE_CHECKING:
     from clingate._gate import BaseGate
+    from clingate._watch import Watch
 
 _log = logging.getLogger("clingate")
 _MAX_WARNINGS = 16
@@ -73,10 +73,13 @@ class Policy:
         max_error = options.get("max_error")
         self.max_error = gate.max_error if max_error is None else max_error
         self.holds = Holds(options.get("max_holds", 5)) if options.get("on_insufficient") else None
-        self.recorder = None
+        self.watch: Callable[[Call], Watch] | None = None
         if options.get("record") is not None or options.get("audit"):
-            ask = self.asks[self.key]
-            self.recorder = Recorder(self.key, ask, options, self.transport.telemetry)
+            from clingate import _recorder, _watch  # here, to keep `import clingate` quick
+
+            ask, telemetry = self.asks[self.key], self.transport.telemetry
+            recorder = _recorder.Recorder(self.key, ask, options, telemetry)
+            self.watch = lambda call: _watch.Watch(recorder, options, call)
         # Whether the questions skip the emergency check, by the hash of the bundle that said so.
         self.retrospective: dict[str, bool] = {}
         self._warned: set[str] = set()

@@ -96,7 +96,7 @@ class Recorder:
         return label
 
     def keep(self, entry: Entry, label: str, cheap: Cheap | None) -> None:
-        ours = cheap and self._cheap_label(cheap, label, entry.decision)
+        ours = self._cheap_label(cheap, label, entry.decision) if cheap else None
         if entry.audited:
             answer = entry.decision.answers[self._key]
             agreed = label == (answer.choice if ours is None else ours)

@@ -20,7 +20,6 @@ from clingate._questions import Ask
 from clingate._request import State
 from clingate._retrospective import probe
 from clingate._transport import stand_in
-from clingate._watch import Watch
 from clingate.v1 import gate_pb2 as pb
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ class Run:
         self.call = call
         self.response = _UNREAD
         self.decision = Decision(reason=Reason.OUT_OF_DOMAIN)
-        self.watch = policy.recorder and Watch(policy.recorder, policy.options, call)
+        self.watch = policy.watch(call) if policy.watch else None
 
     async def run(self) -> Any:
         telemetry = self.policy.transport.telemetry

@@ -17,9 +17,9 @@ CHOICE = "Obstetrics and gynecology"
 TWICE = "import runpy, sys\nfor _ in range(2): runpy.run_path(sys.argv[1]); print('---')"
 
 
-def run(*arguments, fake, llm):
+def run(*arguments, fake, llm, cwd=None):
     env = os.environ | llm.env | {"CLINGATE_ADDRESS": fake.address}
-    return subprocess.check_output([sys.executable, *arguments], env=env, text=True)
+    return subprocess.check_output([sys.executable, *arguments], env=env, text=True, cwd=cwd)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
@@ -31,9 +31,9 @@ def test_example(path):
     assert (len(fake.requests), len(llm.requests)) == (2, 1)
 
 
-@pytest.mark.parametrize("page", ["client", "wrap", "frameworks"])
-def test_docs(page):
+@pytest.mark.parametrize("page", ["client", "wrap", "frameworks", "recording"])
+def test_docs(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
     with FakeGate(act("Cardiology")) as fake, MockLLM() as llm:
-        run("-c", "\n".join(blocks), fake=fake, llm=llm)
+        run("-c", "\n".join(blocks), fake=fake, llm=llm, cwd=tmp_path)
     assert fake.requests
