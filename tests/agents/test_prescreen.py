@@ -255,7 +255,7 @@ def test_spans_count_and_hold_no_text(screener, server, monkeypatch):
     call, whole = exporter.get_finished_spans()
     assert call.parent.span_id == whole.context.span_id
     assert whole.attributes["clingate.prescreen.failed"] == 1
-    assert "CANARY" not in call.to_json() + whole.to_json() + result.findings[0].error
+    assert "CANARY" not in call.to_json() + whole.to_json() + repr(result.findings)
 
 
 def test_the_example_runs_without_an_llm(address, tmp_path):

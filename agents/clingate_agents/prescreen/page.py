@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from clingate_agents.pages import render
 from clingate_agents.prescreen.evidence import reading_order
-from clingate_agents.prescreen.findings import STATUSES, Assessment
+from clingate_agents.prescreen.findings import STATUSES, Assessment, Finding
 from clingate_agents.records import Document
 
 if TYPE_CHECKING:
@@ -30,8 +31,17 @@ def page(sheet: "Worksheet") -> str:
         totals=sheet.totals(),
         statuses={status: statuses[status] for status in STATUSES if statuses[status]},
         effects=Counter((finding.criterion.id, finding.effect) for finding in sheet.findings),
+        firsts={each.kind: each.id for each in reversed(sheet.trial.criteria)}.values(),
         documents=_documents,
+        chances=_chances,
+        # Most cells repeat from patient to patient, and rendering them is most of the page's cost.
+        once=cache(lambda macro, *values: macro(*values)),
     )
+
+
+def _chances(finding: Finding) -> str:
+    likeliest = sorted(finding.probabilities.items(), key=lambda pair: -pair[1])
+    return "\n".join(f"{p:.0%} {label}" for label, p in likeliest if p > 0.005).replace("_", " ")
 
 
 def _documents(patient: Assessment) -> Iterator[tuple[int, Document, list[_Piece]]]:

@@ -81,6 +81,8 @@ def _match(path: Path, rows: list[Row], cases: list[Case]) -> dict[int, Row]:
 def _probabilities(row: Row) -> list[float]:
     if isinstance(nested := row.cells.get("probabilities"), dict):
         row = Row(row.path, row.number, {f"p_{label}": p for label, p in nested.items()})
+    elif nested:
+        raise row.error("`probabilities` must be a JSON object. In CSV, use p_met and the like.")
     chances = [_number(row, name) for name in _CHANCES]
     if all(map(math.isnan, chances)):
         return chances

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from clingate_agents.prescreen import Finding, Worksheet
 
 _SHOWN = 20
+_COMMONEST = 4
 _STYLES = {"likely": "green", "possible": "cyan", "doubtful": "yellow", "unlikely": "red"}
 _UNFINISHED = "as_of of an unfinished run"
 
@@ -165,6 +166,13 @@ def _show(sheet: "Worksheet", console: Console, written: Sequence[Path]) -> None
         ids = (_ids(patient.having("against")), _ids(patient.having("gap")))
         table.add_row(str(rank), printable(patient.record.id), status, f"{patient.score:.2f}", *ids)
     console.print(table)
+    for effect, title in (("against", "Most often against"), ("gap", "Most often missing")):
+        found = Counter(each.criterion for each in sheet.findings if each.effect == effect)
+        if found:
+            console.print(f"\n{title}:")
+        for criterion, count in found.most_common(_COMMONEST):
+            line = f"{count:>5,}  {criterion.id:<4}{printable(criterion.text)}"
+            console.print(line, no_wrap=True, overflow="ellipsis")
     statuses = Counter(patient.status for patient in sheet.patients)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
     cut = f" The first {_SHOWN} are above." if len(sheet.patients) > _SHOWN else ""
