@@ -21,6 +21,7 @@ class _Piece(NamedTuple):
     start: int
     text: str
     criteria: list[str]
+    against: bool
 
 
 def page(sheet: "Worksheet") -> str:
@@ -47,16 +48,15 @@ def _chances(finding: Finding) -> str:
 def _documents(patient: Assessment) -> Iterator[tuple[int, Document, list[_Piece]]]:
     """Each document, cut wherever a piece of evidence starts or ends: two may overlap."""
     spans = defaultdict(list)
+    against = {finding.criterion.id for finding in patient.having("against")}
     for finding in patient.findings:
         for evidence in finding.evidence:
             spans[evidence.document].append((evidence.start, evidence.end, finding.criterion.id))
     for index in reading_order(patient.record):
         document, cited = patient.record.documents[index], spans[index]
         cuts = sorted({0, len(document.text), *(at for span in cited for at in span[:2])})
-        pieces = [
-            _Piece(
-                at, document.text[at:to], [key for start, end, key in cited if start <= at < end]
-            )
-            for at, to in pairwise(cuts)
-        ]
+        pieces = []
+        for at, to in pairwise(cuts):
+            keys = [key for start, end, key in cited if start <= at < end]
+            pieces.append(_Piece(at, document.text[at:to], keys, not against.isdisjoint(keys)))
         yield index, document, pieces
