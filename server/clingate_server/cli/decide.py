@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from rich.bar import Bar
-from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 from typer import Argument, Option
@@ -16,6 +15,7 @@ from typer import Argument, Option
 from clingate import Answer, Ask, Decision
 from clingate_server.cli.options import Address, Json, MaxError, Models
 from clingate_server.cli.state_file import read_state
+from clingate_server.cli.terminal import plain_console, printable
 from clingate_server.embedded import open_gate
 
 _SHOWN = 4
@@ -35,11 +35,15 @@ def decide(
         list[str] | None,
         Option(
             metavar="QUESTION[=SUBJECT]",
-            help="Repeatable.",
+            help='Repeatable. For example --ask "inclusion=Age 18 or over".',
             show_default="specialty and sufficient",
         ),
     ] = None,
     max_error: MaxError = 0.10,
+    as_of: Annotated[
+        str | None,
+        Option(metavar="YYYY-MM-DD", help="The day that a criterion's window counts back from."),
+    ] = None,
     show_facts: Annotated[
         bool, Option("--show-facts", help="Show what the state was split into.")
     ] = False,
@@ -50,12 +54,13 @@ def decide(
     """Decide on one state."""
     state = _state(facts or [], file)
     asks = {each: Ask(*_name_and_subject(each)) for each in ask} if ask else None
+    cite = show_facts or any(each.subject for each in (asks or {}).values())
     with open_gate(address, model or ()) as gate:
-        decision = gate.decide(state, asks, max_error=max_error, include_facts=show_facts)
+        decision = gate.decide(state, asks, max_error=max_error, include_facts=cite, as_of=as_of)
     if json:
         print(dumps(decision.to_dict(), indent=2))
     else:
-        _show(decision)
+        _show(decision, show_facts)
 
 
 def _name_and_subject(ask: str) -> tuple[str, str]:
@@ -86,16 +91,24 @@ def verdict(judged: Decision | Answer) -> Text:
     return Text("escalate", "bold red" if judged.reason.name == "EMERGENCY" else "bold yellow")
 
 
-def _show(decision: Decision) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    for number, fact in enumerate(decision.facts, 1):
-        console.print(Text.assemble((f"{number:>3} ", "dim"), fact))
+def _show(decision: Decision, all_facts: bool) -> None:
+    console = plain_console()
+
+    def show_fact(index: int) -> None:
+        console.print(Text.assemble((f"{index + 1:>3} ", "dim"), printable(decision.facts[index])))
+
+    for index in range(len(decision.facts)) if all_facts else ():
+        show_fact(index)
     width = max(len(option) for a in decision.answers.values() for option in a.probabilities)
     for key, answer in decision.answers.items():
         needed = "no threshold" if answer.threshold is None else f"needs {answer.threshold:.3f}"
         why = f" {answer.reason.name}", (f"  p_act {answer.p_act:.3f}, {needed}", "dim")
         console.print(Text.assemble("\n", (key, "bold"), "  ", verdict(answer), *why))
         console.print(_bars(answer, width))
+        if decision.facts and answer.supporting_facts:
+            console.print("  supporting facts:", style="dim")
+            for index in answer.supporting_facts:
+                show_fact(index)
     console.print(Text.assemble("\nDecision: ", verdict(decision), f" {decision.reason.name}"))
     console.print(
         f"facts: {decision.fact_count}; {_EMERGENCY[decision.emergency]}; "

@@ -1,0 +1,108 @@
+"""The words that a text affirms or denies, as vectors, so that "smokes" can meet "smoking"."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clingate_server.model.encoder import Encoder
+from clingate_server.model.facts import Fact
+from clingate_server.model.reading import Floats, Ints
+
+_POLARITY, _LISTS = (
+    json.loads(Path(__file__).with_name(name).read_bytes())
+    for name in ("polarity.json", "mentions.json")
+)
+_DENIALS = frozenset(_POLARITY["opens_denial"] + _LISTS["opens_denial"])
+_FRAME = _DENIALS | frozenset(_LISTS["frame"])
+_WORD = re.compile(r"[^\W_]+")
+_CLAUSE_END = re.compile(
+    rf"[;.?]\s|\b(?:{'|'.join(_POLARITY['closes_denial'])})\b"
+    rf"|(?:,|\band) (?:{'|'.join(_LISTS['resumes'])})\b"
+)
+# Matched against a clause's last two words, as in "Fever: no" and "A murmur was not heard".
+_ENDS_IN_DENIAL = re.compile(rf"(?:\w+ )?(?:{'|'.join(_LISTS['ends_in_denial'])})")
+_DOUBT = re.compile("|".join(_LISTS["doubts"]))
+# The vocabulary lists words by frequency, from about here.
+_FIRST_WORD_ID = 1000
+_CHUNK = 512
+
+
+class Mentions(NamedTuple):
+    """The content words of several texts, end to end."""
+
+    # A unit vector for each distinct word.
+    vectors: Floats
+    # For each mention: its row of `vectors`, its text, and whether the text denies it.
+    rows: Ints
+    owners: Ints
+    denied: NDArray[np.bool_]
+    # Higher for rarer words. Each text's sum to 1.
+    shares: Floats
+    texts: int
+
+    def total(self, values: Floats) -> Floats:
+        """Each text's weighted mean of a value for each mention."""
+        return np.bincount(self.owners, values * self.shares, self.texts).astype(np.float32)
+
+
+class Mentioned:
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._centre = encoder.words[np.arange(2000, 28000, 26)].mean(0)
+
+    def __call__(self, texts: Sequence[Fact], most: int | None = None) -> Mentions:
+        """`most` bounds the words taken from each text."""
+        row_of: dict[str, int] = {}
+        found = [
+            (row_of.setdefault(word, len(row_of)), owner, denied)
+            for owner, text in enumerate(texts)
+            for word, denied in list(dict.fromkeys(_words(text)))[:most]
+        ]
+        rows, owners, denied = np.array(found, np.int64).reshape(-1, 3).T
+        # The last token is a separator. A word of none is one that the tokenizer drops.
+        tokens = self._encoder.tokens.tokenize([Fact(word) for word in row_of])
+        pieces = [ids[:-1] or ids for ids in tokens]
+        vectors = np.empty((len(pieces), len(self._centre)), np.float32)
+        for start in range(0, len(pieces), _CHUNK):
+            some = pieces[start : start + _CHUNK]
+            table = self._encoder.words[np.fromiter(chain(*some), np.int64)] - self._centre
+            # Repeated addition is several times as fast as `reduceat` down the rows.
+            ends = list(accumulate(map(len, some), initial=0))
+            vectors[start : start + _CHUNK] = table[ends[:-1]]
+            for row, ids in enumerate(some):
+                if len(ids) > 1:
+                    vectors[start + row] = table[ends[row] : ends[row + 1]].sum(0)
+        rarity = np.array([math.log(2 + min(sum(ids), 30_000) / _FIRST_WORD_ID) for ids in pieces])
+        shares = rarity[rows] / np.bincount(owners, rarity[rows])[owners]
+        return Mentions(
+            unit(vectors), rows, owners, denied > 0, shares.astype(np.float32), len(texts)
+        )
+
+
+def unit(vectors: Floats) -> Floats:
+    return vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors) + 1e-12)[:, None]  # type: ignore[no-any-return]
+
+
+def _words(fact: Fact) -> Iterator[tuple[str, bool]]:
+    text, context = fact.text.lower(), fact.context.lower()
+    if context and not context.endswith(":"):
+        # A reply gives its polarity to the question, as in "Any fever? No."
+        denied = not _DENIALS.isdisjoint(_WORD.findall(_CLAUSE_END.split(text, 1)[0] or text))
+        yield from ((word, denied) for word in _WORD.findall(context) if word not in _FRAME)
+        context, text = "", re.sub(r"^(no|nope),", "", text)
+    for clause in _CLAUSE_END.split(f"{context} {text}"):
+        words = _WORD.findall(clause)
+        if _DOUBT.search(" ".join(words)):
+            continue
+        denied = bool(_ENDS_IN_DENIAL.fullmatch(" ".join(words[-2:])))
+        for word in words:
+            denied = denied or word in _DENIALS
+            if word not in _FRAME:
+                yield word, denied
