@@ -1,0 +1,80 @@
+"""Checks in code that a rationale's citations, quotes, dates and intervals are the record's."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from clingate_agents.adjudication.case import Case
+from clingate_agents.adjudication.events import Event
+from clingate_agents.adjudication.evidence import cited, key_events
+from clingate_agents.adjudication.moments import YEARLESS, Range
+from clingate_agents.adjudication.sentences import split
+from clingate_agents.adjudication.times import DAY, NO_YEAR, Time, find_lengths, find_times
+
+_QUOTE = re.compile(r'"([^"]+)"|“([^”]+)”')
+_WINDOW = re.compile(r"\s*(?:window|limit|period|rule|threshold)")
+
+
+@dataclass(frozen=True)
+class Check:
+    kind: Literal["citation", "quote", "date", "interval"]
+    claim: str = field(repr=False)
+    true: bool
+
+
+def audit(rationale: str, case: Case) -> list[Check]:
+    """A date or interval must be that of an event that its sentence cites, if it cites any."""
+    events = {event.id: event for event in case.extraction.events}
+    checks = [Check("citation", each, each in events) for each in cited(rationale)]
+    if quotes := ["".join(each) for each in _QUOTE.findall(rationale)]:
+        documents = [_plain(each.text) for each in case.extraction.record.documents]
+        for quote in quotes:
+            checks.append(Check("quote", quote, any(_plain(quote) in d for d in documents)))
+    for sentence in split(_QUOTE.sub("", rationale), 0):
+        own = [events[each] for each in cited(sentence.text) if each in events]
+        checks += _times(sentence.text, own or key_events(case), case)
+    return list(dict.fromkeys(checks))
+
+
+def _times(text: str, events: list[Event], case: Case) -> Iterator[Check]:
+    for time in find_times(text):
+        if time.kind == "date":
+            true = any(_on(event, time) for event in [*events, *case.deaths[:9]])
+            yield Check("date", text[time.start : time.end], true)
+    spans = [_minutes(case.days(event), DAY) for event in events] + [*map(case.minutes, events)]
+    # A length that the cited sentence itself gives, such as an age, is true to the record.
+    stated = {(t.low, t.high) for event in events for t in find_lengths(event.sentence.text)}
+    limits = {each for cause in case.tree.causes.values() for each in cause.limits()}
+    for length in find_lengths(text):
+        hedged = length.low != length.high
+        window = (hedged or _WINDOW.match(text, length.end)) and {
+            length.high,
+            round(length.low / 1.001),
+        } & limits
+        true = (length.low, length.high) in stated or any(_agree(length, span) for span in spans)
+        # "Not within 30 days" and "within 30 days" both name the window, which is no claim of length.
+        if not window:
+            yield Check("interval", text[length.start : length.end], true)
+
+
+def _on(event: Event, time: Time) -> bool:
+    for moment in event.moments:
+        if (days := moment.dates() or moment.dates(YEARLESS)) and days[0] == days[1]:
+            for day in time.dates:
+                if day == days[0] or (day.year == NO_YEAR and f"{day:%m%d}" == f"{days[0]:%m%d}"):
+                    return True
+    return False
+
+
+def _agree(length: Time, span: Range) -> bool:
+    slack = 3 if length.low < 4 * DAY else 0.05 * length.low if length.low > 60 * DAY else 0
+    return span != Range() and length.low - slack <= span.low and span.high <= length.high + slack
+
+
+def _minutes(span: Range, size: int) -> Range:
+    return Range(span.low * size, span.high * size)
+
+
+def _plain(text: str) -> str:
+    return f" {' '.join(re.findall(r'[0-9a-z]+', text.lower()))} "

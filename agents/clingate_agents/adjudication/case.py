@@ -1,0 +1,199 @@
+"""What code can say of a record: whether the patient died, and each event's time before that."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from clingate_agents.adjudication.events import DEATHS, SYMPTOMS, Event
+from clingate_agents.adjudication.extraction import Extraction
+from clingate_agents.adjudication.moments import Range
+from clingate_agents.adjudication.tree import Tree
+from clingate_agents.adjudication.vocabulary import Vocabulary
+
+# How many mentions of the death are compared with each event, and how many intervals a node gets.
+_DEATHS, _INTERVALS = 6, 8
+_MINUTES = {"minute": 1, "hour": 60}
+
+
+@dataclass(frozen=True)
+class Interval:
+    """From an event to the death. `within` is None if the record leaves that open."""
+
+    node: str
+    event: Event
+    label: str
+    span: Range
+    unit: str
+    limit: float
+    within: bool | None
+
+    @property
+    def assumed(self) -> bool:
+        """No dates give it. The two are told as one illness, with no discharge or gap between."""
+        return bool(self.within) and not self.span.bounded
+
+    def __str__(self) -> str:
+        window = f"the {self.limit:g}-{self.unit} window"
+        side = {True: "inside", False: "outside", None: "which does not settle"}[self.within]
+        length = (
+            "not dated, but in the same illness" if self.assumed else self.span.words(self.unit)
+        )
+        return f"From {self.label} [{self.event.id}] to death: {length}, {side} {window}."
+
+    def to_dict(self) -> dict[str, Any]:
+        low, high = (round(each, 2) if math.isfinite(each) else None for each in self.span)
+        fields = {"node": self.node, "event": self.event.id, "unit": f"{self.unit}s"}
+        limits = {"least": low, "most": high, "limit": self.limit, "within": self.within}
+        return fields | limits | {"assumed": self.assumed, "text": str(self)}
+
+
+class Case:
+    def __init__(self, extraction: Extraction, tree: Tree, vocabulary: Vocabulary) -> None:
+        self.extraction, self.tree, self.kinds = extraction, tree, vocabulary.kinds
+        self.events = _standing(extraction.events)
+        self._named: dict[str, list[Event]] = defaultdict(list)
+        for event in self.events:
+            self._named[event.name].append(event)
+        deaths = self.named(*DEATHS)
+        self.deaths = deaths or ([] if self.named("alive") else self.named("death_record"))
+        dated = [death for death in deaths if death.dated]
+        self._timed = [*{d.moments: d for d in dated or deaths[:1]}.values()][:_DEATHS]
+        self._days: dict[Event, Range] = {}
+        self._decline = max((e.place for e in self.named("decline")), default=None)
+
+    def named(self, *names: str) -> list[Event]:
+        """The events of these kinds that happened to the patient."""
+        found = [event for name in names for event in self._named.get(name, ())]
+        return sorted(found, key=lambda event: int(event.id[1:])) if names[1:] else found
+
+    def label(self, event: Event) -> str:
+        return self.kinds[event.name].label
+
+    def cite(self, event: Event) -> str:
+        return f"{self.label(event)} [{event.id}]"
+
+    @property
+    def deceased(self) -> bool | None:
+        if self.deaths or self.extraction.record.deceased:
+            return True
+        return False if self.extraction.events and not self.named("unknown_status") else None
+
+    def days(self, event: Event) -> Range:
+        """Calendar days from the event to the death."""
+        if event not in self._days:
+            self._days[event] = self._between(event, self._timed, days=True)
+        return self._days[event]
+
+    def minutes(self, event: Event) -> Range:
+        return self._between(event, self._timed[:1], days=False)
+
+    def apart(self, first: Event, second: Event) -> Range:
+        """Calendar days from one event to another."""
+        return self._between(first, [second], days=True, forward=False)
+
+    def precedes(self, first: Event, second: Event) -> bool:
+        for days in (True, False):
+            low, high = self._between(first, [second], days=days, forward=False)
+            if low > 0 or high < 0:
+                return low > 0
+        return first.place < second.place
+
+    def in_window(self, event: Event, limit: float) -> bool | None:
+        days = self.days(event)
+        if (within := days.within(limit)) is not None or days.bounded:
+            return within
+        if event.marks & {"past", "aside"}:
+            return False
+        return True if self.same_illness(event) else None
+
+    def final(self, event: Event) -> bool:
+        """Whether it is part of the illness that ended in death."""
+        if "resolved" in event.marks:
+            return False
+        days, same = self.days(event), self.same_illness(event)
+        declined = self._decline is not None and event.place < self._decline
+        if not days.bounded:
+            recent = days.low <= self.tree.long_illness_days
+            return recent and same and not event.marks & {"past", "aside"}
+        long = days.low <= self.tree.long_illness_days and (declined or (same and event.inpatient))
+        return (same or declined) and (days.low <= self.tree.final_illness_days or long)
+
+    @cached_property
+    def intervals(self) -> list[Interval]:
+        """Those that the tree's windows are about, nearest to the death first."""
+        found: list[Interval] = []
+        for name, cause in self.tree.causes.items() if self.deceased else ():
+            if (limit := cause.within_days) is not None:
+                each = (
+                    Interval(
+                        name, e, self.label(e), self.days(e), "day", limit, self.in_window(e, limit)
+                    )
+                    for e in self.named(*cause.events)
+                    if not e.repeats
+                )
+                rank = {True: 0, None: 1, False: 2}
+                found += sorted(each, key=lambda i: (rank[i.within], i.span.low))[:_INTERVALS]
+            if sudden := cause.sudden:
+                seen = [e for e in self.named("seen_well") if not e.marks & {"past"}]
+                found += self._last(name, seen, "last seen", "hour", sudden.seen_within_hours)
+                onset = [event for event in self.named(*SYMPTOMS) if self._leads_up(event)][:1]
+                found += self._last(
+                    name, onset, "symptoms", "minute", sudden.symptoms_within_minutes
+                )
+        return found
+
+    def _leads_up(self, symptom: Event) -> bool:
+        return self.final(symptom) and "stable" not in symptom.marks and self.days(symptom).low <= 7
+
+    def _last(
+        self, node: str, events: Iterable[Event], label: str, unit: str, limit: float
+    ) -> list[Interval]:
+        found = []
+        for event in events:
+            span = Range(*(minutes / _MINUTES[unit] for minutes in self.minutes(event)))
+            if not event.dated and not any(death.dated for death in self._timed):
+                span = Range()
+            # A sighting with no time of its own is not known to be near the death.
+            if unit == "hour" and not event.dated and span.high < 24:
+                span = Range() if any(e.moments == event.moments for e in self._timed) else span
+            found.append(Interval(node, event, label, span, unit, limit, span.within(limit)))
+        return sorted(found, key=lambda each: (each.span.high, -each.span.low))[:1]
+
+    def same_illness(self, event: Event) -> bool:
+        stated = bool(event.marks & {"cause", "autopsy"}) and not event.repeats
+        return stated or any(event.episode == death.episode for death in self.deaths[:_DEATHS])
+
+    @staticmethod
+    def _between(event: Event, ends: list[Event], *, days: bool, forward: bool = True) -> Range:
+        """Covers every reading of the dates, and every date that the record gives for the end."""
+        spans = [
+            end.days_since(start) if days else end.minute.since(start.minute)
+            for other in ends
+            for start, end in zip(event.moments, other.moments, strict=False)
+        ]
+        if forward:  # nothing happens after death, which can show how a date must be read
+            spans = [Range(max(low, 0), high) for low, high in spans if high >= 0]
+        narrowest = min((span.high - span.low for span in spans if span.bounded), default=None)
+        if narrowest is not None:
+            spans = [span for span in spans if span.high - span.low <= narrowest * 1.5 + 1e-6]
+        elif forward and spans:
+            spans = [max(spans)]
+        return Range(min(s.low for s in spans), max(s.high for s in spans)) if spans else Range()
+
+
+def _standing(events: list[Event]) -> list[Event]:
+    """The affirmed events, less those that were later ruled out, or not found at autopsy."""
+    refuted: dict[str, Event] = {}
+    kept = []
+    for event in reversed(events):
+        if event.status == "negated" and event.marks & {"ruled_out", "autopsy"}:
+            if "new" not in event.marks and event.name not in (*DEATHS, "death_record"):
+                refuted[event.name] = event
+        elif event.happened:
+            denial = refuted.get(event.name)
+            if not denial or (denial.episode != event.episode and "cause" not in event.marks):
+                kept.append(event)
+    return kept[::-1]

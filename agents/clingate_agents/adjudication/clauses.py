@@ -1,0 +1,127 @@
+"""Divides a sentence into parts, so that each has at most one time."""
+
+from dataclasses import dataclass, field
+
+from clingate_agents.adjudication.events import Event
+from clingate_agents.adjudication.mentions import Reading
+from clingate_agents.adjudication.times import Time
+
+# A clause has one of these, and may have a time of day beside it.
+DAYS = ("date", "month", "year", "day_of_month", "near_day", "numbered")
+_SUBJECTS = ("he", "she", "the", "patient", "pt")
+
+
+@dataclass
+class Clause:
+    """`anchor` is what its time counts from: in "he died a week after the MI", the MI."""
+
+    start: int
+    opener: str
+    events: list[Event] = field(default_factory=list)
+    times: list[Time] = field(default_factory=list)
+    anchor: "Clause | None" = None
+
+    def has(self, *kinds: str) -> Time | None:
+        return next((time for time in self.times if time.kind in kinds), None)
+
+
+def divide(reading: Reading) -> list[Clause]:
+    items = sorted([*reading.events, *reading.times], key=lambda item: item.start)
+    keys = {token.start: token.key for token in reading.tokens}
+    bounds = [*reversed(reading.clauses)]
+    clauses = [Clause(0, "")]
+    anchoring = False
+    for item in items:
+        while bounds and bounds[-1] <= item.start:
+            at = bounds.pop()
+            # In "two days before he died", the pronoun opens the anchor and does not end it.
+            if not (anchoring and at <= clauses[-1].start + 5 and not clauses[-1].events):
+                clauses.append(Clause(at, keys[at]))
+                anchoring = False
+        last = clauses[-1]
+        if isinstance(item, Event):
+            if anchoring and last.events and item.start - last.events[-1].end > 2:
+                clauses.append(last := Clause(item.start, "and"))
+                anchoring = False
+            last.events.append(item)
+            continue
+        if rival := _rival(last, item):
+            # "MI on 1 March with death on 11 March", or "on 1 March an MI on 11 March death".
+            trailing = bool(last.events) and last.events[0].start < rival.start
+            moved = [event for event in last.events if trailing and event.start > rival.start]
+            last.events = [event for event in last.events if event not in moved]
+            clauses.append(last := Clause(item.start, "and", moved))
+            anchoring = False
+        last.times.append(item)
+        if item.anchored:
+            last.anchor = Clause(item.end, "")
+            clauses.append(last.anchor)
+            anchoring = True
+    anchors = {id(clause.anchor) for clause in clauses}
+    clauses = _joined([c for c in clauses if id(c) not in anchors or c.anchor])
+    _follow_hints(clauses, reading.sentence.text)
+    return clauses
+
+
+def _follow_hints(clauses: list[Clause], text: str) -> None:
+    """An LLM may say which of a sentence's dates is an event's. Code still reads that date."""
+    dates = {text[t.start : t.end]: c for c in clauses for t in c.times if t.kind in DAYS}
+    for clause in clauses:
+        for event in [event for event in clause.events if event.hint]:
+            if home := next((dates[words] for words in dates if words in event.hint), None):
+                clause.events.remove(event)
+                home.events.append(event)
+
+
+def _rival(clause: Clause, time: Time) -> Time | None:
+    if time.kind in DAYS:
+        return (
+            clause.has(*DAYS)
+            if time.kind == "date" and clause.has("date", "year")
+            else (clause.has(time.kind, "month", "year") if clause.events else None)
+        )
+    rough = clause.has("month", "year")
+    return clause.has(time.kind) or (rough if time.kind in ("later", "earlier") else None)
+
+
+def _joined(clauses: list[Clause]) -> list[Clause]:
+    """A time that is set off by commas goes to the event beside it."""
+    clauses = [
+        clause for clause in clauses if clause.events or clause.times or clause.opener != ","
+    ]
+    joined: list[Clause] = []
+    for clause, following in zip(clauses, [*clauses[1:], None], strict=False):
+        last = joined[-1] if joined else None
+        if last and not last.events and not last.times:
+            clause.opener = last.opener if clause.opener == "," else clause.opener
+            joined[-1] = clause
+        elif (
+            last
+            and _fits(last, clause, final=not following)
+            and (
+                not last.events
+                or (
+                    not clause.events
+                    and (clause.opener == "," or (not following and _bare(clause)))
+                    and not (following and following.opener in _SUBJECTS)
+                )
+            )
+        ):
+            last.events += clause.events
+            last.times += clause.times
+            last.anchor = last.anchor or clause.anchor
+        else:
+            joined.append(clause)
+    return joined
+
+
+def _bare(clause: Clause) -> bool:
+    """Such as the end of "seen alive and well an hour before"."""
+    near = bool(clause.times) and clause.times[0].start - clause.start < 16
+    return near and clause.opener == "and" and not clause.events
+
+
+def _fits(first: Clause, second: Clause, *, final: bool) -> bool:
+    if second.opener in (";", ".", "and", "but", "then") and not (final and _bare(second)):
+        return False
+    return not (first.anchor and second.anchor) and not any(_rival(first, t) for t in second.times)

@@ -1,0 +1,121 @@
+"""Reads what a sentence says of an event: that it is denied, doubted, old or someone else's.
+
+This is the ConText algorithm: a cue marks the events in its scope. The cues are in data/cues.toml.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from clingate_agents.adjudication.phrases import Match, Phrases, Token, data, longest
+
+_NEAR, _FAR, _BACK = 3, 40, 7
+# These say something of an event only from outside its name: "no pulse" is not a denial.
+_ASSERTIONS = ("negated", "possible", "hypothetical", "relative", "past")
+_LISTING = frozenset(["or", "nor", "and"])
+
+
+class Context:
+    """The cues in one sentence. `shielded` tokens belong to a term or a time, and are no cues."""
+
+    def __init__(self, tokens: Sequence[Token], shielded: Iterable[int] = ()) -> None:
+        self._keys = [token.key for token in tokens]
+        self._shielded = frozenset(shielded)
+        found = defaultdict(list)
+        for first, last, label in _cues().find(tokens):
+            name, _, role = label.partition(".")
+            found[name, role == "stop"].append(Match(first, last, role))
+        self._stops = {
+            name: {m.first for m in matches if name == "relative" or m.first not in self._shielded}
+            for (name, stop), matches in found.items()
+            if stop
+        }
+        self._cues = {
+            name: self._kept(name, matches) for (name, stop), matches in found.items() if not stop
+        }
+
+    def stops(self, name: str) -> set[int]:
+        return self._stops.get(name, set())
+
+    def cues(self, name: str) -> list[Match]:
+        return self._cues.get(name, [])
+
+    def marks(self, first: int, last: int, *, tight: bool = False) -> set[str]:
+        """The cues whose scope holds these tokens. If `tight`, only doubts right beside them."""
+        return {
+            name
+            for name, cues in self._cues.items()
+            for cue in cues
+            if self.reaches(name, cue, first, last, tight=tight and name in _ASSERTIONS[:3])
+        }
+
+    def reaches(self, name: str, cue: Match, first: int, last: int, *, tight: bool = False) -> bool:
+        if cue.label == "within":
+            return True
+        if cue.label == "after":
+            return last <= cue.first <= last + (1 if tight else _BACK) and self._back(
+                name, cue, last
+            )
+        reach = 2 if tight else _NEAR if cue.label == "near" else _FAR
+        if not (cue.first < first and cue.last <= first + 1 and first - cue.last <= reach):
+            return False
+        if name == "relative" and first in self.stops(name):  # "his wife last saw him"
+            return False
+        between = self._keys[cue.last : first]
+        if self._stopped(name, cue.last, first) or between[:1] in ([","], ["and"], ["by"]):
+            # "His father, a smoker, died" goes on, and "was ruled out, and" does not.
+            return name == "relative" and not self._stopped(name, cue.last, first)
+        if cue.label == "near" or tight:
+            return not {",", ":", *_LISTING}.intersection(between)
+        return name not in _ASSERTIONS[:3] or self._in_list(between, last)
+
+    def _back(self, name: str, cue: Match, last: int) -> bool:
+        between = self._keys[last : cue.first]
+        if self._stopped(name, last, cue.first):
+            return False
+        if len(self._keys[cue.first : cue.last]) == 1 and self._keys[cue.first] != "excluded":
+            return not between or between == [":"] or between[-1] in ("is", "was", "were")
+        plural = {"were", "are", "both"}.intersection(self._keys[last : cue.last])
+        return bool(plural) or not {",", *_LISTING}.intersection(between)
+
+    def _in_list(self, between: list[str], last: int) -> bool:
+        """Past a comma, a denial goes on only through a list."""
+        if "," not in between:
+            return True
+        rest = self._keys[last : last + _FAR]
+        end = next((at for at, key in enumerate(rest) if key in ".;"), len(rest))
+        parts = " ".join([*between, "it", *rest[:end]]).split(",")
+        if {"or", "nor"}.intersection([*between, *rest[:end]]):
+            return True
+        listed = len(parts) > 2 or "and" in parts[-1].split()[:4]
+        return listed and all(len(part.split()) <= 5 for part in parts[: between.count(",") + 1])
+
+    def _stopped(self, name: str, start: int, end: int) -> bool:
+        general, own = self.stops("scope"), self.stops(name)
+        # "His father, who died at 50" is still about the father.
+        passed = ("who", "whose", "and", ",") if name == "relative" else ()
+        return any(
+            key == ";" or at in own or (at in general and key not in passed)
+            for at, key in enumerate(self._keys[start:end], start)
+        )
+
+    def _kept(self, name: str, matches: list[Match]) -> list[Match]:
+        void = [match for match in matches if match.label == "unless"]
+        return longest(
+            cue
+            for cue in matches
+            if not any(each.first < cue.last and cue.first < each.last for each in void)
+            and not (
+                name in (*_ASSERTIONS, "because")
+                and self._shielded.issuperset(range(cue.first, cue.last))
+            )
+        )
+
+
+@cache
+def _cues() -> Phrases:
+    phrases = Phrases()
+    for name, roles in data("cues").items():
+        for role, listed in roles.items() if name != "sections" else ():
+            phrases.add(listed, f"{name}.{role}")
+    return phrases

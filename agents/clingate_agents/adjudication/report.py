@@ -1,0 +1,91 @@
+"""The HTML report: the proposal, the timeline, each node's finding, and the evidence in place."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from clingate_agents.adjudication.events import Event
+from clingate_agents.adjudication.evidence import CITATION, cited, key_events
+from clingate_agents.adjudication.result import Adjudication
+
+
+class Row(NamedTuple):
+    """One sentence of the timeline. `bar` is where it lies, in percent, from the left."""
+
+    when: str
+    before: str
+    bar: tuple[float, float] | None
+    events: list[Event]
+
+
+def to_html(results: Sequence[Adjudication]) -> str:
+    from clingate_agents.pages import render  # here, so that JSON does not need Jinja
+
+    parts = {"timeline": _timeline, "marked": _marked, "linked": _linked, "left_out": _left_out}
+    return render("adjudication/report.html", results=results, **parts)
+
+
+def _shown(result: Adjudication) -> list[Event]:
+    texts = [result.rationale, *(each.reason for each in result.findings)]
+    ids = {each for text in texts for each in cited(text)}
+    key = set(key_events(result.case))
+    return [event for event in result.events if event in key or event.id in ids]
+
+
+def _left_out(result: Adjudication) -> list[Event]:
+    """What the record names, and the patient is not known to have had."""
+    standing = set(result.case.events)
+    return [event for event in _shown(result) if event not in standing]
+
+
+def _timeline(result: Adjudication) -> list[Row]:
+    case, standing = result.case, set(result.case.events)
+    groups: dict[object, list[Event]] = {}
+    for event in _shown(result):
+        if event in standing:
+            key = event.sentence, event.moments, "past" in event.marks
+            groups.setdefault(key, []).append(event)
+    rows = []
+    for events in groups.values():
+        first, days = events[0], case.days(events[0])
+        when = " ".join(filter(None, [" or ".join(first.dates()), first.dated and first.clock()]))
+        when = when or first.time_words or ("History" if "past" in first.marks else "")
+        known = days.bounded and bool(case.deaths)
+        bar = (_position(days.high), _position(days.low)) if known else None
+        old = "past" in first.marks or first.marks & {"aside"}
+        day = first.moments[0].dates() if first.moments and not case.deaths else None
+        order = -days.high if known else -math.inf if old else day[0].toordinal() if day else 0
+        rows.append((order, Row(when, days.words("day") if known else "", bar, events)))
+    return [row for _, row in sorted(rows, key=lambda each: each[0])]
+
+
+def _position(days: float) -> float:
+    """The last 30 days take the right-hand 70%. Ten years more take the rest."""
+    if days <= 30:
+        return round(100 - days * 70 / 30, 1)
+    return round(max(0, 27 - 27 * math.log(days / 30) / math.log(120)), 1)
+
+
+def _marked(result: Adjudication, document: int) -> Iterator[tuple[str, list[Event]]]:
+    """A document's text in pieces, each with the events that it names."""
+    text, at = result.case.extraction.record.documents[document].text, 0
+    pieces: list[tuple[int, int, list[Event]]] = []
+    for event in _shown(result):
+        start, end = event.sentence.start + event.start, event.sentence.start + event.end
+        if event.sentence.document != document:
+            continue
+        if pieces and start < pieces[-1][1]:
+            pieces[-1][2].append(event)
+        else:
+            pieces.append((start, end, [event]))
+    for start, end, events in pieces:
+        yield text[at:start], []
+        yield text[start:end], events
+        at = end
+    yield text[at:], []
+
+
+def _linked(text: str) -> Iterator[tuple[str, list[str]]]:
+    """Runs of text, each with the ids that are cited after it."""
+    parts = [*CITATION.split(text), ""]
+    return ((words, cited(f"[{ids}]")) for words, ids in zip(parts[::2], parts[1::2], strict=True))

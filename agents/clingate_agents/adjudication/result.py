@@ -1,0 +1,115 @@
+"""A proposed cause of death, with all that is needed to audit it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from clingate_agents.adjudication.audit import Check
+from clingate_agents.adjudication.case import Case
+from clingate_agents.adjudication.cleart import Cleart
+from clingate_agents.adjudication.events import Event
+from clingate_agents.adjudication.evidence import cited
+from clingate_agents.adjudication.nodes import Decider, Finding
+from clingate_agents.llm import Reply
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adjudication:
+    """`cause` is None if, and only if, an LLM call that it depends on failed.
+
+    Attributes:
+        error: What failed. If `cause` is set too, it was the judge.
+        checks: Each citation, quote, date and interval in the rationale, checked by code.
+    """
+
+    case: Case = field(repr=False)
+    method: str
+    cause: str | None = None
+    rationale: str = field(default="", repr=False)
+    decided_by: Decider | None = None
+    findings: Sequence[Finding] = ()
+    checks: Sequence[Check] = ()
+    cleart: Cleart | None = None
+    error: str | None = None
+    llm: str | None = None
+    replies: Sequence[Reply] = field(default=(), repr=False)
+
+    @property
+    def id(self) -> str:
+        return self.case.extraction.record.id
+
+    @property
+    def events(self) -> list[Event]:
+        return self.case.extraction.events
+
+    @property
+    def cardiovascular(self) -> bool | None:
+        """None for a living patient and, unless the tree says otherwise, an undetermined death."""
+        return self.case.tree.cardiovascular(self.cause)
+
+    @property
+    def needs_review(self) -> bool:
+        """Every result is a proposal. This marks those that rest on the rules, or have a fault."""
+        deciders = {self.decided_by, *(each.decided_by for each in self.findings)}
+        return bool(self.error or "rules" in deciders or self.warnings())
+
+    def warnings(self) -> list[str]:
+        case, extraction = self.case, self.case.extraction
+        reasons = {each.gate.reason for each in self.findings}
+        false = sum(not check.true for check in self.checks)
+        assumed = {each.event.id for each in case.intervals if each.assumed}
+        said = {
+            "The record is empty.": not extraction.sentences,
+            "Some dates can be read day first or month first, so both readings were kept. "
+            "--date-order chooses one.": extraction.ambiguous_dates,
+            "An event has no date. It was taken to be inside its window because it is told as "
+            "part of the last illness.": assumed.intersection(cited(self.rationale)),
+            f"Events dropped because the LLM's quote is not in the record: "
+            f"{extraction.dropped}.": extraction.dropped,
+            f"Claims in the rationale that the record does not bear out: {false}.": false,
+            "The gate could not be reached, so every node escalated.": "GATE_UNAVAILABLE"
+            in reasons,
+            f"Not read: {', '.join(extraction.record.unread)}.": extraction.record.unread,
+        }
+        return [warning for warning, applies in said.items() if applies]
+
+    def gating(self) -> str:
+        """One line on what the gate did."""
+        acted = sum(each.decided_by == "gate" for each in self.findings)
+        certified = sum(each.gate.reason != "UNCERTIFIED" for each in self.findings)
+        to = "the LLM" if self.llm else "the rules"
+        if not self.findings:
+            return "The gate was not asked."
+        if not certified:
+            return f"No node is certified yet, so each one that code left open escalated to {to}."
+        return f"The gate answered {acted} of {len(self.findings)} nodes. What was left escalated to {to}."
+
+    def to_dict(self) -> dict[str, Any]:
+        extraction = self.case.extraction
+        paid = [reply for reply in self.replies if not reply.resumed]
+        return {
+            "id": self.id,
+            "cause": self.cause,
+            "cardiovascular": self.cardiovascular,
+            "needs_review": self.needs_review,
+            "method": self.method,
+            "decided_by": self.decided_by,
+            "rationale": self.rationale,
+            "error": self.error,
+            "warnings": self.warnings(),
+            "gating": self.gating(),
+            "intervals": [each.to_dict() for each in self.case.intervals],
+            "nodes": [each.to_dict() for each in self.findings],
+            "checks": [asdict(check) for check in self.checks],
+            "cleart": self.cleart and self.cleart.to_dict(),
+            "llm": self.llm,
+            "usage": {
+                "calls": len(paid),
+                "resumed_calls": len(self.replies) - len(paid),
+                "input_tokens": sum(reply.input_tokens for reply in paid),
+                "output_tokens": sum(reply.output_tokens for reply in paid),
+            },
+            "documents": [document.name for document in extraction.record.documents],
+            "dropped_events": extraction.dropped,
+            "events": [event.to_dict() for event in self.events],
+        }
