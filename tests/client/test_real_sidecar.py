@@ -1,12 +1,16 @@
 """The wrappers follow a real sidecar's verdicts, whatever its weights say."""
 
+import itertools
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import anthropic
 import openai
 import pytest
 
-from clingate import last_decision
+from clingate import Gate, Noul, last_decision
 from mock_llm import MockLLM
 
 CASES = [
@@ -56,3 +60,38 @@ def test_the_llm_is_called_exactly_when_the_sidecar_escalates(gate, wrapped):
                 acts.append(expected.act)
     assert len(llm.requests) == acts.count(False)
     assert set(acts) == {True, False}
+
+
+def test_a_shadowed_draft_acts_once_it_is_fitted_as_retrospective(gate, tmp_path):
+    places = ("elbows", "knees", "scalp", "hands", "feet")
+    notes = [
+        f"A {age}-year-old man has had an itchy rash on his {place} for {age % 9 + 2} weeks."
+        for age, place in itertools.product(range(20, 70), places)
+    ]
+
+    def wrapped(gate, **options):
+        return gate.wrap(
+            lambda note, sure: "Psoriasis",
+            ask=Noul("Is the draft right?"),
+            draft=lambda note, sure: {"text": "Psoriasis" if sure else "Gout", "p": 0.2 + sure / 2},
+            numbers=lambda draft: {"p": draft["p"]},
+            label=lambda reply: reply if isinstance(reply, str) else reply["text"],
+            **options,
+        )
+
+    log, bundle = tmp_path / "calls.jsonl", tmp_path / "bundle"
+    shadow = wrapped(gate, shadow=True, record=log)
+    assert {shadow(note, at % 3 > 0) for at, note in enumerate(notes)} == {"Psoriasis"}
+    gate.close()
+    cli = [sys.executable, "-m", "clingate_server"]
+    fit = ["fit", log, "--name=draft_ok", "--out", bundle, "--retrospective"]
+    subprocess.run([*cli, *fit], check=True, capture_output=True)
+    serve = [*cli, "serve", "--listen=127.0.0.1:0", "--stop-with-stdin", "--model", bundle]
+    with subprocess.Popen(serve, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        address = re.search(rb"127\.0\.0\.1:\d+", process.stdout.readline())[0].decode()
+        with Gate(address, timeout=30) as fitted:
+            live = wrapped(fitted)
+            assert live(notes[102], True)["text"] == live(notes[102], False) == "Psoriasis"
+            assert fitted.decide(CASES[3], "emergency").emergency
+            live(CASES[3], True)
+            assert last_decision().answers["noul"].question == "draft_ok"
