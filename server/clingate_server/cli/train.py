@@ -9,6 +9,18 @@ from typer import Option
 def train(
     data: Annotated[Path, Option(exists=True, file_okay=False, help="The public data sets.")],
     out: Annotated[Path, Option(file_okay=False, help="The new bundle's folder.")],
+    criteria: Annotated[
+        bool,
+        Option(
+            "--criteria",
+            help="Train `inclusion` and `exclusion` instead, on the shipped encoder, and print "
+            "their cross-validated figures. Under a minute, without torch.",
+        ),
+    ] = False,
+    predictions: Annotated[
+        Path | None,
+        Option(dir_okay=False, help="With --criteria: a JSONL file for out-of-fold predictions."),
+    ] = None,
     seed: int = 0,
     epochs: Annotated[int, Option(min=1, help="Passes of the encoder over the examples.")] = 6,
     objective: Annotated[
@@ -22,10 +34,17 @@ def train(
     """Train and certify the shipped questions from the public data. About 30 minutes on a CPU."""
     if out.exists() and any(out.iterdir()):
         raise ValueError(f"{out} is not empty. Give --out a new folder.")
+    if predictions and not (criteria and predictions.parent.is_dir()):
+        raise ValueError("--predictions needs --criteria, and a file in a folder that exists.")
 
-    from clingate_server.training import pipeline
+    if criteria:
+        from clingate_server.training.criteria.pipeline import train as train_criteria
 
-    card = pipeline.train(
-        data, out, cache, seed=seed, epochs=epochs, objective=objective, device=device
-    )
+        card = train_criteria(data, out, predictions)
+    else:
+        from clingate_server.training import pipeline
+
+        card = pipeline.train(
+            data, out, cache, seed=seed, epochs=epochs, objective=objective, device=device
+        )
     print(f"{card}\nServe it with: clingate serve --model {out}")

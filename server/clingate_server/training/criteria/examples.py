@@ -1,6 +1,5 @@
 """The labelled pairs of a patient and a criterion."""
 
-import csv
 import hashlib
 import json
 import re
@@ -71,13 +70,16 @@ def model_labelled(data: Path) -> list[Example]:
     for year in (2021, 2022):
         for line in _read(data, f"trec-patients/trec_{year}/queries.jsonl").splitlines():
             note = json.loads(line)
-            notes[note["_id"]] = tuple(split(note["text"]))
-    with (DATA / "model_labelled.tsv").open(encoding="utf-8", newline="") as file:
-        rows = csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
-        return [
-            Example(patient, notes[patient], question, criterion, _LETTERS[letter])
-            for patient, question, letter, criterion in rows
-        ]
+            notes[note["_id"]] = note["text"]
+    examples = []
+    for block in (DATA / "model_labelled.txt").read_text("utf-8").split("\n@ ")[1:]:
+        header, *lines = block.splitlines()
+        patient, _, added = header.partition(" ")
+        facts = tuple(split(notes[patient], [added]))
+        for line in lines:
+            question = "inclusion" if line[0] == "i" else "exclusion"
+            examples.append(Example(patient, facts, question, line[3:], _LETTERS[line[1]]))
+    return examples
 
 
 def in_hash_order(patients: Iterable[str], salt: str = "clingate-criteria") -> list[str]:

@@ -1,0 +1,175 @@
+"""Reads a part of a criterion that has no "and" or "or" left in it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from clingate_server.model.criteria.conditions import Age, Condition, Node, Sex, Term, Threshold
+from clingate_server.model.criteria.quantities import PLAIN, YEAR, Interval, Quantity
+from clingate_server.model.criteria.scan import TERMS, Token
+from clingate_server.model.criteria.vocabulary import GRAMMAR
+
+LINKS = ("link", "cause")
+PEOPLE = ("sex", "group")
+_LONGEST_NAME = 5
+
+
+class Frame(NamedTuple):
+    """What a list's lead-in, or one of its items, says of the other items."""
+
+    tense: str = ""
+    whose: str = "patient"
+    allergy: bool = False
+    window: Quantity | None = None
+    negated: bool = False
+
+
+def framed(tokens: Sequence[Token], frame: Frame) -> Frame:
+    for token in tokens:
+        if token.kind in ("tense", "verb") and token.value in ("current", "past", "done", "latest"):
+            tense = "past" if token.value == "done" else token.value
+            # "Prior or current" is any time at all.
+            frame = frame._replace(tense="past" if frame.tense == "past" != tense else tense)
+        elif token.kind == "family":
+            frame = frame._replace(whose="either" if token.value == "too" else "family")
+        elif token.kind == "relative" and token.value != "other":
+            frame = frame._replace(whose=token.value)
+        elif token.kind == "allergy":
+            frame = frame._replace(allergy=True)
+        elif token.kind == "ago":
+            frame = frame._replace(window=token.amount)
+    return frame
+
+
+def joined(op: str, parts: Sequence[Condition]) -> Condition:
+    return parts[0] if len(parts) == 1 else Node("all" if op == "all" else "any", tuple(parts))
+
+
+def hedged(condition: Condition) -> Condition:
+    return Node("hedged", (condition,))
+
+
+def is_age(tokens: Sequence[Token], at: int) -> bool:
+    """Whether the token at this place is a bound on the patient's age."""
+    token, earlier = tokens[at], [each.kind for each in tokens[:at]]
+    if token.kind != "quantity" or token.amount.unit.dimension not in ("", "time"):
+        return False
+    if token.amount.aged or "age" in earlier[-2:] or (earlier and earlier[-1] in PEOPLE):
+        return True
+    termless = not any(each.kind in TERMS or each.value == "for" for each in tokens)
+    return termless and (token.amount.unit == YEAR or any(each.kind == "age" for each in tokens))
+
+
+def atom(tokens: Sequence[Token], frame: Frame) -> Condition | None:
+    """None if the tokens ask nothing."""
+    own = framed(tokens, Frame())
+    frame = framed(tokens, frame._replace(tense="") if own.tense else frame)
+    ages = [at for at in range(len(tokens)) if is_age(tokens, at)]
+    rest = [token for at, token in enumerate(tokens) if at not in ages]
+    parts = [*_people(tokens, [tokens[at].amount for at in ages]), *_claims(rest, frame)]
+    if not parts:
+        return None
+    condition = joined("all", parts)
+    # A relative's age or sex is not the patient's, and a named relative is not any relative.
+    others = frame.whose != "patient" and (ages or any(t.kind in PEOPLE for t in tokens))
+    cues = [token for token in tokens if token.kind not in TERMS]
+    unread = any(t.kind in ("date", "born") or t.value in ("other", "ended") for t in cues)
+    # "Within a day of admission" does not count from today.
+    anchored = any(a.kind == "ago" and b.kind in LINKS for a, b in pairwise(tokens))
+    return hedged(condition) if others or unread or anchored else condition
+
+
+def _people(tokens: Sequence[Token], ages: list[Quantity]) -> Iterator[Condition]:
+    sexes = {token.value for token in tokens if token.kind == "sex"}
+    if sexes:
+        yield Sex(frozenset(sexes))
+    for bound in ages:
+        age = Age(bound._replace(unit=YEAR) if bound.unit == PLAIN else bound)
+        yield hedged(age) if bound.exact else age
+    groups = [GRAMMAR["age_groups"][token.value] for token in tokens if token.kind == "group"]
+    if groups and not ages:
+        below = (Interval(low, high * (1 - 1e-6)) for low, high in groups)
+        yield joined("any", [Age(Quantity(interval, YEAR)) for interval in below])
+
+
+def _claims(tokens: list[Token], frame: Frame) -> Iterator[Condition]:
+    bounds = [at for at, token in enumerate(tokens) if token.kind == "quantity"]
+    measured = any(token.kind == "measure" for token in tokens)
+    lasted = None
+    if bounds and not measured and tokens[bounds[-1]].amount.unit.dimension == "time":
+        lasted = tokens[bounds.pop()].amount
+    if not bounds:
+        yield from _term(tokens, frame, lasted)
+        return
+    start, parts = 0, []
+    for at in bounds:
+        end = at + 1 if at != bounds[-1] else len(tokens)
+        parts += _bounded(tokens[start:at], tokens[at], tokens[at + 1 : end], frame)
+        start = end
+    # Each of several numbers needs a name of its own.
+    nameless = any(tokens[at - 1].kind not in TERMS for at in bounds[1:])
+    yield from map(hedged, parts) if lasted or nameless else parts
+
+
+def _term(
+    tokens: Sequence[Token], frame: Frame, lasted: Quantity | None = None
+) -> Iterator[Condition]:
+    places = [at for at, token in enumerate(tokens) if token.kind in TERMS]
+    if not places and not any(token.kind == "allergy" for token in tokens):
+        return
+    between = tokens[places[0] : places[-1]] if places else ()
+    window = frame.window
+    if lasted and frame.negated:
+        # "No seizures for at least a year" means none within a year.
+        length = max(end for end in lasted.interval if math.isfinite(end))
+        window, lasted = Quantity(Interval(-math.inf, length), lasted.unit), None
+    term = Term(
+        tuple(dict.fromkeys(tokens[at].value for at in places)),
+        not any(token.kind in LINKS for token in between),
+        frame.tense,
+        frame.whose,
+        frame.allergy,
+        window,
+        lasted,
+    )
+    if frame.whose == "either":
+        yield joined("any", [term._replace(whose=whose) for whose in ("patient", "family")])
+    else:
+        yield term
+
+
+def _bounded(
+    before: list[Token], number: Token, after: list[Token], frame: Frame
+) -> Iterator[Condition]:
+    bound, latest = number.amount, frame.tense == "latest"
+    terms = [token for token in (*before, *after) if token.kind in TERMS]
+    terms = [Token("measure", "temperature") if t.value == "fever" else t for t in terms]
+    measures = [token.value for token in terms if token.kind == "measure"]
+    concepts = [token for token in terms if token.kind == "concept"]
+    others = [token for token in terms if token.kind not in ("measure", "concept")]
+    named = any(token.kind in TERMS for token in before)
+    scaled = any(token.kind == "scale" for token in before[-1:])
+    threshold = Threshold(tuple(measures[-1:]), bound, frame.window, latest)
+    if len(set(measures)) == 1 and not any(token.kind == "alters" for token in others):
+        if measures[0] == "blood_pressure" and bound.second:
+            diastolic = Quantity(bound.second, bound.unit)
+            pair = (
+                threshold._replace(name=("sbp",)),
+                threshold._replace(name=("dbp",), bound=diastolic),
+            )
+            yield joined("all" if bound.interval.low == -math.inf else "any", pair)
+        else:
+            # Words that are not understood may change what the value is of.
+            plain = concepts or all(token.kind in ("scale", "test") for token in others)
+            yield threshold if plain else hedged(threshold)
+        if concepts:
+            yield from _term([t for t in terms if t.kind not in ("measure", "scale")], frame)
+    elif named and len(terms) <= _LONGEST_NAME and (scaled or not bound.exact):
+        yield threshold._replace(name=tuple(dict.fromkeys(token.value for token in terms)))
+    elif bound.exact and bound.unit == PLAIN:
+        yield from _term([*before, Token("word", number.value), *after], frame)
+    else:
+        yield from map(hedged, _term([*before, *after], frame))
+        if not terms:
+            yield hedged(Term(()))

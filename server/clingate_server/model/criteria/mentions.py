@@ -1,0 +1,140 @@
+"""Finds what a record says of a condition, a drug or a procedure."""
+
+import math
+
+from clingate_server.model.criteria import dates
+from clingate_server.model.criteria.conditions import Finding, Outcome, Term
+from clingate_server.model.criteria.phrases import Phrase
+from clingate_server.model.criteria.quantities import Interval
+from clingate_server.model.criteria.record import Record, closure
+from clingate_server.model.criteria.vocabulary import PARENTS, PHRASES, implied
+
+_QUALIFIERS = {" ".join(words) for words, (kind, _) in PHRASES.items() if kind == "qualifier"}
+_RELATIVES = {"patient": ("patient",), "family": ("family", "first"), "first": ("first",)}
+# What was so this many days ago is taken to be so now.
+_RECENT = Interval(-math.inf, 30)
+# Longer phrases are not names, and would cost time for each of their terms.
+_LONGEST = 40
+
+
+def judge(term: Term, record: Record) -> Finding:
+    wanted = closure(term.terms)
+    keys = sorted(key for key in wanted if key[0] != "@") + ["@allergy"] * term.allergy
+    candidates = {id(p): p for key in keys for p in record.mentions.get(key, ())}
+    said: dict[str, list[int]] = {}
+    for phrase in sorted(candidates.values(), key=lambda phrase: phrase.fact):
+        said.setdefault(_bearing(term, wanted, phrase, record), []).append(phrase.fact)
+    if "yes" in said and "no" in said:
+        return Finding(Outcome.CONFLICT, (said["yes"][0], said["no"][0], *said["yes"][1:]))
+    if "yes" in said and "over" in said and said["over"][-1] > said["yes"][-1]:
+        return Finding(Outcome.UNSURE, (said["yes"][-1], said["over"][-1]))
+    for bearing, outcome in _PRECEDENCE.items():
+        if bearing in said:
+            unsettled = bearing == "no" and "partly" in said
+            return Finding(Outcome.UNSURE if unsettled else outcome, tuple(said[bearing]))
+    return Finding(Outcome.UNMENTIONED)
+
+
+_PRECEDENCE = {
+    "yes": Outcome.MET,
+    "unclear": Outcome.UNSURE,
+    "no": Outcome.NOT_MET,
+    "undated": Outcome.MISSING,
+    "doubted": Outcome.UNSURE,
+    "partly": Outcome.UNSURE,
+    "over": Outcome.NOT_MET,
+    "of another": Outcome.UNMENTIONED,
+}
+
+
+def _bearing(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record) -> str:
+    """How one phrase bears on the term: a key of `_PRECEDENCE`, or "" if it does not."""
+    terms = phrase.terms[:_LONGEST]
+    numbers = [number.text for number in phrase.numbers[:_LONGEST]]
+    covers = closure([*terms, *numbers]).issuperset(term.terms)
+    own = phrase.whose in _RELATIVES[term.whose] and phrase.allergy == term.allergy
+    if phrase.stance == "denied":
+        own = own or (term.whose == "first" and phrase.whose == "family")
+        named = term.whose != "patient" and phrase.whose == "first"
+        return _denial(term, wanted, phrase, record) if own and not named else ""
+    if not covers:
+        return "partly" if own and phrase.stance == "affirmed" and _overlaps(term, terms) else ""
+    if not own:
+        unclear = phrase.whose == "unclear" or (term.whose == "first" and phrase.whose == "family")
+        return "doubted" if unclear else "of another"
+    return "doubted" if phrase.stance == "doubtful" else _in_time(term, wanted, phrase, record)
+
+
+def _overlaps(term: Term, terms: list[str]) -> bool:
+    """The phrase names one of the term's concepts, or something broader, or most of its words."""
+    had = closure(terms)
+    concepts = [each for each in term.terms if each in PARENTS]
+    if any(each in had or not implied(each).isdisjoint(terms) for each in concepts):
+        return True
+    nouns = [each for each in term.terms if each not in _QUALIFIERS]
+    return 2 * sum(each in had for each in nouns) > len(nouns)
+
+
+def _denial(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record) -> str:
+    denied = set(phrase.terms[:_LONGEST])
+    if "test" in term.terms and not phrase.result:
+        return ""
+    nouns = [each for each in term.terms if each != "test"]
+    same = denied.issuperset(term.terms) and not (denied - wanted) & _QUALIFIERS
+    denied -= {"test"}
+    broader = (
+        denied <= wanted
+        and term.simple
+        and (not denied.isdisjoint(implied(nouns[-1])) if denied and nouns else term.allergy)
+    )
+    if not (broader or (same and term.terms)):
+        return ""
+    if phrase.when and phrase.when.kind == "ago" and not phrase.when.amount.exact:
+        # "None in the last year" says nothing of the year before.
+        days = term.window.days.high if term.window else 0 if _present(term, wanted) else math.inf
+        return "no" if days <= phrase.when.amount.days.high * 1.02 else ""
+    ago = record.days_ago(phrase, measured=True)
+    if (ago and not ago.within(_RECENT)) or phrase.tense == "ended":
+        return ""
+    if phrase.tense == "current" and (term.tense == "past" or term.window):
+        return ""
+    # "Does not smoke" leaves a past habit open.
+    return (
+        "over" if "@state" in wanted and phrase.tense != "past" and term.tense == "past" else "no"
+    )
+
+
+def _present(term: Term, wanted: frozenset[str]) -> bool:
+    lasting = term.tense == "" and not term.allergy and bool(wanted & {"@state", "@drug"})
+    return not term.window and (term.tense == "current" or lasting)
+
+
+def _in_time(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record) -> str:
+    ago = record.days_ago(phrase)
+    if ago and ago.high < 0:
+        return "over" if term.window else "doubted"
+    ongoing = phrase.tense == "current" or phrase.since
+    ongoing = phrase.tense != "ended" and (ongoing or bool(phrase.lasted and not phrase.when))
+    if term.lasted:
+        lasted = phrase.lasted.days if phrase.lasted else ago if phrase.when else None
+        verdict = lasted.within(term.lasted.days) if lasted and phrase.tense != "ended" else None
+        return {True: "yes", False: "over", None: "undated"}[verdict]
+    if term.window:
+        window = dates.window(term.window, record.as_of)
+        if ongoing and "@event" not in closure(phrase.terms[:_LONGEST]):
+            noted = record.days_ago(phrase, measured=True) if not phrase.when else None
+            fresh = window.low <= 0 and (not phrase.noted or (noted and noted.within(window)))
+            return "yes" if fresh and wanted & {"@state", "@drug"} else "unclear"
+        verdict = ago.within(window) if ago else None
+        if verdict is False and "@drug" in wanted and phrase.tense not in ("ended", "done", "past"):
+            return "doubted"
+        return {True: "yes", False: "over", None: "undated"}[verdict]
+    if not _present(term, wanted):
+        resolved = phrase.tense == "ended" and term.tense != "past" and "@event" not in wanted
+        return "doubted" if resolved and term.whose == "patient" else "yes"
+    if phrase.tense == "ended":
+        return "over"
+    seen = record.days_ago(phrase, measured=True)
+    dated = (phrase.when and not ongoing) or phrase.noted
+    stale = dated and not (seen and seen.within(_RECENT))
+    return "doubted" if stale or phrase.tense in ("past", "done") else "yes"

@@ -1,0 +1,81 @@
+"""The patient's age and sex, from the most direct statements of them in a record."""
+
+import math
+from datetime import date
+from typing import NamedTuple
+
+from clingate_server.model.criteria.phrases import Phrase
+from clingate_server.model.criteria.quantities import PLAIN, YEAR, Interval, Quantity, Unit
+from clingate_server.model.criteria.record import Record
+
+_OLDEST = 125
+
+
+class Person(NamedTuple):
+    # Each with the fact that gives it. More than one may conflict.
+    ages: list[tuple[Quantity, int]]
+    sexes: list[tuple[str, int]]
+
+    @property
+    def sex(self) -> str:
+        named = {sex for sex, _ in self.sexes}
+        return named.pop() if len(named) == 1 else ""
+
+    @property
+    def years(self) -> float | None:
+        """The greatest age that is given."""
+        return max((age.days.high / YEAR.size for age, _ in self.ages), default=None)
+
+
+def person(record: Record) -> Person:
+    # Ranked by how direct they are. Only the best rank that the record has is kept.
+    ages: list[list[tuple[Quantity, int]]] = [[], [], []]
+    sexes: list[list[tuple[str, int]]] = [[], [], []]
+    for phrase in record.phrases:
+        kinds = {token.kind for token in phrase.person}
+        labelled = bool(kinds & {"age", "sex_label"})
+        if not kinds or (
+            phrase.whose != "patient" and not (labelled and phrase.whose == "unclear")
+        ):
+            continue
+        for token in phrase.person:
+            if token.kind == "sex":
+                rank = 0 if labelled or "quantity" in kinds else 1 if phrase.fact < 2 else 2
+                sexes[rank].append((token.value, phrase.fact))
+            elif token.kind in ("pronoun", "possessive"):
+                sexes[2].append((token.value, phrase.fact))
+            elif token.kind == "date" and record.as_of:
+                ages[0].append((_since(token.amount.interval, record.as_of), phrase.fact))
+            elif token.kind == "quantity" and (age := _stated(token.amount, phrase, record)):
+                direct = labelled or "sex" in kinds or phrase.fact == 0 or not phrase.terms
+                ages[2 if phrase.noted or not direct else 1].append((age, phrase.fact))
+    ages = [[each for each in rank if 0 <= each[0].days.high] for rank in ages]
+    return Person(next(filter(None, ages), []), next(filter(None, sexes), []))
+
+
+def _stated(age: Quantity, phrase: Phrase, record: Record) -> Quantity | None:
+    age = age._replace(unit=YEAR) if age.unit == PLAIN else age
+    if age.unit.dimension != "time" or age.days.low > _OLDEST * YEAR.size:
+        return None
+    elapsed = record.days_ago(phrase, measured=True)
+    if elapsed is None or not math.isfinite(elapsed.high):
+        return age
+    # The patient has grown older since. Within a tenth of a unit, the age is taken as it stands.
+    low, high = elapsed.scaled(1 / age.unit.size)
+    grown = Interval(math.floor(low), math.ceil(high - 0.1))
+    return Quantity(
+        Interval(age.interval.low + grown.low, age.interval.high + grown.high), age.unit
+    )
+
+
+def _since(born: Interval, as_of: date) -> Quantity:
+    days = [date.fromordinal(int(day)) for day in reversed(born)]
+    months = [
+        (as_of.year - day.year) * 12 + as_of.month - day.month - (as_of.day < day.day)
+        for day in days
+    ]
+    if months[0] >= 24:
+        return Quantity(Interval(months[0] // 12, months[1] // 12), YEAR)
+    if months[0] >= 1:
+        return Quantity(Interval(*months), Unit("time", YEAR.size / 12))
+    return Quantity(Interval(*((as_of - day).days for day in days)), Unit("time", 1))

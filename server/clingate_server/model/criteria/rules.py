@@ -1,0 +1,91 @@
+"""Holds a criterion's conditions against a record."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from clingate_server.model.criteria import mentions, thresholds
+from clingate_server.model.criteria.conditions import (
+    Age,
+    Condition,
+    Finding,
+    Node,
+    Outcome,
+    Sex,
+    Term,
+    Threshold,
+    combine,
+)
+from clingate_server.model.criteria.person import Person
+from clingate_server.model.criteria.quantities import Interval
+from clingate_server.model.criteria.record import Record, closure
+
+# Below this age, pregnancy and contraception do not apply.
+_FERTILE_YEARS = 10
+
+
+class Rules:
+    """`leaves` gathers the finding on each single condition."""
+
+    def __init__(self, record: Record, person: Person) -> None:
+        self._record, self._person = record, person
+        self._young = person.years is not None and person.years < _FERTILE_YEARS
+        self.negated = False
+        self.leaves: list[tuple[Condition, Finding]] = []
+
+    def judge(self, condition: Condition) -> Finding:
+        if isinstance(condition, Node):
+            finding = combine(condition, [self.judge(part) for part in condition.parts])
+            self.negated |= condition.op == "not"
+            if condition.op == "if_female":
+                return self._inapplicable(["pregnancy"]) or finding
+            return finding
+        finding = self._leaf(condition)
+        self.leaves.append((condition, finding))
+        return finding
+
+    def _leaf(self, condition: Term | Threshold | Age | Sex) -> Finding:
+        if isinstance(condition, Age):
+            return thresholds.agreed(self._ages(condition))
+        if isinstance(condition, Sex):
+            said = [(sex in condition.allowed, fact) for sex, fact in self._person.sexes]
+            finding = thresholds.agreed(said)
+            if len(condition.allowed) > 1:
+                return Finding(Outcome.MET, finding.facts[:1])
+            return (
+                finding
+                if finding.outcome == Outcome.CONFLICT
+                else finding._replace(facts=finding.facts[:1])
+            )
+        if isinstance(condition, Threshold):
+            return thresholds.judge(condition, self._record)
+        finding = mentions.judge(condition, self._record)
+        inapplicable = condition.whose == "patient" and self._inapplicable(condition.terms)
+        if not inapplicable:
+            return finding
+        # A baby's record tells of its mother's pregnancy, but an adult's may mean what it says.
+        if finding.outcome == Outcome.MET and not self._young:
+            return Finding(Outcome.CONFLICT, (*finding.facts, *inapplicable.facts))
+        return inapplicable
+
+    def _ages(self, condition: Age) -> Iterator[tuple[bool | None, int]]:
+        bound = condition.bound
+        for age, fact in self._person.ages:
+            if age.unit == bound.unit and all(_whole(end) for end in bound.interval):
+                yield age.interval.within(bound.interval), fact
+            else:
+                # Someone who is 2 may be 35 months old.
+                lived = Interval(age.interval.low, age.interval.high + 0.999)
+                yield lived.scaled(age.unit.size).within(bound.days), fact
+
+    def _inapplicable(self, terms: Iterable[str]) -> Finding | None:
+        kinds, person = closure(list(terms)), self._person
+        other = {"male": "@female", "female": "@male"}.get(person.sex)
+        if other in kinds:
+            return Finding(Outcome.NOT_APPLICABLE, (person.sexes[0][1],))
+        if "@fertile" in kinds and self._young:
+            return Finding(Outcome.NOT_APPLICABLE, (person.ages[0][1],))
+        return None
+
+
+def _whole(end: float) -> bool:
+    return not math.isfinite(end) or abs(end - round(end)) < 1e-3

@@ -1,0 +1,143 @@
+"""Turns a criterion or a fact into tokens: cues, concepts, quantities, dates and other words."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+from clingate_server.model.criteria import dates, quantities
+from clingate_server.model.criteria.quantities import PLAIN, Interval, Quantity
+from clingate_server.model.criteria.vocabulary import GRAMMAR, PHRASES, PREFIXES, stem
+
+# The kinds of token that say what a phrase is about.
+TERMS = frozenset({"word", "concept", "measure", "qualifier", "alters", "scale", "test"})
+JOINS = frozenset({"and", "or", "slash", "comma"})
+_NAMED_BY_TEXT = ("qualifier", "alters", "scale", "cause")
+
+_NUMBERS = {word: value for value, word in enumerate(GRAMMAR["numbers"])}
+_NUMBERS |= {word: 10 * place for place, word in enumerate(GRAMMAR["tens"], 2)}
+_SPELLED = re.compile(
+    rf"\b({'|'.join(_NUMBERS)})(?:[ -]({'|'.join(GRAMMAR['numbers'][1:10])}))?\b(?: \(\d+\))?", re.I
+)
+_ROMANS = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
+_STEP = r"(?:iv|i{1,3}|v|\d)[abc]?\b"
+_RANKED = re.compile(
+    rf"\b((?:nyha|class|stage|grade)\)?:? (?:of |is |was |[<>]=? ?)?)"
+    rf"({_STEP}(?:(?:,? or |, | to | and | ?[-–/] ?)(?:class |stage |grade )?{_STEP}){{0,4}})",
+    re.I,
+)
+_HEIGHT = re.compile(r"""\b([2-7]) ?(?:'|ft|feet) ?(\d\d?) ?(?:"|in\b|inches)""", re.I)
+_LISTED = re.compile(r"(?<![\d./-])(\d)(?:, ?\d){0,4}(?:,? or |, ?|/)(\d)(?![\d/%]|\.\d)")
+_REWRITES, _NUMBER_REWRITES = (
+    [(re.compile(old.replace("{n}", r"-?\.?\d"), re.I), new) for old, new in GRAMMAR[name]]
+    for name in ("rewrites", "number_rewrites")
+)
+_HAS_NUMBER = re.compile(r"\d|uln|(?:nyha|class|stage|grade)", re.I)
+_ANCHOR = rf"(?:{GRAMMAR['anchors']})\b"
+_TOKEN = re.compile(
+    rf" *(?:(?P<date>{dates.PATTERN})|(?P<quantity>{quantities.PATTERN})"
+    rf"(?P<ago> ?(?:ago|earlier|previously|since|(?:prior to|before|preceding|of|from) {_ANCHOR})\b"
+    rf"| ?prior\b(?! to))?|(?P<anchor>(?:at|on|during|prior to|before) {_ANCHOR})"
+    r"|(?P<word>[^\W_]+)(?P<suffix>-\d{1,3}\b(?![.,]\d|[-%]))?|(?P<mark>\S))"
+)
+
+
+class Token(NamedTuple):
+    kind: str
+    value: str = ""
+    # Of the kinds "quantity" and "ago". A "date" has its days as an interval here.
+    amount: Quantity = Quantity(Interval(0, 0), PLAIN)
+    # Of "brackets": what they hold.
+    inside: tuple["Token", ...] = ()
+
+
+def scan(text: str) -> list[Token]:
+    text = _rewritten(text)
+    lower = text.lower()
+    text = text if len(text) == len(lower) else lower
+    # A word is held as itself and its stem until the phrases are known.
+    pieces: list[Token | tuple[str, str]] = []
+    at = 0
+    while match := _TOKEN.match(lower, at):
+        at = match.end()
+        if word := match["word"]:
+            if match["suffix"] and PHRASES.get((word,), "?")[0] in ("measure", "age"):
+                at = match.end("word")
+            start = match.start("word")
+            pieces.append((text[start:at], stem(lower[start:at])))
+        elif match["quantity"]:
+            amount = quantities.quantity(match)
+            ago = amount.unit.dimension == "time" and (match["ago"] or match["within"])
+            pieces.append(Token("ago" if ago else "quantity", match["first"], amount))
+        elif match["date"] and (days := dates.span(match["date"])):
+            pieces.append(Token("date", amount=Quantity(days, PLAIN)))
+        elif match["mark"] and (match["mark"],) in PHRASES:
+            pieces.append((match["mark"], match["mark"]))
+        elif match["mark"] in ("<", ">"):
+            pieces.append(Token("hedge"))
+    return _phrases(pieces)
+
+
+def plain(text: str) -> str:
+    """Without the variants of a character that a fact has already lost."""
+    pieces = (text[start : start + 512] for start in range(0, len(text), 512))
+    return "".join(unicodedata.normalize("NFKC", piece) for piece in pieces).replace("’", "'")
+
+
+def _rewritten(text: str) -> str:
+    text = " ".join(text.replace("μ", "u").split())
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    text = _SPELLED.sub(lambda m: str(sum(_NUMBERS.get(w.lower(), 0) for w in m.groups(""))), text)
+    if _HAS_NUMBER.search(text):
+        text = _HEIGHT.sub(lambda m: f"{12 * int(m[1]) + int(m[2])} inches", " ".join(text.split()))
+        for pattern, replacement in _NUMBER_REWRITES:
+            text = pattern.sub(replacement, text)
+        text = _LISTED.sub(_as_range, _RANKED.sub(_in_digits, " ".join(text.split())))
+    return text
+
+
+def _in_digits(match: re.Match[str]) -> str:
+    steps = re.sub("class |stage |grade ", "", match[2].lower()).replace(" and ", " or ")
+    steps = re.sub(r"\b(iv|i{1,3}|v)(?=[abc]?\b)", lambda roman: _ROMANS[roman[0]], steps)
+    return match[1] + re.sub(r"(?<=\d)([abc])", r" substage\1", steps)
+
+
+def _as_range(match: re.Match[str]) -> str:
+    """Reads "0, 1 or 2" as 0-2."""
+    digits = "".join(filter(str.isdigit, match[0]))
+    return f"{match[1]}-{match[2]}" if digits in "0123456789" else match[0]
+
+
+def _phrases(pieces: list[Token | tuple[str, str]]) -> list[Token]:
+    stems = ["" if isinstance(piece, Token) else piece[1] for piece in pieces]
+    tokens, at = [], 0
+    while at < len(pieces):
+        piece = pieces[at]
+        if isinstance(piece, Token):
+            tokens.append(piece)
+            at += 1
+            continue
+        found, end = PHRASES.get((piece[0],)) or PHRASES.get((piece[1],)), at + 1
+        reach = end
+        while tuple(stems[at:reach]) in PREFIXES and reach < len(stems):
+            reach += 1
+            if longer := PHRASES.get(tuple(stems[at:reach])):
+                found, end = longer, reach
+        kind, value = found or _elided(stems, at) or ("word", piece[1])
+        tokens.append(Token(kind, " ".join(stems[at:end]) if kind in _NAMED_BY_TEXT else value))
+        at = end
+    return [Token("test", "test") if token.kind == "test" else token for token in tokens]
+
+
+def _elided(stems: list[str], at: int) -> tuple[str, str] | None:
+    """The concept that shares a word with its neighbour: "renal" in "renal or hepatic disease",
+    or "c" in "hepatitis b or c"."""
+    joins = ("or", "and", ",", "/")
+    pairs = []
+    if stems[at + 1 : at + 2] and stems[at + 1] in joins:
+        pairs += [(stems[at], head) for head in stems[at + 3 : at + 9]]
+    if at > 2 and stems[at - 1] in joins and len(stems[at]) == 1:
+        pairs.append((stems[at - 3], stems[at]))
+    return next(
+        (found for pair in pairs if (found := PHRASES.get(pair)) and found[0] in TERMS), None
+    )

@@ -1,0 +1,98 @@
+"""Fits the criteria head's weights: a logistic regression, and a table for the rules' answers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+
+from clingate_server.model.criteria.conditions import Outcome
+from clingate_server.model.criteria.features import BUCKETS, Features
+from clingate_server.model.criteria.head import OPTIONS, QUESTIONS, RULED, Settings
+from clingate_server.model.reading import Floats, Tensors
+from clingate_server.training.criteria.examples import Example
+
+_C, _MODEL_LABELLED_WEIGHT = 0.2, 0.5
+# A block's scale sets how freely it is fitted. What the two questions share is scaled by _SHARED.
+_SCALES = {"numbers": 1.0, "meaning": 0.7, "words": 1.0, "bias": 3.0}
+_SHARED = 0.5
+# Imagined rows for each of the rules' answers: right, and wrong in each way.
+_RIGHT, _WRONG = 6, 0.25
+# A fact is cited if physicians would cite it this often.
+_CITED = 0.35
+# How far past the annotated lengths a record or a criterion may go.
+_LENGTH_FACTOR = 2
+_ATYPICAL_SHARE = 0.005
+
+
+class Row(NamedTuple):
+    example: Example
+    features: Features
+
+
+def fit(rows: Sequence[Row]) -> tuple[Tensors, Settings]:
+    annotated = [row for row in rows if row.example.id >= 0]
+    meanings = np.array([row.features.meaning for row in rows])
+    centre = meanings.mean(0)
+    weights = {**_learned(rows), **_ruled(rows), **_support(annotated), "centre": centre}
+    lengths = [row.features.record_tokens for row in annotated]
+    settings = Settings(
+        min_tokens=min(lengths) // _LENGTH_FACTOR,
+        max_tokens=max(lengths) * _LENGTH_FACTOR,
+        max_criterion_tokens=max(row.features.criterion_tokens for row in annotated),
+        min_typicality=round(float(np.quantile(meanings @ centre, _ATYPICAL_SHARE)), 4),
+    )
+    return {name: tensor.astype(np.float32) for name, tensor in weights.items()}, settings
+
+
+def _learned(rows: Sequence[Row]) -> dict[str, Floats]:
+    words = np.zeros((len(rows), BUCKETS), np.float32)
+    for bag, (_, features) in zip(words, rows, strict=True):
+        bag[features.words] = max(len(features.words), 1) ** -0.5
+    blocks = {
+        "numbers": np.array([row.features.numbers for row in rows]),
+        "meaning": np.array([row.features.meaning for row in rows]),
+        "words": words,
+        "bias": np.ones((len(rows), 1)),
+    }
+    inputs = sparse.hstack([sparse.csr_array(blocks[name] * s) for name, s in _SCALES.items()])
+    asked = np.array([[row.example.question == name for name in QUESTIONS] for row in rows])
+    written = np.array([row.example.id < 0 for row in rows])
+    # The last columns absorb the model-labelled rows' own mix of labels, and are not served.
+    design = [inputs * _SHARED, *(inputs.multiply(a[:, None]) for a in asked.T)]
+    model = LogisticRegression(C=_C, max_iter=1000).fit(
+        sparse.hstack([*design, sparse.csr_array(asked * written[:, None] * 1.0)]).tocsr(),
+        [OPTIONS.index(row.example.label) for row in rows],
+        sample_weight=np.where(written, _MODEL_LABELLED_WEIGHT, 1),
+    )
+    shared, *own = np.split(model.coef_.T[: -len(QUESTIONS)], 1 + len(QUESTIONS))
+    ends = np.cumsum([blocks[name].shape[1] for name in _SCALES])[:-1]
+    weights = {}
+    for question, its in zip(QUESTIONS, own, strict=True):
+        parts = zip(_SCALES.items(), np.split(shared * _SHARED + its, ends), strict=True)
+        weights |= {f"{question}.{name}": part * scale for (name, scale), part in parts}
+        weights[f"{question}.bias"] = weights[f"{question}.bias"][0] + model.intercept_
+    return weights
+
+
+def _ruled(rows: Sequence[Row]) -> dict[str, Floats]:
+    """How labels fall when the rules give each answer. The rules' answer always stays on top."""
+    tables = {}
+    for question in QUESTIONS:
+        counts = _WRONG + _RIGHT * np.eye(len(OPTIONS), dtype=np.float32)
+        for example, features in rows:
+            outcome = features.finding.outcome
+            if example.question == question and outcome in RULED and outcome != Outcome.CONFLICT:
+                counts[OPTIONS.index(RULED[outcome]), OPTIONS.index(example.label)] += 1
+        counts = np.minimum(counts, 0.95 * counts.diagonal()[:, None] + np.diag(counts.diagonal()))
+        tables[f"{question}.ruled"] = counts / counts.sum(1, keepdims=True)
+    return tables
+
+
+def _support(rows: Sequence[Row]) -> dict[str, Floats]:
+    cited = [sentence in row.example.cited for row in rows for sentence in row.example.sentences]
+    facts = np.concatenate([row.features.facts for row in rows])
+    model = LogisticRegression(max_iter=1000).fit(facts, cited)
+    bias = model.intercept_ - np.log(_CITED / (1 - _CITED))
+    return {"support.weight": model.coef_[0], "support.bias": bias}
