@@ -13,20 +13,21 @@ from clingate_server.evaluation.cases import Case, read
 from clingate_server.evaluation.intervals import Array
 from clingate_server.model.model import Model
 from clingate_server.model.question import MAX_ERROR_GRID, Question
-from clingate_server.model.reading import Encoded, Ints
+from clingate_server.model.reading import Encoded
+from clingate_server.model.tokens import Ids
 
 
 class Remembering(Model):
     """Encodes each fact once, however many sets and questions it comes up in."""
 
     @cached_property
-    def _known(self) -> dict[bytes, Encoded]:
+    def _known(self) -> dict[tuple[int, ...], Encoded]:
         return {}
 
-    def encode(self, tokens: Sequence[Ints]) -> list[Encoded]:
-        keys = [fact.tobytes() for fact in tokens]
+    def encode(self, tokens: Sequence[Ids], alone: bool = True) -> list[Encoded]:
+        keys = list(map(tuple, tokens))
         new = {key: fact for key, fact in zip(keys, tokens, strict=True) if key not in self._known}
-        self._known.update(zip(new, super().encode(list(new.values())), strict=True))
+        self._known.update(zip(new, super().encode(list(new.values()), alone), strict=True))
         return [self._known[key] for key in keys]
 
 

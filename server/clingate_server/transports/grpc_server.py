@@ -14,9 +14,8 @@ from clingate_server.engine.unloaded import Unloaded
 from clingate_server.telemetry.recorder import Recorder
 from clingate_server.transports.grpc_service import SERVICE, GateService
 from clingate_server.transports.listener import Listener, Security
+from clingate_server.transports.outcome import SPARE_WORKERS
 
-# Workers that a full queue cannot hold: for cached requests, probes, and saying that it is full.
-_SPARE_WORKERS = 64
 # Up to this many times the limit, the engine refuses a request by name. Past it, gRPC does, unread.
 _OVERSIZE = 8
 
@@ -35,7 +34,7 @@ class GrpcServer:
         grace: float = 20,
     ) -> None:
         queued = engine.queue.capacity if isinstance(engine, Engine) else 0
-        workers = queued + max_streams + _SPARE_WORKERS
+        workers = queued + max_streams + SPARE_WORKERS
         # Clients look their address up again only when a connection ends.
         ageing = [
             ("grpc.max_connection_age_ms", int(max_connection_age * 1e3)),
