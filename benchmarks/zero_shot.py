@@ -31,7 +31,7 @@ from clingate_server.model.zero_shot import CONSTANTS, MOST_TRUST, ZeroShot
 
 NLI = "cross-encoder/nli-MiniLM2-L6-H768"
 # The NLI model reads the state again for each option, so it gets a task's first rows only.
-NLI_ROWS, NLI_PAIRS = 150, 1200
+NLI_ROWS, NLI_PAIRS, NLI_WORDS = range(40, 151), 1200, 40_000
 # Keeps the weights small where the tasks do not pin them down.
 _RIDGE = 3e-4
 
@@ -172,8 +172,10 @@ def measure(
         type = items[0].ask.default_key
         cells = [name, type, str(len(items)), f"{chance:.2f}", *_scores(items, answers)]
         if nli_cache:
-            few = items[: min(NLI_ROWS, max(NLI_PAIRS // len(answers[0]), 40))]
-            if name not in known:
+            words = np.mean([len(item.state.split()) for item in items])
+            rows = min(NLI_PAIRS, NLI_WORDS / words) / len(answers[0])
+            few = items[: int(np.clip(rows, NLI_ROWS[0], NLI_ROWS[-1]))]
+            if len(known.get(name, ())) != len(few):
                 known[name] = [_nli(item) for item in few]
                 nli_cache.write_text(json.dumps(known))
             cells += [str(len(few)), _scores(few, answers[: len(few)])[0]]

@@ -135,7 +135,7 @@ def _sampled(tasks: Tasks) -> Tasks:
 
 
 def fitting(data: Path) -> Tasks:
-    """From `open/` and our model-written examples. Some are beyond similarity, as users' will be."""
+    """From `open/` and our model-written examples. Some are beyond similarity, on purpose."""
     rng, places = random.Random(0), splits.committed()
     cases = [row for row in sources.craft_md(data) if places[row.id].split == "select"]
     table = _table(data / "open/craft-md/usmle_and_derm_dataset.csv")

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Literal
 
@@ -187,6 +188,17 @@ def test_litellm(server, client):
     assert reply.answers["q"].noul == answer(client)["noul"]
 
 
+def test_the_examples_in_the_docs_run(server, client, capsys):
+    page = (Path(__file__).parents[2] / "docs/http.md").read_text("utf-8")
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.S))
+    assert "http://127.0.0.1:8080" in blocks["python"]
+    exec(blocks["python"].replace("http://127.0.0.1:8080", server.url), {})
+    assert capsys.readouterr().out == "True False\n"
+    posted = client.post(ROUTE, content=blocks["sh"].split("'")[-2], headers=JSON)
+    assert posted.json()["answers"]["route"]["choice"] == "Dermatology"
+    assert answer(client, "A man of 40.", json.loads(blocks["json"]))["x_question"] == "inclusion"
+
+
 def test_served_questions_are_asked_by_name(server, client):
     criterion = {"x_question": "exclusion", "x_subject": "A rash in the past year"}
     with Gate(server.address, timeout=30) as gate:
@@ -328,10 +340,9 @@ def test_bad_input_is_a_422_that_quotes_nothing(client, name):
     assert response.headers["x-typesafe-request-id"]
 
 
-WORDS = st.sampled_from(
-    "role content user tool assistant type text tool_calls function arguments name description "
-    "tool_result true false no fever noul choice score part".split()
-) | st.text(max_size=4)
+KNOWN = """role content user tool assistant type text tool_calls function arguments name description
+tool_result true false no fever noul choice score part"""
+WORDS = st.sampled_from(KNOWN.split()) | st.text(max_size=4)
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | WORDS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3),

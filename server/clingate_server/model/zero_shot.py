@@ -136,24 +136,24 @@ class ZeroShot:
             return Features(rows, signals, relevance)
         says, contradicts = seen.by_fact(asked.words)
         lead = says.max() - contradicts.max()
-        sides = [bool(text) for _, text in sorted(definition.options.items())] * np.array([-1, 1])
+        described = [bool(text) for _, text in sorted(definition.options.items())]
         yes = [
             1,
             max(lead, 0),
             max(lead, 0) ** 2,
             min(lead, 0),
             (asked.meanings[0] @ seen.summary) * (1 - contradicts.max()),
-            sides @ (whole + same - opposite),
+            np.multiply(described, [-1, 1]) @ (whole + same - opposite),
         ]
         rows = np.array([np.zeros(len(yes)), yes], np.float32)
-        signals = [1, size, abs(lead), bool(sides.any())]
+        signals = [1, size, abs(lead), any(described)]
         return Features(rows, signals, (relevance + np.maximum(says, contradicts)) / 2)
 
     def _estimate(self, seen: _Seen, query: Query) -> Estimate:
         definition = _definition(query)
         features, signals, relevance = self.features(seen, query)
         fitted = self._constants[definition.type]
-        shares = softmax(features.astype(np.float64) @ fitted["weights"])  # type: ignore[arg-type]
+        shares = softmax(features.astype(np.float64) @ fitted["weights"])
         trust = MOST_TRUST * sigmoid(float(np.dot(signals, fitted["trust"])))
         shares = trust * shares + (1 - trust) / len(shares)
         by_name = dict(zip(sorted(definition.options), shares.tolist(), strict=True))
@@ -215,7 +215,7 @@ def _spaced(name: str) -> str:
 
 
 def _match(cosines: Floats) -> Floats:
-    return np.maximum(cosines - _UNRELATED, 0) / (1 - _UNRELATED)
+    return np.maximum(cosines - _UNRELATED, 0) / np.float32(1 - _UNRELATED)
 
 
 def _size(texts: _Texts) -> int:

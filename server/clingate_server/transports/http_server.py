@@ -50,7 +50,7 @@ class HttpServer:
         tls = self._tls
         config = uvicorn.Config(
             HttpApp(engine, self._security, self._hosts, recorder).asgi,
-            loop="asyncio",
+            # Unlike httptools, which is quicker, h11 bounds the size of a request's headers.
             http="h11",
             ws="none",
             lifespan="off",

@@ -91,7 +91,7 @@ class Request(BaseModel):
     def to_proto(self, served: Mapping[str, pb.Question], limits: Limits) -> pb.DecideRequest:
         limits.check("max_questions", "questions", len(self.questions), "questions")
         request = pb.DecideRequest(
-            max_error=self.x_max_error, as_of=self.x_as_of, include_facts=self.x_include_facts
+            max_error=self.x_max_error, as_of=self.x_as_of or "", include_facts=self.x_include_facts
         )
         wording = Wording(limits)
         wording.fill(request.state, self.state)
