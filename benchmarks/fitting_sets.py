@@ -8,6 +8,8 @@ from collections import Counter
 from pathlib import Path
 
 Row = dict[str, str]
+INJURIES = {"Road Traffic", "Homicide", "Falls", "Suicide", "Fires", "Drowning", "Poisonings"}
+INJURIES |= {"Other Injuries", "Bite of Venomous Animal"}
 
 
 def lines(file: Path) -> list[dict]:
@@ -41,10 +43,16 @@ def phmrc(data: Path) -> list[Row]:
     """Relatives' accounts of a death, with 34 causes."""
     with (data / "evaluation-only/phmrc-adult/redacted_adult.csv").open(encoding="utf-8") as stream:
         return [
-            {"text": text, "label": row["gs_text34"], "case": row["newid"], "site": row["site"]}
+            {"text": text, "label": row["gs_text34"], "case": row["newid"]}
             for row in csv.DictReader(stream)
             if (text := row["open_response"].replace("_x000D_", "").strip())
         ]
+
+
+def injuries(data: Path) -> list[Row]:
+    """A yes/no question, which has a confident answer for any text at all."""
+    rows = random.Random(0).sample(phmrc(data), 3000)
+    return [row | {"label": "yes" if row["label"] in INJURIES else "no"} for row in rows]
 
 
 SETS = {"gretel-symptoms": gretel, "phenopackets": phenopackets, "phmrc-adult": phmrc}

@@ -1,5 +1,6 @@
 """`clingate fit`."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from json import dumps
@@ -8,7 +9,7 @@ from typing import Annotated, TypeVar
 
 from typer import Argument, BadParameter, Option
 
-from clingate_server.cli.options import Encoder, Json, Models
+from clingate_server.cli.options import Device, Encoder, Json, Models
 from clingate_server.cli.terminal import plain_console
 
 T = TypeVar("T")
@@ -54,6 +55,7 @@ def fit(
     seed: Annotated[int, Option(min=0, help="Decides the folds.")] = 0,
     model: Models = None,
     encoder: Encoder = None,
+    device: Device = "cpu",
     json: Json = False,
 ) -> None:
     """Train and certify your own question, from labelled cases or from recorded LLM calls."""
@@ -80,8 +82,10 @@ def fit(
     if not logs and (len(files) > 1 or question or outcomes):
         raise BadParameter("several files, --question and --outcomes are for decision logs only.")
     bundle.check_writable(out)
-    out.resolve().parent.mkdir(parents=True, exist_ok=True)
-    served = Model.load(model or (), encoder=encoder, threads=cpu_count())
+    above = next(folder for folder in out.resolve().parents if folder.exists())
+    if not (above.is_dir() and os.access(above, os.W_OK)):
+        raise ValueError(f"Cannot write in {above}. Give another --out.")
+    served = Model.load(model or (), encoder=encoder, threads=cpu_count(), device=device)
     asked = served.questions.get(name)
     if calibrate_only and not asked:
         raise ValueError(

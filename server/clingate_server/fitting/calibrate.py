@@ -1,29 +1,67 @@
 """Fits the head on votes that experts cast for cases they had not seen."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 
 from clingate_server.evaluation.intervals import Array
+from clingate_server.fitting.crossfit import HeldOut
 from clingate_server.model.fitted import head
 from clingate_server.model.fitted.experts import (
     DENIED,
-    FACTS,
     OUTSIDE,
     SUBJECT,
     TOKENS,
     Votes,
 )
+from clingate_server.model.reading import Estimate, Tensors
 
 # The share of the fitted cases that each bound of the domain check gives up.
 _TAIL = 0.005
+_WORDING = slice(DENIED, SUBJECT)
 _MAX_MIXED = 8000
-_CAUTION = 1.5
+# Odds are scaled down for a state with fewer tokens than this share of cases, by this power.
+_SETTLED, _CAUTION = 0.8, 1.25
 # How many standard errors better than a guess the head must be, to have learned anything.
 _SIGNAL = 3.0
 
 
-def mix(votes: Votes, labels: Array, weights: Array) -> dict[str, Array]:
+def head_for(
+    held: HeldOut, numbers: Sequence[str], outside: float, with_prefixes: bool
+) -> tuple[dict[str, Array], list[Estimate]]:
+    """The head's tensors, and each state's estimate, with a p_act that is cross-fitted too."""
+    votes, whole, sizes = held.votes, held.whole, held.sizes
+    # Half of a case's weight is on its last state, and half is spread over all of them.
+    weights = 0.5 * whole + 0.5 / sizes.repeat(sizes)
+    states = (state for case in held.cases for state in case.states)
+    complete = np.array([state.numbers.keys() == {*numbers} for state in states])
+    given = complete & (whole | (not with_prefixes))
+    tensors = _mix(votes, held.labels, weights) | _domain(
+        votes.signs[given], outside, with_prefixes
+    )
+    shares, p_act = head.probabilities(votes, tensors), np.zeros(len(whole))
+    right = shares.argmax(1) == held.labels
+
+    def some(rows: Array) -> tuple[Votes, Array]:
+        return Votes(votes.scores[rows], votes.signs[rows]), shares[rows]
+
+    for fold in np.unique(held.folds):
+        out = held.folds == fold
+        p_act[out] = head.p_act(*some(out), _act(*some(~out), right[~out], weights[~out]))
+    known = complete & head.in_range(votes.signs, tensors)
+    columns = (
+        shares.tolist(),
+        p_act.tolist(),
+        [head.POPULATION if inside else None for inside in known],
+        head.caution(votes.signs, tensors).tolist(),
+    )
+    return tensors | _act(votes, shares, right, weights), list(map(Estimate, *columns))
+
+
+def _mix(votes: Votes, labels: Array, weights: Array) -> dict[str, Array]:
     """Each expert's weight. None is negative: held-out votes on noise are reliably wrong."""
     rows = np.flatnonzero(labels >= 0)
     rows = rows[:: 1 + len(rows) // _MAX_MIXED]
@@ -47,43 +85,53 @@ def mix(votes: Votes, labels: Array, weights: Array) -> dict[str, Array]:
     return tensors(found.x)
 
 
-def act(votes: Votes, shares: Array, right: Array, weights: Array) -> dict[str, Array]:
-    """The chance that the choice is right, with a bias for each option."""
-    features = head.act_features(votes, shares)
+def _act(votes: Votes, shares: Array, right: Array, weights: Array) -> dict[str, Array]:
+    """The chance that the choice is right. Each option may bend the shared line a little."""
+    features, options = head.act_features(votes, shares), shares.shape[1]
     centre, scale = features.mean(0), features.std(0) + 1e-3
-    # The top option's odds are trusted, and the rest must earn their weight.
-    scale[1] /= 10
-    chosen = np.eye(shares.shape[1], dtype=np.float32)[shares.argmax(1)]
-    rows = np.hstack([(features - centre) / scale, 3 * chosen])
+    # The penalty is lightest on what is scaled up: most of all, on the choice's own odds.
+    scale[head.ODDS] /= 10
+    rows = ((features - centre) / scale).astype(np.float64)
+    chosen = sparse.eye_array(options, format="csr")[shares.argmax(1)]
+    rows = sparse.hstack([rows, chosen * 3, chosen * rows[:, [head.ODDS]] / 5])
     # An average row, once right and once wrong, keeps p_act below 1 if no answer was wrong.
-    rows = np.vstack([rows, np.zeros((2, rows.shape[1]), np.float32)])
+    rows = sparse.vstack([rows, sparse.csr_array((2, rows.shape[1]))], "csr")
     model = LogisticRegression(C=0.03, max_iter=1000, tol=1e-3)
     model.fit(rows, np.r_[right, True, False], sample_weight=np.r_[weights, 0.5, 0.5])
-    slopes, biases = np.split(model.coef_[0], [len(scale)])
-    bias = model.intercept_ + 3 * biases - centre @ (slopes / scale)
+    shared, biases, bends = np.split(model.coef_[0], [-2 * options, -options])
+    slopes = np.tile(shared, (options, 1))
+    slopes[:, head.ODDS] += bends / 5
+    bias = model.intercept_ + 3 * biases - slopes / scale @ centre
     return {"act.weight": (slopes / scale).astype(np.float32), "act.bias": bias.astype(np.float32)}
 
 
-def domain(signs: Array, outside: float, with_prefixes: bool) -> dict[str, Array]:
+def _domain(signs: Array, outside: float, with_prefixes: bool) -> dict[str, Array]:
     """The range of each sign among the given states. `outside` is the shipped check's cut-off."""
     low = np.quantile(signs, _TAIL, 0, method="lower")
-    high = np.quantile(signs, 1 - _TAIL, 0, method="higher")
     # Wording cannot be too familiar. A subject's measures and the numbers have two sides.
-    low[DENIED:SUBJECT] = -np.finfo(np.float32).max
-    high[OUTSIDE] = max(high[OUTSIDE], outside)
-    slack = np.abs(high) * 1e-4
-    settled = np.median(signs[:, TOKENS])
-    low[[TOKENS, FACTS]] -= 1e-4
+    low[_WORDING] = -np.finfo(np.float32).max
+    # Wording varies most in short texts, so each band of lengths has its own bounds.
+    count = np.clip(len(signs) // 120, 1, 4)
+    bands = np.array_split(signs[signs[:, TOKENS].argsort(kind="stable")], count)
+    high = np.tile(np.quantile(signs, 1 - _TAIL, 0, method="higher"), (count, 1))
+    for bound, band in zip(high, bands, strict=True):
+        bound[_WORDING] = np.quantile(band[:, _WORDING], 1 - 2 * _TAIL, 0, method="higher")
+    high[:, OUTSIDE] = high[:, OUTSIDE].clip(outside)
+    # The final experts differ a little from those that measured these.
+    high[:, _WORDING] += 0.05 * np.abs(high[:, _WORDING])
+    settled = np.quantile(signs[:, TOKENS], _SETTLED)
     return {
         "domain.low": low,
-        "domain.high": high + slack,
+        "domain.high": high,
+        "domain.bands": np.array([band[0, TOKENS] for band in bands[1:]], np.float32),
         "caution": np.array([settled, _CAUTION * with_prefixes], np.float32),
     }
 
 
-def learned(shares: Array, labels: Array) -> bool:
+def learned(held: HeldOut, tensors: Tensors) -> bool:
     """Whether the labels are likelier under the head than under their own frequencies."""
-    shares, labels = shares[labels >= 0], labels[labels >= 0]
+    rows = held.whole & (held.labels >= 0)
+    shares, labels = head.probabilities(held.votes, tensors)[rows], held.labels[rows]
     if len(labels) < 2:
         return False
     guess = np.bincount(labels)[labels] / len(labels)

@@ -18,6 +18,7 @@ from clingate_server.model.question import MAX_OPTIONS, NO_YES, Definition, Ques
 _PREFIXES = sorted({round(1.05**step) for step in range(205)})
 # More cases than this would hardly narrow a bound. Long ones are fewer, to bound the work.
 _MIN_CERTIFIED, _MAX_CERTIFIED, _MAX_FACTS_READ = 1000, 10_000, 1_000_000
+_MAX_LABEL = 200
 _WORD = re.compile(r"\w+")
 
 
@@ -103,6 +104,9 @@ def from_file(
         needs_subject=served.takes_subject if served else takes_subject,
         empty=empty,
     )
+    if long := next((row.number for row in rows if len(row.label) > _MAX_LABEL), None):
+        # Labels go into the bundle, and this one may be a patient's text in the wrong column.
+        raise ValueError(f"{path}, row {long}: the label is too long to be one. Check the columns.")
     question = served or question_of(name, list({row.label for row in rows}), takes_subject)
     if instructions:
         options = dict.fromkeys(question.options, "")

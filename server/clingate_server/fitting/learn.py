@@ -44,7 +44,9 @@ def experts(lessons: Lessons, options: int, numbers: Sequence[str]) -> dict[str,
         (np.concatenate(values) * (rows > 0), rows, ends), (len(targets), len(keys))
     )
     terms.eliminate_zeros()
-    table = np.hstack([_ridge(terms, targets, weights), _bayes(terms, targets, weights)])
+    telling = _telling(terms, targets, weights)
+    ridge = _ridge(sparse.csr_array(terms.multiply(telling)), targets, weights) * telling[:, None]
+    table = np.hstack([ridge, _bayes(terms, targets, weights)])
 
     views = np.stack([each.views for each in lessons.features], 1)
     measured = np.array([scalars(each, numbers) for each in lessons.features]).clip(-1e30, 1e30)
@@ -81,6 +83,15 @@ def _lexicon(lessons: Lessons, limit: int) -> tuple[Array, Array]:
     idf = 1 + np.log(len(set(lessons.cases.tolist())) / np.r_[1, cases[kept]])
     idf *= np.where(np.r_[False, word[kept]], 1, _PHRASE_WEIGHT)
     return np.r_[-1, keys[kept]], idf.astype(np.float32)
+
+
+def _telling(terms: sparse.csr_array, targets: Array, weights: Array) -> Array:
+    """How far each term moves the odds of the options, so that one word can decide a long text."""
+    prior = (weights @ targets + 0.1) / (weights @ targets + 0.1).sum()
+    given = terms.sign().T @ (targets * weights[:, None]) + 3 * prior
+    given /= given.sum(1, keepdims=True)
+    scale = (given * np.log(given / prior)).sum(1).clip(1e-4) ** 0.4
+    return scale / np.sqrt((terms.power(2) @ scale**2).mean() + 1e-9)  # type: ignore[no-any-return]
 
 
 def _ridge(terms: sparse.csr_array, targets: Array, weights: Array) -> Array:

@@ -43,6 +43,7 @@ class _Outcome(_Record):
 class _Call(_Record):
     kind: Literal["call"]
     id: str
+    time: str = ""
     case: str
     sampling: Literal["shadow", "random", "escalated"]
     question: _Asked
@@ -110,7 +111,8 @@ def read(paths: Sequence[Path], pick: str | None = None) -> Log:
         listed = (f"\n  {t}: {len(topics[t]):,} calls, from {first_seen[t]}" for t in topics)
         raise ValueError(f"Pick one of the logs' questions with --question:{''.join(listed)}")
     notes = [f"Torn lines, which were skipped: {torn:,}."] if torn else []
-    return Log(list(topics[picked[0]].values()), outcomes, notes)
+    # Writers append as replies arrive, which need not be the order of the turns.
+    return Log(sorted(topics[picked[0]].values(), key=lambda call: call[0].time), outcomes, notes)
 
 
 def examples_of(

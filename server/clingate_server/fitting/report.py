@@ -7,7 +7,7 @@ from typing import Any
 
 from clingate_server.fitting.certificates import Findings
 from clingate_server.fitting.examples import Examples
-from clingate_server.fitting.pipeline import Result
+from clingate_server.fitting.pipeline import RARE, Result
 from clingate_server.model.question import MAX_ERROR_GRID
 
 _VETOES = {
@@ -30,7 +30,9 @@ def summary(examples: Examples, result: Result, out: Path) -> dict[str, Any]:
             "Check that labels line up with their texts; if they do, try four times as many."
         )
     if rare := len(set(question.never_acts) - set(examples.question.never_acts)):
-        notes.append(f"Options with under 3 cases, which never act: {rare}.")
+        notes.append(f"Options with under {RARE} cases, which never act: {rare}.")
+    if result.bundle.manifest.kind == "recertified":
+        notes.append(f"Served, these replace every certificate that {question.name} had.")
     if unchecked:
         for level in levels:
             level["coverage_if_retrospective"] = _level(unchecked, level["max_error"])["coverage"]
@@ -103,7 +105,7 @@ def lines(report: dict[str, Any]) -> Iterator[str]:
 
 def _remark(part: dict[str, Any], parts: list[dict[str, Any]]) -> str:
     named = (key for key in ("population", "option") if len({each[key] for each in parts}) > 1)
-    name = " ".join(part[key] for key in named)
+    name = " ".join(repr(part[key]) for key in named)
     if part["threshold"] is not None:
         share, ever = part["coverage"], part["coverage_at_any_turn"]
         early = f" ({ever:.0%} at some turn)" if ever > 2 * share else ""

@@ -25,9 +25,11 @@ VERSION = 1
 WORDS = 1 << TERM_BITS
 _PRIME = 2**31 - 1 - WORDS
 
-_POLARITY = json.loads((Path(__file__).parents[1] / "polarity.json").read_bytes())
-_OPENS, _CLOSES = (frozenset(_POLARITY[f"{side}_denial"]) for side in ("opens", "closes"))
-_WORD = re.compile(r"\w+|;")
+_DENIALS = frozenset(
+    json.loads((Path(__file__).parents[1] / "polarity.json").read_bytes())["opens_denial"]
+)
+_CONTRASTS = frozenset(["but", "however", "although", "though", "except"])
+_WORD = re.compile(r"\w+")
 
 
 class Piece(NamedTuple):
@@ -60,9 +62,9 @@ def piece(fact: Fact, encoded: Encoded) -> Piece:
         phrases += [f"{' '.join(asked)}?{phrases[0]}"]
         phrases += [f"{word}?{first}" for word in asked for first in words[:1]]
     denied, denying = 0, False
-    if not _OPENS.isdisjoint(words):
+    if not _DENIALS.isdisjoint(words):
         for word in words:
-            denying = word in _OPENS or (denying and word not in _CLOSES)
+            denying = word in _DENIALS or (denying and word not in _CONTRASTS)
             denied += denying
     hashed = [WORDS + crc32(phrase.encode()) % _PRIME for phrase in phrases]
     return Piece(encoded, hashed, len(words), denied)
@@ -83,7 +85,7 @@ def features(state: State, pieces: Sequence[Piece], query: Query, weights: Tenso
     signs = [
         math.log(evidence.tokens),
         math.log(evidence.facts),
-        sum(each.denied for each in pieces) / max(sum(each.words for each in pieces), 1),
+        sum(each.denied for each in pieces) / (sum(each.words for each in pieces) + 5),
         logit(state.heads.domain[-1]),
         float(not in_known_script([*state.facts, Fact(query.subject)])),
     ]

@@ -15,6 +15,8 @@ from clingate_server.model.reading import Estimate, Floats, Query, Tensors
 from clingate_server.model.unified import Unified
 
 POPULATION = "fitted"
+# The place of the choice's own odds in `act_features`.
+ODDS = 1
 
 
 class Settings(Stored):
@@ -36,7 +38,7 @@ def probabilities(votes: Votes, weights: Tensors) -> Floats:
 
 
 def act_features(votes: Votes, shares: Floats) -> Floats:
-    """The odds of the two likeliest options, each expert's view of the first, and the signs."""
+    """The odds of the two likeliest options, each expert's view of the choice, and the signs."""
     leading = np.sort(shares)[..., -2:]
     odds = np.log((leading + 1e-4) / (1 - leading + 1e-4))
     chosen = np.take_along_axis(votes.scores, shares.argmax(-1)[..., None, None], -1)[..., 0]
@@ -45,14 +47,16 @@ def act_features(votes: Votes, shares: Floats) -> Floats:
 
 
 def p_act(votes: Votes, shares: Floats, weights: Tensors) -> NDArray[np.float64]:
-    logit = act_features(votes, shares) @ weights["act.weight"]
-    logit = logit + weights["act.bias"][shares.argmax(-1)]
+    choice = shares.argmax(-1)
+    logit = (act_features(votes, shares) * weights["act.weight"][choice]).sum(-1)
+    logit = logit + weights["act.bias"][choice]
     return 0.5 + 0.5 * np.tanh(np.clip(logit, -30, 30, dtype=np.float64) / 2)  # type: ignore[no-any-return]
 
 
 def in_range(signs: Floats, weights: Tensors) -> NDArray[np.bool_]:
-    """For each sign, whether the fitted cases had such a value."""
-    return (weights["domain.low"] <= signs) & (signs <= weights["domain.high"])  # type: ignore[no-any-return]
+    """Whether every sign has a value that fitted cases of about this length had."""
+    high = weights["domain.high"][weights["domain.bands"].searchsorted(signs[..., TOKENS])]
+    return ((weights["domain.low"] <= signs) & (signs <= high)).all(-1)  # type: ignore[no-any-return]
 
 
 def caution(signs: Floats, weights: Tensors) -> NDArray[np.float64]:
@@ -79,9 +83,7 @@ class Fitted:
         for query in queries:
             votes = self._experts(features(state, pieces, query, self._unified.weights))
             shares = probabilities(votes, weights)
-            known = (
-                query.numbers.keys() == {*self._numbers} and in_range(votes.signs, weights).all()
-            )
+            known = query.numbers.keys() == {*self._numbers} and in_range(votes.signs, weights)
             estimates.append(
                 Estimate(
                     shares.tolist(),

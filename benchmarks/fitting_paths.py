@@ -1,0 +1,142 @@
+"""Certifies two kinds of cheap path from shadow logs, and replays held-out calls through them.
+
+    python benchmarks/fitting_paths.py --data DIR [--seeds N ...]
+
+No LLM is called: the logs are written from recorded answers. Both questions are retrospective.
+"""
+
+import json
+import random
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from fitting import arguments, growing, shown, text_of, tfidf
+from fitting_sets import lines, phenopackets
+
+from clingate.v1 import gate_pb2 as pb
+from clingate_server.engine.verdict import judge
+from clingate_server.evaluation import cases
+from clingate_server.evaluation.intervals import error_rate, share
+from clingate_server.fitting import log, pipeline
+from clingate_server.model import facts
+from clingate_server.model.model import Model
+
+LEVELS = (0.10, 0.20)
+STRONG = "o3-mini"
+# The model that drafts, and one whose agreement with it is sent as a number.
+DRAFTS = [("gpt-4o-mini", None), ("gpt-4o-mini", "Llama-3.3-70B"), ("gpt-4o", "gpt-4o-mini")]
+
+
+def prefixes(data: Path, model: Model, seed: int) -> list[list[dict]]:
+    """A classifier names the disease after each finding. The curators' label stands for the LLM."""
+    patients = growing(random.Random(seed).sample(phenopackets(data), 4000))
+    classify = tfidf([[case.states[-1]] for case in patients[:2000]], 1, 100)
+    said = iter(classify([state for case in patients[2000:] for state in case.states]))
+    return [
+        [
+            {
+                "path": "fast",
+                "state": {"text": "\n".join(fact.text for fact in state.facts)},
+                "label": min(state.right),
+                "cheap": next(said)[0],
+                "tokens": (0, len(model.tokenize([facts.Fact(text_of(state))])[0])),
+            }
+            for state in case.states
+        ]
+        for case in patients[2000:]
+    ]
+
+
+def drafts(data: Path, cheap: str, second: str | None) -> list[list[dict]]:
+    folder, calls = data / "open/medqa-test-llm", []
+    answers = defaultdict(dict)
+    for row in lines(folder / "answers.jsonl"):
+        answers[row["realidx"]][row["model"].removesuffix("-Instruct-Turbo")] = row
+    for question in lines(folder / "questions.jsonl"):
+        its = answers[question["realidx"]]
+        said = {name: row["predicted_answer"] for name, row in its.items()}
+        used = {name: sum(row["token_usage"].values()) for name, row in its.items()}
+        call = {
+            "path": "draft",
+            "state": {"text": question["question"]},
+            "subject": f"Answer: {question['options'].get(said[cheap], 'none')}",
+            "numbers": {"agrees": float(said[cheap] == said[second])} if second else {},
+            "label": said[STRONG],
+            "cheap": said[cheap],
+            "tokens": (used[cheap] + used.get(second, 0), used[STRONG]),
+        }
+        calls.append([call])
+    return calls
+
+
+def replay(model: Model, consultations: list[list[dict]], seed: int) -> list[tuple]:
+    """For each held-out call: its case, whether the cheap path was wrong, tokens, and acts."""
+    order = random.Random(seed).sample(range(len(consultations)), len(consultations))
+    cut = len(order) * 3 // 4
+    shadow = {"version": 1, "kind": "call", "sampling": "shadow", "question": {"name": "ok"}}
+    with TemporaryDirectory() as folder:
+        records = (
+            shadow | call | {"id": f"{case}.{turn}", "case": str(case)}
+            for case in order[:cut]
+            for turn, call in enumerate(consultations[case])
+        )
+        (file := Path(folder, "log.jsonl")).write_text("\n".join(map(json.dumps, records)))
+        examples = log.examples_of(log.read([file]), "ok")
+    question = examples.question.model_copy(update={"retrospective": True})
+    result = pipeline.fit(model, replace(examples, question=question), seed)
+    question, rows = result.findings.question, []
+    live = [(case, call) for case in order[cut:] for call in consultations[case]]
+    states = [
+        cases.State(
+            facts.split(c["state"]["text"]),
+            frozenset(),
+            c.get("subject", ""),
+            None,
+            c.get("numbers", {}),
+        )
+        for _, c in live
+    ]
+    readings = cases.read(Model(model.unified, beside=[result.bundle]), question, states)
+    for (case, call), reading in zip(live, readings, strict=True):
+        decisions = (judge([question], reading, level) for level in LEVELS)
+        acts = [d.verdict == pb.VERDICT_ACT and d.answers[0].choice == "yes" for d in decisions]
+        rows.append((case, seed, call["cheap"] != call["label"], *call["tokens"], *acts))
+    return rows
+
+
+def show(title: str, rows: list[tuple], cases_recur: bool) -> None:
+    case, seed, wrong, cheap, strong, *acted = map(np.array, zip(*rows, strict=True))
+    run = case * 1000 + seed
+    case = case if cases_recur else run
+    for level, acts in zip(LEVELS, acted, strict=True):
+        first = np.flatnonzero(acts)[np.unique(run[acts], return_index=True)[1]]
+        saved = strong[acts].sum() / strong.sum()
+        even = cheap.sum() / strong.sum()
+        print(
+            f"| {title} | {wrong.mean():.0%} | {level:.2f} | {shown(share(acts, case))} | "
+            f"{shown(error_rate(wrong[acts], case[acts], level))} | "
+            f"{shown(error_rate(wrong[first], case[first], level))} | "
+            f"{saved:.0%} | {even:.0%} | {saved - even:+.0%} |",
+            flush=True,
+        )
+
+
+def main() -> None:
+    given, model = arguments(__doc__).parse_args(), Model.load()
+    print(
+        "| Cheap path | Ungated disagreement | max_error | Calls skipped | Disagreement | Of first "
+        "acts | LLM tokens saved | Break-even | Net tokens saved |\n" + "|---" * 9 + "|"
+    )
+    for cheap, second in DRAFTS:
+        calls = drafts(given.data, cheap, second)
+        title = f"{cheap}'s draft" + (f", and whether {second} agrees" if second else "")
+        show(title, [row for seed in given.seeds for row in replay(model, calls, seed)], True)
+    found = (replay(model, prefixes(given.data, model, seed), seed) for seed in given.seeds)
+    show("A classifier, on growing prefixes", [row for rows in found for row in rows], False)
+
+
+if __name__ == "__main__":
+    main()
