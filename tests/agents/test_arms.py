@@ -88,8 +88,11 @@ def test_arms_that_are_run_give_every_table(write, tmp_path):
     assert "Paired differences" in (tmp_path / "r.html").read_text()
 
 
-def test_recorded_arms_follow_the_prescreeners_policy(write):
-    sure = [case | {"label": "met", "act": case["criterion"] != "Diabetes"} for case in CASES]
+@pytest.mark.parametrize(
+    ("yes", "no"), [({"act": True}, {"act": False}), ({"acts_at": [0.1]}, {"acts_at": [0.2]})]
+)
+def test_recorded_arms_follow_the_prescreeners_policy(write, yes, no):
+    sure = [c | {"label": "met"} | (no if c["criterion"] == "Diabetes" else yes) for c in CASES]
     llm = [case | {"seconds": 0.5} for case in CASES[:-1]]
     tables, _ = measured(
         write("cases.jsonl", CASES),

@@ -74,7 +74,7 @@ def test_the_llm_is_not_called_when_the_gate_settles_everything(screener, fake, 
     fake.script(act(**PASSING))
     result = screener.assess(patient(), TRIAL)
     assert outcomes(result) == [(label, "gate") for label in PASSING.values()]
-    assert result.status == "likely"
+    assert (result.status, result.max_error, result.bundle_hash) == ("likely", 0.1, "fake")
     assert not server.requests
 
 

@@ -91,12 +91,17 @@ class Call:
 
 @dataclass(frozen=True, kw_only=True)
 class Assessment:
-    """One patient against one trial. `findings` are in the order of its criteria."""
+    """One patient against one trial. `findings` are in the order of its criteria.
+
+    `max_error` and `bundle_hash` are as the gate reported them, if it answered.
+    """
 
     record: Record
     findings: tuple[Finding, ...]
     calls: tuple[Call, ...] = ()
     gate_seconds: float = 0.0
+    max_error: float = 0.0
+    bundle_hash: str = ""
 
     @cached_property
     def status(self) -> Status:

@@ -88,7 +88,11 @@ class Prescreener:
         """
         with span("clingate.prescreen") as current:
             finder, start = Finder(record), time.perf_counter()
-            findings = {f.criterion.id: f for f in self._provisional(record, trial, finder)}
+            state = _state(record)
+            findings: dict[str, Finding] = {}
+            for criteria in _chunks(trial.criteria, self._questions_per_request):
+                decision = self._decide(state, criteria)
+                findings |= {each.id: _finding(each, decision, finder) for each in criteria}
             gate_seconds = time.perf_counter() - start
             escalated = [each for each in findings.values() if each.decided_by == "review"]
             queue = list(_chunks(escalated, self.criteria_per_call))
@@ -113,6 +117,8 @@ class Prescreener:
             findings=tuple(findings.values()),
             calls=tuple(calls),
             gate_seconds=gate_seconds,
+            max_error=decision.max_error,
+            bundle_hash=decision.bundle_hash,
         )
 
     @cached_property
@@ -121,12 +127,6 @@ class Prescreener:
             return (self.gate and self.gate.info().limits.max_questions) or _QUESTIONS
         except GateUnavailableError:
             return _QUESTIONS
-
-    def _provisional(self, record: Record, trial: Trial, finder: Finder) -> Iterator[Finding]:
-        state = _state(record)
-        for criteria in _chunks(trial.criteria, self._questions_per_request):
-            decision = self._decide(state, criteria)
-            yield from (_finding(criterion, decision, finder) for criterion in criteria)
 
     def _decide(self, state: list[str], criteria: Sequence[Criterion]) -> Decision:
         if not self.gate:

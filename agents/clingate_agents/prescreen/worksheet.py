@@ -121,6 +121,8 @@ def _patient(rank: int, patient: Assessment) -> dict[str, Any]:
         "gaps": [finding.criterion.id for finding in patient.having("gap")],
         "unread": list(patient.record.unread),
         "documents": [{"name": d.name, "date": d.date and d.date.isoformat()} for d in documents],
+        "max_error": patient.max_error,
+        "bundle_hash": patient.bundle_hash,
         "calls": [vars(call).copy() for call in patient.calls],
         "findings": [
             vars(finding)

@@ -18,7 +18,7 @@ _NOT_HELD_OUT = (
 class Plan:
     """Reads and checks every arm before any is run, so that a mistake costs no LLM call."""
 
-    def __init__(self, specs: Sequence[str], cases: list[Case]) -> None:
+    def __init__(self, specs: Sequence[str], cases: list[Case], max_error: float) -> None:
         self.cases = cases
         self.names = [spec.partition("=")[0] for spec in specs]
         if len(set(self.names)) < len(specs):
@@ -27,7 +27,7 @@ class Plan:
         for name, _, file in (spec.partition("=") for spec in specs if "=" in spec):
             if not name or "+" in name or name in (*LIVE, "gpt4"):
                 raise ValueError(f"{file} needs a name of its own, with no +, as in mine={file}.")
-            self._recorded[name] = recorded.predictions(Path(file), cases)
+            self._recorded[name] = recorded.predictions(Path(file), cases, max_error)
         parts = dict.fromkeys(
             part for name in self.names for part in ([name] if name in LIVE else name.split("+", 1))
         )

@@ -13,7 +13,9 @@ from clingate_server.arms.cases import KEYS, Case, jobs_of, label_of
 
 _COSTS = ("input_tokens", "output_tokens", "seconds")
 _CHANCES = tuple(f"p_{label}" for label in LABELS)
-_COLUMNS = KEYS | {name: (name,) for name in ("probabilities", "act", *_CHANCES, *_COSTS)}
+_COLUMNS = KEYS | {
+    name: (name,) for name in ("probabilities", "act", "acts_at", *_CHANCES, *_COSTS)
+}
 _COLUMNS["label"] = ("prediction", "choice", "label")
 _ACTS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 
@@ -31,7 +33,7 @@ def gpt4(cases: list[Case]) -> Arm:
     return arm
 
 
-def predictions(path: Path, cases: list[Case]) -> Arm:
+def predictions(path: Path, cases: list[Case], max_error: float) -> Arm:
     """A case with no row, or with a row whose label is not one of the four, is a failure."""
     rows = read_rows(path, _COLUMNS, ["label"])
     arm, costs = Arm.blank(cases), np.full((len(cases), len(_COSTS)), math.nan)
@@ -41,14 +43,12 @@ def predictions(path: Path, cases: list[Case]) -> Arm:
         arm.choice[index] = index_of(label_of(row.text("label")))
         arm.probabilities[index] = _probabilities(row)
         costs[index] = [_number(row, name) for name in _COSTS]
-        if (act := _ACTS.get(row.text("act").casefold())) is None:
-            raise row.error("`act` must be true or false.")
-        acts[index] = act
+        acts[index] = _acts(row, max_error)
     for number, job in enumerate(jobs_of(cases)):
         # A batch's figures may stand on any one of its rows.
         totals = np.where(np.isnan(costs[job]).all(0), math.nan, np.nansum(costs[job], 0))
         arm.tokens[number], arm.seconds[number] = totals[:2], totals[2]
-    if any("act" in row.cells for row in rows):
+    if any(row.cells.keys() & {"act", "acts_at"} for row in rows):
         arm.acts, arm.sent[:], arm.calls[:], arm.tokens[:] = acts, False, 0, 0
     if extra := len(rows) - len(matched):
         arm.notes.append(f"{path.name}: {extra:,} rows match no labelled criterion.")
@@ -76,6 +76,16 @@ def _match(path: Path, rows: list[Row], cases: list[Case]) -> dict[int, Row]:
     if not matched:
         raise ValueError(f"No row of {path} matches a labelled one by `{'`, `'.join(names)}`.")
     return matched
+
+
+def _acts(row: Row, max_error: float) -> bool:
+    if (levels := row.cells.get("acts_at")) is not None:
+        if not (isinstance(levels, list) and all(isinstance(x, int | float) for x in levels)):
+            raise row.error("`acts_at` must be a JSON list of values of max_error.")
+        return any(level <= max_error for level in levels)
+    if (act := _ACTS.get(row.text("act").casefold())) is None:
+        raise row.error("`act` must be true or false.")
+    return act
 
 
 def _probabilities(row: Row) -> list[float]:

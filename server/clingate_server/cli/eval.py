@@ -91,7 +91,7 @@ def eval(
 
         file = file or Path(data or "") / cases.TRIALGPT
         rows = cases.read_cases(file)
-        arms = plan.Plan(arm, rows)
+        arms = plan.Plan(arm, rows, max_error)
         needs_gate, needs_llm = (any(part in n for n in arms.live) for part in ("gate", "llm"))
         if needs_llm and not (llm_url and llm_model):
             raise BadParameter("an LLM's arm needs --llm-url and --llm-model.")
@@ -102,9 +102,9 @@ def eval(
             connect if needs_llm else nullcontext() as llm,
             open_gate(address, model or ()) if needs_gate else nullcontext() as gate,
         ):
-            setup = {"file": file.name} | ({"LLM": llm.model} if llm else {})
-            if gate:
-                setup |= {"bundle": gate.info().bundle_hash, "max_error": str(max_error)}
+            setup = {"file": file.name, "max_error": str(max_error)}
+            setup |= {"LLM": llm.model} if llm else {}
+            setup |= {"bundle": gate.info().bundle_hash} if gate else {}
 
             def run(name: str) -> "Arm":
                 with progress(name, len(cases.jobs_of(rows))) as advance:

@@ -1,6 +1,6 @@
-"""What the commands that call an LLM share: its flags, its journal and the progress bar."""
+"""What the commands that call an LLM share: its flags, the outputs and the progress bar."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -55,6 +55,18 @@ def journal_for(journal: Path | None, *outputs: Path | None) -> Path | None:
     """The journal that was asked for or, failing that, one beside the first output."""
     files = (path for path in outputs if path and (path.is_file() or not path.exists()))
     return journal or next((path.with_name(f"{path.name}.journal") for path in files), None)
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
+    """Before any work, so that no call is paid for and then lost."""
+    taken = [path.resolve() for path in inputs]
+    for path in filter(None, outputs):
+        if not path.parent.is_dir():
+            raise BadParameter(f"the folder of {path} does not exist.")
+        # In a folder of records, the next run would read it as a patient.
+        if any(path.resolve().is_relative_to(other) for other in taken):
+            raise BadParameter(f"{path} is among the inputs, or is named twice. Put it elsewhere.")
+        taken.append(path.resolve())
 
 
 @contextmanager

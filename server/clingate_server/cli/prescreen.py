@@ -12,7 +12,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-from typer import Argument, BadParameter, Exit, Option
+from typer import Argument, Exit, Option
 
 from clingate import GateError
 from clingate_server.cli.llm_options import (
@@ -22,6 +22,7 @@ from clingate_server.cli.llm_options import (
     LlmTimeout,
     LlmUrl,
     Workers,
+    check_outputs,
     journal_for,
     open_llm,
     progress,
@@ -83,7 +84,7 @@ def prescreen(
     from clingate_server.telemetry.export import exporting
 
     journal = journal_for(journal, html, csv, json_file) if llm_url and llm_model else None
-    _check_outputs([html, csv, json_file, journal], [trial, *records])
+    check_outputs([html, csv, json_file, journal], [trial, *records])
     if html:  # before the work, in case Jinja is missing
         import clingate_agents.pages  # noqa: F401
     protocol, log = read_trial(trial, study), plain_console(stderr=True)
@@ -115,17 +116,6 @@ def prescreen(
         if unanswered := sheet.totals()["unanswered"]:
             again = " Run it again to retry only those." if journal else ""
             raise GateError(f"{unanswered:,} findings have no answer.{again}")
-
-
-def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
-    taken = [path.resolve() for path in inputs]
-    for path in filter(None, outputs):
-        if not path.parent.is_dir():
-            raise BadParameter(f"the folder of {path} does not exist.")
-        # In a folder of records, the next run would read it as a patient.
-        if any(path.resolve().is_relative_to(other) for other in taken):
-            raise BadParameter(f"{path} is among the inputs, or is named twice. Put it elsewhere.")
-        taken.append(path.resolve())
 
 
 @contextmanager
@@ -160,7 +150,7 @@ def _show(sheet: "Worksheet", console: Console, written: Sequence[Path]) -> None
     )
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
     for header in ("", "Patient", "Eligibility", "Score", "Against", "Gaps"):
-        table.add_column(header, overflow="fold", min_width=len(header))
+        table.add_column(header, no_wrap=header not in ("Against", "Gaps"), max_width=36)
     for rank, patient in enumerate(sheet.patients[:_SHOWN], 1):
         status = Text(patient.status, _STYLES.get(patient.status, ""))
         ids = (_ids(patient.having("against")), _ids(patient.having("gap")))
@@ -187,6 +177,8 @@ def _show(sheet: "Worksheet", console: Console, written: Sequence[Path]) -> None
         )
     elif totals["review"]:
         console.print("Those for review are provisional. --llm-url sends them to an LLM.")
+    if not totals["gate"] and any(each.reason == "UNCERTIFIED" for each in sheet.findings):
+        console.print("The gate's answers are not certified at this --max-error. Try a higher one.")
     for warning in sheet.warnings():
         console.print(printable(warning), style="yellow")
     names = ", ".join(map(str, written))
