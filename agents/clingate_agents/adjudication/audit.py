@@ -1,12 +1,13 @@
 """Checks in code that a rationale's citations, quotes, dates and intervals are the record's."""
 
+import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from clingate_agents.adjudication.case import Case
-from clingate_agents.adjudication.events import Event
+from clingate_agents.adjudication.case import MINUTES, Case
+from clingate_agents.adjudication.events import DEATHS, Event
 from clingate_agents.adjudication.evidence import cited, key_events
 from clingate_agents.adjudication.moments import YEARLESS, Range
 from clingate_agents.adjudication.sentences import split
@@ -14,6 +15,8 @@ from clingate_agents.adjudication.times import DAY, NO_YEAR, Time, find_lengths,
 
 _QUOTE = re.compile(r'"([^"]+)"|“([^”]+)”')
 _WINDOW = re.compile(r"\s*(?:window|limit|period|rule|threshold)")
+_DENIED = re.compile(r"(?:\bnot?|n't|\bnever)\b[^,;]{0,40}$", re.IGNORECASE)
+_LOWER = re.compile(r"\b(?:beyond|outside|past|exceeds?|exceeding)\s+$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -42,20 +45,26 @@ def _times(text: str, events: list[Event], case: Case) -> Iterator[Check]:
         if time.kind == "date":
             true = any(_on(event, time) for event in [*events, *case.deaths[:9]])
             yield Check("date", text[time.start : time.end], true)
-    spans = [_minutes(case.days(event), DAY) for event in events] + [*map(case.minutes, events)]
+    events = [event for event in events if event.name not in DEATHS]
+    spans = [_minutes(case.certain_days(event), DAY) for event in events]
+    spans += [_minutes(i.span, MINUTES[i.unit]) for i in case.intervals if i.event in events]
+    spans += map(case.minutes, events if case.death_is_dated else ())
     # A length that the cited sentence itself gives, such as an age, is true to the record.
     stated = {(t.low, t.high) for event in events for t in find_lengths(event.sentence.text)}
     limits = {each for cause in case.tree.causes.values() for each in cause.limits()}
     for length in find_lengths(text):
-        hedged = length.low != length.high
-        window = (hedged or _WINDOW.match(text, length.end)) and {
-            length.high,
-            round(length.low / 1.001),
-        } & limits
+        claim = text[length.start : length.end]
+        if _WINDOW.match(text, length.end) and length.high in limits:
+            continue  # the rule's name, and no claim about this patient
+        if _LOWER.search(text, 0, length.start):
+            length = replace(length, high=math.inf)
         true = (length.low, length.high) in stated or any(_agree(length, span) for span in spans)
-        # "Not within 30 days" and "within 30 days" both name the window, which is no claim of length.
-        if not window:
-            yield Check("interval", text[length.start : length.end], true)
+        if length.low == 0 and _DENIED.search(text, 0, length.start):  # "no MI within 30 days"
+            windows = [each for each in case.intervals if each.event in events]
+            true = not any(
+                each.within and each.limit * MINUTES[each.unit] == length.high for each in windows
+            )
+        yield Check("interval", claim, true)
 
 
 def _on(event: Event, time: Time) -> bool:

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, StringConstraints, create_model
+from pydantic import AfterValidator, BaseModel, create_model
 
 from clingate_agents.adjudication.calls import PASSAGE, Calls, passages
 from clingate_agents.adjudication.case import Case
@@ -12,7 +12,15 @@ from clingate_agents.adjudication.tree import NOT_DECEASED, UNDETERMINED
 from clingate_agents.batch import run_batch
 from clingate_agents.llm import LLMError
 
-Words = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"\S")]
+
+def _said(text: str) -> str:
+    if not text.strip():
+        raise ValueError("empty")
+    return text.strip()
+
+
+# Checked here and not in the schema, where servers differ in the keywords that they accept.
+Words = Annotated[str, AfterValidator(_said)]
 
 
 class Verdict(BaseModel):
@@ -20,7 +28,7 @@ class Verdict(BaseModel):
     cause: str
 
 
-class _Summary(BaseModel):
+class Summary(BaseModel):
     summary: Words
 
 
@@ -44,7 +52,7 @@ def summarize_and_adjudicate(case: Case, calls: Calls) -> Verdict:
 
 def _summarize(text: str, calls: Calls) -> str:
     def ask(part: str) -> str:
-        return calls.ask(_Summary, "summarize", {"text": part}).summary
+        return calls.ask(Summary, "summarize", {"text": part}).summary
 
     parts = [text[run[0].start : run[-1].end] for run in passages(split(text, 0))]
     return "\n\n".join(run_batch(ask, parts, workers=calls.concurrency))

@@ -15,7 +15,8 @@ from clingate_agents.adjudication.vocabulary import Vocabulary
 
 # How many mentions of the death are compared with each event, and how many intervals a node gets.
 _DEATHS, _INTERVALS = 6, 8
-_MINUTES = {"minute": 1, "hour": 60}
+_ENDS = ("collapse", "cardiac_arrest", "arrhythmia", "unwitnessed", "resuscitation")
+MINUTES = {"minute": 1, "hour": 60, "day": 1440}
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,9 @@ class Interval:
     def __str__(self) -> str:
         window = f"the {self.limit:g}-{self.unit} window"
         side = {True: "inside", False: "outside", None: "which does not settle"}[self.within]
-        length = (
-            "not dated, but in the same illness" if self.assumed else self.span.words(self.unit)
-        )
+        length = self.span.words(self.unit)
+        if self.assumed:
+            length, side = f"{length}, in one illness", "so taken to be inside"
         return f"From {self.label} [{self.event.id}] to death: {length}, {side} {window}."
 
     def to_dict(self) -> dict[str, Any]:
@@ -61,13 +62,18 @@ class Case:
         self.deaths = deaths or ([] if self.named("alive") else self.named("death_record"))
         dated = [death for death in deaths if death.dated]
         self._timed = [*{d.moments: d for d in dated or deaths[:1]}.values()][:_DEATHS]
+        ends = (
+            e for e in self.named(*_ENDS) if e.dated and deaths and e.moments == deaths[0].moments
+        )
+        # If not, its moment is only the last time that the story gave.
+        self.death_is_dated = bool(dated) or any(ends)
         self._days: dict[Event, Range] = {}
         self._decline = max((e.place for e in self.named("decline")), default=None)
 
     def named(self, *names: str) -> list[Event]:
         """The events of these kinds that happened to the patient."""
         found = [event for name in names for event in self._named.get(name, ())]
-        return sorted(found, key=lambda event: int(event.id[1:])) if names[1:] else found
+        return sorted(found, key=lambda event: event.number) if names[1:] else found
 
     def label(self, event: Event) -> str:
         return self.kinds[event.name].label
@@ -79,13 +85,18 @@ class Case:
     def deceased(self) -> bool | None:
         if self.deaths or self.extraction.record.deceased:
             return True
-        return False if self.extraction.events and not self.named("unknown_status") else None
+        return False if self.extraction.about_someone and not self.named("unknown_status") else None
 
     def days(self, event: Event) -> Range:
         """Calendar days from the event to the death."""
         if event not in self._days:
             self._days[event] = self._between(event, self._timed, days=True)
         return self._days[event]
+
+    def certain_days(self, event: Event) -> Range:
+        """As `days`, but a death with no time of its own may have been any time later."""
+        days = self.days(event)
+        return days if self.death_is_dated else Range(days.low)
 
     def minutes(self, event: Event) -> Range:
         return self._between(event, self._timed[:1], days=False)
@@ -118,7 +129,9 @@ class Case:
         if not days.bounded:
             recent = days.low <= self.tree.long_illness_days
             return recent and same and not event.marks & {"past", "aside"}
-        long = days.low <= self.tree.long_illness_days and (declined or (same and event.inpatient))
+        # An illness with no date of its own has only the last date before it.
+        lasting = same and (event.inpatient or not (event.dated or self.kinds[event.name].once))
+        long = days.low <= self.tree.long_illness_days and (declined or lasting)
         return (same or declined) and (days.low <= self.tree.final_illness_days or long)
 
     @cached_property
@@ -129,7 +142,13 @@ class Case:
             if (limit := cause.within_days) is not None:
                 each = (
                     Interval(
-                        name, e, self.label(e), self.days(e), "day", limit, self.in_window(e, limit)
+                        name,
+                        e,
+                        self.label(e),
+                        self.certain_days(e),
+                        "day",
+                        limit,
+                        self.in_window(e, limit),
                     )
                     for e in self.named(*cause.events)
                     if not e.repeats
@@ -153,12 +172,18 @@ class Case:
     ) -> list[Interval]:
         found = []
         for event in events:
-            span = Range(*(minutes / _MINUTES[unit] for minutes in self.minutes(event)))
-            if not event.dated and not any(death.dated for death in self._timed):
+            span = Range(*(minutes / MINUTES[unit] for minutes in self.minutes(event)))
+            if not event.dated and not self.death_is_dated:
                 span = Range()
             # A sighting with no time of its own is not known to be near the death.
-            if unit == "hour" and not event.dated and span.high < 24:
-                span = Range() if any(e.moments == event.moments for e in self._timed) else span
+            if (
+                unit == "hour"
+                and not event.dated
+                and any(e.moments == event.moments for e in self._timed)
+            ):
+                span = Range()
+            if "bedtime" in event.marks and not (event.dated and self.death_is_dated):
+                span = Range(0, 24) if span.within(24) is None else span
             found.append(Interval(node, event, label, span, unit, limit, span.within(limit)))
         return sorted(found, key=lambda each: (each.span.high, -each.span.low))[:1]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from clingate_agents.adjudication.events import Event
+from clingate_agents.adjudication.events import DEATHS, Event
 from clingate_agents.adjudication.mentions import Reading
 from clingate_agents.adjudication.times import Time
 
@@ -20,6 +20,7 @@ class Clause:
     events: list[Event] = field(default_factory=list)
     times: list[Time] = field(default_factory=list)
     anchor: "Clause | None" = None
+    subject: bool = False
 
     def has(self, *kinds: str) -> Time | None:
         return next((time for time in self.times if time.kind in kinds), None)
@@ -85,28 +86,21 @@ def _rival(clause: Clause, time: Time) -> Time | None:
 
 
 def _joined(clauses: list[Clause]) -> list[Clause]:
-    """A time that is set off by commas goes to the event beside it."""
-    clauses = [
-        clause for clause in clauses if clause.events or clause.times or clause.opener != ","
-    ]
+    """A time with no event of its own goes to the event beside it."""
+    filled, opener = [], ""
+    for clause in clauses:
+        # Of "and then he", the "and" says most about how the two parts are related.
+        opener = opener if opener not in ("", ",") else clause.opener
+        if clause.events or clause.times:
+            clause.subject = clause.opener in _SUBJECTS
+            clause.opener, opener = opener, ""
+            filled.append(clause)
+        elif not filled:
+            opener = ""
     joined: list[Clause] = []
-    for clause, following in zip(clauses, [*clauses[1:], None], strict=False):
+    for clause, following in zip(filled, [*filled[1:], None], strict=False):
         last = joined[-1] if joined else None
-        if last and not last.events and not last.times:
-            clause.opener = last.opener if clause.opener == "," else clause.opener
-            joined[-1] = clause
-        elif (
-            last
-            and _fits(last, clause, final=not following)
-            and (
-                not last.events
-                or (
-                    not clause.events
-                    and (clause.opener == "," or (not following and _bare(clause)))
-                    and not (following and following.opener in _SUBJECTS)
-                )
-            )
-        ):
+        if last and _belong(last, clause, following):
             last.events += clause.events
             last.times += clause.times
             last.anchor = last.anchor or clause.anchor
@@ -115,13 +109,18 @@ def _joined(clauses: list[Clause]) -> list[Clause]:
     return joined
 
 
-def _bare(clause: Clause) -> bool:
-    """Such as the end of "seen alive and well an hour before"."""
-    near = bool(clause.times) and clause.times[0].start - clause.start < 16
-    return near and clause.opener == "and" and not clause.events
-
-
-def _fits(first: Clause, second: Clause, *, final: bool) -> bool:
-    if second.opener in (";", ".", "and", "but", "then") and not (final and _bare(second)):
+def _belong(first: Clause, second: Clause, following: Clause | None) -> bool:
+    if (first.anchor and second.anchor) or any(_rival(first, time) for time in second.times):
         return False
-    return not (first.anchor and second.anchor) and not any(_rival(first, t) for t in second.times)
+    names = {event.name for event in (*first.events, *second.events)}
+    if names == {"seen_well"}:  # "seen alive and well, at home, an hour before"
+        return second.opener not in (";", ".", "but", "then")
+    rough = second.has("year", "month", "earlier")
+    if rough and second.opener == "and" and first.events and not first.times:
+        # "An MI and a stroke in 2019."
+        last, listed = first.events[-1], second.events[:1]
+        beside = listed and listed[0].start - last.end <= 12 and listed[0].start < rough.start
+        return bool(beside) and not names.intersection((*DEATHS, "admission"))
+    if not first.events:
+        return second.opener not in (";", ".", "and", "but", "then")
+    return not second.events and second.opener == "," and not (following and following.subject)

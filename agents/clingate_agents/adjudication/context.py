@@ -12,6 +12,8 @@ from clingate_agents.adjudication.phrases import Match, Phrases, Token, data, lo
 _NEAR, _FAR, _BACK = 3, 40, 7
 # These say something of an event only from outside its name: "no pulse" is not a denial.
 _ASSERTIONS = ("negated", "possible", "hypothetical", "relative", "past")
+# Their stops count inside a term or a time too: "died of it 10 days after an MI".
+_UNSHIELDED = ("relative", "because", "cause")
 _LISTING = frozenset(["or", "nor", "and"])
 
 
@@ -26,7 +28,7 @@ class Context:
             name, _, role = label.partition(".")
             found[name, role == "stop"].append(Match(first, last, role))
         self._stops = {
-            name: {m.first for m in matches if name == "relative" or m.first not in self._shielded}
+            name: {m.first for m in matches if name in _UNSHIELDED or m.first not in self._shielded}
             for (name, stop), matches in found.items()
             if stop
         }
@@ -50,9 +52,10 @@ class Context:
         }
 
     def reaches(self, name: str, cue: Match, first: int, last: int, *, tight: bool = False) -> bool:
-        if cue.label == "within":
+        if cue.label == "within" or (name == "advanced" and first <= cue.first < last):
             return True
         if cue.label == "after":
+            tight = tight or (name == "relative" and self._keys[cue.first] == "of")
             return last <= cue.first <= last + (1 if tight else _BACK) and self._back(
                 name, cue, last
             )
@@ -73,7 +76,7 @@ class Context:
         between = self._keys[last : cue.first]
         if self._stopped(name, last, cue.first):
             return False
-        if len(self._keys[cue.first : cue.last]) == 1 and self._keys[cue.first] != "excluded":
+        if cue.last - cue.first == 1 and name not in ("worsening", "advanced"):
             return not between or between == [":"] or between[-1] in ("is", "was", "were")
         plural = {"were", "are", "both"}.intersection(self._keys[last : cue.last])
         return bool(plural) or not {",", *_LISTING}.intersection(between)
@@ -101,15 +104,20 @@ class Context:
 
     def _kept(self, name: str, matches: list[Match]) -> list[Match]:
         void = [match for match in matches if match.label == "unless"]
-        return longest(
+        kept = [
             cue
             for cue in matches
-            if not any(each.first < cue.last and cue.first < each.last for each in void)
+            # "Stroke: no" is an answer on a form, and "Lungs: no edema" is not.
+            if not (self._keys[cue.first] == ":" and "".join(self._keys[cue.last :][:1]).isalpha())
+            and not any(each.first < cue.last and cue.first < each.last for each in void)
             and not (
                 name in (*_ASSERTIONS, "because")
                 and self._shielded.issuperset(range(cue.first, cue.last))
             )
-        )
+        ]
+        # In "the death of her son, who was shot", the son reaches both ways.
+        both = [cue for cue in kept if cue.label == "before" and name == "relative"]
+        return list(dict.fromkeys([*longest(kept), *both]))
 
 
 @cache

@@ -1,6 +1,7 @@
 """What extraction finds."""
 
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 from typing import Any, Literal
 
 from clingate_agents.adjudication.moments import YEARLESS, Moment
@@ -10,6 +11,7 @@ Status = Literal["affirmed", "negated", "possible", "hypothetical", "relative"]
 
 DEATHS = ("death", "found_dead", "sudden_death")
 SYMPTOMS = ("chest_pain", "cardiac_symptom")
+UNLISTED = "unlisted_cause"
 PROCEDURES = ("cv_procedure", "other_surgery", "procedure")
 
 
@@ -35,7 +37,7 @@ class Event:
     status: Status = "affirmed"
     marks: set[str] = field(default_factory=set)
     found_by: Literal["rules", "llm"] = "rules"
-    id: str = ""
+    number: int = 0
     moments: tuple[Moment, ...] = field(default=(), repr=False)
     dated: bool = False
     time_words: str = field(default="", repr=False)
@@ -43,6 +45,10 @@ class Event:
     episode: int = 0
     inpatient: bool = False
     repeats: "Event | None" = field(default=None, repr=False)
+
+    @property
+    def id(self) -> str:
+        return f"E{self.number}"
 
     @property
     def words(self) -> str:
@@ -64,7 +70,7 @@ class Event:
         found = []
         for moment in self.moments:
             if days := moment.dates():
-                found.append("/".join(dict.fromkeys(map(str, days))))
+                found.append(_iso(*days))
             elif days := moment.dates(YEARLESS):
                 found.append("/".join(dict.fromkeys(f"--{day:%m-%d}" for day in days)))
         return list(dict.fromkeys(found))
@@ -92,3 +98,17 @@ class Event:
             "date_inferred": bool(dates) and not self.dated,
             "found_by": self.found_by,
         }
+
+
+def _iso(first: date, last: date) -> str:
+    if (
+        first.day == 1
+        and last < date.max
+        and (last + timedelta(1)).day == 1
+        and first.year == last.year
+    ):
+        if (first.month, last.month) == (1, 12):
+            return f"{first.year}"
+        if first.month == last.month:
+            return f"{first:%Y-%m}"
+    return "/".join(dict.fromkeys(map(str, (first, last))))

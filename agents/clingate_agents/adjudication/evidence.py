@@ -20,12 +20,12 @@ def cited(text: str) -> list[str]:
 
 def key_events(case: Case) -> list[Event]:
     """In the record's order. Of each kind and status, a long record gives those nearest the end."""
-    events = [e for e in case.extraction.events if e.name not in ("visit", "birth")]
+    events = [e for e in case.extraction.events if e.name != "birth"]
     timed = {interval.event for interval in case.intervals}
 
     def rank(event: Event) -> tuple[bool, bool, int]:
         decisive = event in timed or bool(event.marks & {"cause", "autopsy"} and event.happened)
-        return not decisive, not (event.happened and case.final(event)), -int(event.id[1:])
+        return not decisive, not (event.happened and case.final(event)), -event.number
 
     if len(events) <= _EVENTS:
         return events
@@ -64,7 +64,7 @@ def _brief(case: Case, event: Event) -> dict[str, Any]:
         brief["history"] = True
     if event.happened and (dates := event.dates()):
         brief["date"] = " or ".join(dates) + ("" if event.dated else ", inferred")
-    if event.happened and case.deaths and (days := case.days(event)).bounded:
+    if event.happened and case.deaths and (days := case.certain_days(event)).bounded:
         brief["before_death"] = days.words("day")
     return brief | {"sentence": event.sentence.text}
 

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from clingate_agents.adjudication.context import Context
-from clingate_agents.adjudication.events import DEATHS, Event, Status
+from clingate_agents.adjudication.events import DEATHS, UNLISTED, Event, Status
 from clingate_agents.adjudication.phrases import Match, Token, tokenize
 from clingate_agents.adjudication.sentences import Sentence
 from clingate_agents.adjudication.times import Time, find_times
 from clingate_agents.adjudication.vocabulary import Vocabulary
 
 _STATUSES: tuple[Status, ...] = ("relative", "negated", "hypothetical", "possible")
+_OF_SENTENCES = ("stay", "person", "onward")
 # Cues that say nothing of an event by being near it.
-_NOT_MARKS = {"because", "vague", "people"}
+_NOT_MARKS = {"because", "vague", "people", *_OF_SENTENCES}
 _CAUSE_REACH = 16
 
 
@@ -26,40 +27,35 @@ class Reading:
     times: list[Time]
     clauses: list[int]
     tokens: list[Token] = field(repr=False)
-    # Its cues, if they are wanted for a sentence that names no event.
-    stays: bool = False
+    # Cues that bear on the whole sentence, even one that names no event.
+    cues: frozenset[str] = frozenset()
 
 
 def read(sentences: Sequence[Sentence], vocabulary: Vocabulary) -> Iterator[Reading]:
-    relative_pronoun = ""
+    # After "his mother had a stroke", a sentence that starts with "she" is still about her.
+    pronoun = ""
     for sentence in sentences:
         tokens, times = tokenize(sentence.text), find_times(sentence.text)
-        terms = vocabulary.find(tokens)
         timed = {at for t in times for at, k in enumerate(tokens) if t.start <= k.start < t.end}
-        terms = [term for term in terms if not timed.issuperset(range(term.first, term.last))]
-        shielded = timed.union(*(range(term.first, term.last) for term in terms))
-        context = Context(tokens, shielded)
+        terms = [t for t in vocabulary.find(tokens) if not timed.issuperset(range(t.first, t.last))]
+        context = Context(tokens, timed.union(*(range(term.first, term.last) for term in terms)))
         people = [cue.label for cue in context.cues("people") if cue.first == 0]
-        about_patient = "patient" in people or bool(times and times[0].start == 0)
+        dies = any(term.label in DEATHS for term in terms)
         section = sentence.section
-        if section in ("relative", "past", "hypothetical") and about_patient:
-            section = (
-                "" if section == "relative" or any(t.label in DEATHS for t in terms) else section
-            )
-        if tokens and tokens[0].key == relative_pronoun:
+        # A note often leaves a section without saying so.
+        if ("patient" in people or 0 in timed) and (section == "relative" or dies):
+            section = section if section in ("cause", "autopsy") else ""
+        if tokens and tokens[0].key == pronoun:
             section = "relative"
-        events = [_event(sentence, tokens, context, term, section) for term in terms]
-        events += _causes(
-            sentence, tokens, context, list(zip(terms, events, strict=True)), vocabulary
-        )
-        if any(event.status == "relative" for event in events) and section != "relative":
-            relative_pronoun = next((each for each in people if each != "patient"), "")
-        elif section != "relative":
-            relative_pronoun = ""
+        found = {term: _event(sentence, tokens, context, term, section, dies) for term in terms}
+        events = [*found.values(), *_causes(sentence, tokens, context, found, vocabulary)]
+        if section != "relative":
+            theirs = any(event.status == "relative" for event in events)
+            pronoun = next((each for each in people if each != "patient" and theirs), "")
         clauses = {tokens[at].start for at in context.stops("clause")}
         clauses |= {token.start for token in tokens if token.key == ";"}
-        stays = bool(context.cues("stay"))
-        yield Reading(sentence, events, times, sorted(clauses), tokens, stays)
+        cues = frozenset(filter(context.cues, _OF_SENTENCES))
+        yield Reading(sentence, events, times, sorted(clauses), tokens, cues)
 
 
 def status_of(marks: set[str]) -> Status:
@@ -68,19 +64,19 @@ def status_of(marks: set[str]) -> Status:
 
 
 def _event(
-    sentence: Sentence, tokens: list[Token], context: Context, term: Match, section: str
+    sentence: Sentence, tokens: list[Token], context: Context, term: Match, section: str, dies: bool
 ) -> Event:
     first, last, name = term
-    # "He did not recover and died" denies no death, and nor does "if" reach a "died" far off.
-    verb = not any(token.key in ("death", "scd", "fatal") for token in tokens[first:last])
-    final = name in DEATHS or name == "death_record"
-    marks = context.marks(first, last, tight=final and verb) - _NOT_MARKS
-    if final and not verb and "negated" in marks:
-        marks &= context.marks(first, last, tight=True) | (marks - {"negated"})
-    if section and not (final and verb and section == "hypothetical"):
-        marks.add(section)
-    if final:
-        marks -= {"past", "possible", "resolved"} if name != "sudden_death" else {"past"}
+    marks = context.marks(first, last) - _NOT_MARKS
+    if name in (*DEATHS, "death_record"):
+        # "He did not recover and died" denies no death. "The risk of stroke or death" reaches far.
+        noun = any(token.key in ("death", "scd", "fatal") for token in tokens[first:last])
+        listed = first > 0 and tokens[first - 1].key in ("or", "nor")
+        doubts = {"negated", "hypothetical"} if not noun else set() if listed else {"negated"}
+        marks -= doubts - context.marks(first, last, tight=True)
+        marks -= {"past", "age", "resolved", *(["possible"] if name != "sudden_death" else [])}
+        section = section if noun or section != "hypothetical" else ""
+    marks.update(filter(None, [section, "past" if "age" in marks and not dies else ""]))
     start, end = tokens[first].start, tokens[last - 1].end
     return Event(
         name=name, sentence=sentence, start=start, end=end, status=status_of(marks), marks=marks
@@ -91,29 +87,28 @@ def _causes(
     sentence: Sentence,
     tokens: list[Token],
     context: Context,
-    found: list[tuple[Match, Event]],
+    found: dict[Match, Event],
     vocabulary: Vocabulary,
-) -> list[Event]:
-    """Marks what follows "died of". If no term does, that is an event too: a cause not known here."""
-    deaths = [term for term, event in found if term.label in DEATHS and event.happened]
-    for term in deaths:
-        near = (
-            c for c in context.cues("because") if term.first <= c.first <= term.last + _CAUSE_REACH
-        )
-        for cue in near:
-            between = [t.label for t, _ in found if term.last <= t.first < cue.first]
-            if any(at in context.stops("because") for at in range(term.last, cue.first)) and (
-                cue.last - cue.first == 1 and any(vocabulary.kinds[n].weight for n in between)
-            ):
+) -> Iterator[Event]:
+    """Marks what follows "died of". If no term does, gives an event for the unknown cause."""
+    ills = [term.first for term in found if vocabulary.kinds[term.label].weight]
+    for death in (term for term, event in found.items() if term.label in DEATHS and event.happened):
+        for cue in context.cues("because"):
+            if not death.first <= cue.first <= death.last + _CAUSE_REACH:
+                continue
+            # In "died after a stroke of the left side", the "of" is the stroke's.
+            between = range(death.last, cue.first)
+            if context.stops("because").intersection(between) and {*ills}.intersection(between):
                 break
-            named = [e for t, e in found if context.reaches("because", cue, t.first, t.last)]
+            named = [e for t, e in found.items() if context.reaches("because", cue, *t[:2])]
             for event in named:
                 event.marks.add("cause")
             words = [*takewhile(lambda token: token.key not in ",.;", tokens[cue.last :])][:6]
-            vague = any(cue.last <= each.first < cue.last + 3 for each in context.cues("vague"))
-            beside = cue.first <= term.last and words and words[0].key.isalpha()
-            if beside and not named and not vague and tokens[term.first].key != "death":
+            end = cue.last + len(words)
+            known = [*ills, *(each.first for each in context.cues("vague"))]
+            verb = cue.first <= death.last and tokens[death.first].key != "death"
+            unknown = not named and not any(cue.last <= at < end for at in known)
+            if verb and unknown and words and words[0].key.isalpha():
                 start, end = words[0].start, words[-1].end
-                name = "unlisted_cause"
-                return [Event(name=name, sentence=sentence, start=start, end=end, marks={"cause"})]
-    return []
+                yield Event(name=UNLISTED, sentence=sentence, start=start, end=end, marks={"cause"})
+                return

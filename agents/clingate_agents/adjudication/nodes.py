@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import create_model
 
 from clingate_agents.adjudication.baseline import Words, verdict_form
 from clingate_agents.adjudication.calls import Calls
@@ -40,9 +40,7 @@ class Finding:
         return fields | {"reason": self.reason, "evidence": cited(self.reason)} | gate
 
 
-class _Reply(BaseModel):
-    reason: Words
-    answer: Answer
+_Reply: type[Any] = create_model("Finding", reason=(Words, ...), answer=(Answer, ...))
 
 
 def settled(case: Case) -> dict[str, tuple[Answer, str]]:
@@ -60,7 +58,8 @@ def settled(case: Case) -> dict[str, tuple[Answer, str]]:
         elif first.within is None:
             found = dict.fromkeys([name, *cause.outranks], ("unknown", str(first))) | found
         elif case.kinds[first.event.name].weight == "acute":
-            found |= dict.fromkeys(cause.outranks, ("no", f"{first} {cause.title} outranks this."))
+            why = f"Outranked by {case.cite(first.event)}, {first.span.words('day')} before death."
+            found |= dict.fromkeys(cause.outranks, ("no", why))
     return found
 
 
@@ -165,4 +164,4 @@ class Walk:
                 return "unknown", f"{mention}, but does not show that this was the cause."
             return "no", f"{mention}, but the underlying cause is another."
         listed = ", ".join(f"{note} [{each}]" for note, each in [*notes.items()][:3])
-        return "no", f"The record has only {listed}." if listed else "No such event is recorded."
+        return "no", f"Only {listed}." if listed else "No such event is recorded."

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from clingate_agents.adjudication.events import Event
 from clingate_agents.adjudication.evidence import CITATION, cited, key_events
+from clingate_agents.adjudication.moments import Range
 from clingate_agents.adjudication.result import Adjudication
 
 
@@ -41,22 +42,34 @@ def _left_out(result: Adjudication) -> list[Event]:
 def _timeline(result: Adjudication) -> list[Row]:
     case, standing = result.case, set(result.case.events)
     groups: dict[object, list[Event]] = {}
+    seen: set[object] = set()
     for event in _shown(result):
-        if event in standing:
-            key = event.sentence, event.moments, "past" in event.marks
-            groups.setdefault(key, []).append(event)
+        # Another mention of the same thing adds no row.
+        if event in standing and not event.repeats and (event.name, event.moments) not in seen:
+            seen.add((event.name, event.moments))
+            groups.setdefault((event.sentence, event.moments), []).append(event)
     rows = []
     for events in groups.values():
-        first, days = events[0], case.days(events[0])
-        when = " ".join(filter(None, [" or ".join(first.dates()), first.dated and first.clock()]))
+        first, days = events[0], case.certain_days(events[0])
+        when = " ".join(
+            filter(
+                None,
+                [" or ".join(first.dates()).replace("/", " to "), first.dated and first.clock()],
+            )
+        )
         when = when or first.time_words or ("History" if "past" in first.marks else "")
         known = days.bounded and bool(case.deaths)
         bar = (_position(days.high), _position(days.low)) if known else None
         old = "past" in first.marks or first.marks & {"aside"}
         day = first.moments[0].dates() if first.moments and not case.deaths else None
         order = -days.high if known else -math.inf if old else day[0].toordinal() if day else 0
-        rows.append((order, Row(when, days.words("day") if known else "", bar, events)))
+        rows.append((order, Row(when, _before(days) if known else "", bar, events)))
     return [row for _, row in sorted(rows, key=lambda each: each[0])]
+
+
+def _before(days: Range) -> str:
+    years = Range(round(days.low / 365.25), round(days.high / 365.25))
+    return f"about {years.words('year')}" if days.low > 730 else days.words("day")
 
 
 def _position(days: float) -> float:

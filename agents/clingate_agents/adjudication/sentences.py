@@ -39,6 +39,8 @@ def split(text: str, document: int) -> Iterator[Sentence]:
         block = text[start:end]
         heading = _HEADING.match(block)
         name = _section(heading[1]) if heading else ""
+        # Part two of a certificate is what only contributed.
+        name = "past" if section == "cause" and re.match(r"(?:2|II)\b", block) else name
         alone = bool(heading) and heading.end() == len(block)  # type: ignore[union-attr]
         titled = alone and (block.rstrip("* ").endswith(":") or block.isupper() or block[0] == "#")
         # A certificate's lines, such as "Ia: sepsis", stay under their heading.

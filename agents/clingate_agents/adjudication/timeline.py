@@ -69,9 +69,20 @@ class Timeline:
                 elif moment:
                     self._place(rest, moment, clause, reading)
                     continue
+            repeated = next((e.repeats for e in rest if e.repeats and "past" in e.marks), None)
+            aside = aside or (self.moments.get(repeated) if repeated else None)
             if aside and not stated:
-                self._place([e for e in rest if e.name in _CARE], aside, clause, reading)
-                rest = [event for event in rest if event.name not in _CARE]
+                # A time that opens the sentence is for all of it: "In 2019, an MI and a stroke."
+                opens = (
+                    bool(reading.times) and reading.times[0].start <= reading.events[0].start
+                    if rest
+                    else False
+                )
+                old = [e for e in rest if e.name in _CARE or (opens and e.name not in DEATHS)]
+                self._place(old, aside, clause, reading)
+                for event in old:
+                    event.marks.add("aside")
+                rest = [event for event in rest if event not in old]
             self._inherit(rest, clause, reading, stated)
 
     def _inherit(self, events: list[Event], clause: Clause, reading: Reading, stated: bool) -> None:
@@ -85,11 +96,19 @@ class Timeline:
                 self.moments[event] = self._now = self._latest.get("admission", self._now)
             elif own and "past" not in event.marks:
                 self._place([event], self._now, clause, reading)
+            elif not (stated or event.name in DEATHS) and self._now is self._latest.get("death"):
+                # Told after the death, it came some time before.
+                if not event.marks & {"past", "recent"}:
+                    self._place([event], self._now.plus(-math.inf, 0), None, reading)
             elif not event.marks & {"past", "recent"}:
                 self._place([event], self._now, clause if stated else None, reading)
             if event.happened and event.name in ("admission", "collapse", *SYMPTOMS):
                 self._aside, self._begun = None, True
-        if lasting and reading.stays and not any(event.name in SYMPTOMS for event in events):
+        if (
+            lasting
+            and "stay" in reading.cues
+            and not any(event.name in SYMPTOMS for event in events)
+        ):
             self._now = self._now.plus(lasting.low, lasting.high)
 
     def _place(
@@ -112,7 +131,7 @@ class Timeline:
         if not time:
             old = [event for event in clause.events if "past" in event.marks]
             return old if old and len(old) == len(clause.events) else []
-        events = [event for event in clause.events if event.name != "visit"]
+        events = clause.events
         if time.kind != "earlier" and clause.has("date", "numbered", "near_day"):
             return []
         named = [event for event in events if event.start < time.start] or events
@@ -134,7 +153,7 @@ class Timeline:
 
     def _moment(self, clause: Clause) -> Moment | None:
         names = {event.name for event in clause.events}
-        back = "death" in self._latest and bool(names) and names <= {*_LOOK_BACK, "visit"}
+        back = "death" in self._latest and bool(names) and names <= {*_LOOK_BACK}
         named = clause.has("date") or clause.has(*DAYS) or clause.has("weekday")
         offset = clause.has("later", "earlier")
         if named and named.anchored:

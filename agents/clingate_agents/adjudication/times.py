@@ -127,11 +127,11 @@ def _read(kind: str, match: re.Match[str]) -> Time:
     if kind == "numbered":
         number = _number(got.get("n") or got["n2"])
         of = got.get("of") or got.get("of2", "")
-        if "anchored" in got:
+        if "anchored" in got and not of:
             return time(number * DAY, kind="later")
         origins = (each for prefix, each in words["origins"].items() if of.startswith(prefix))
         origin, first = next(origins, ("", 0))
-        return time(max(number - first, 0), origin=origin)
+        return time(max(number - first, 0), origin=origin, anchored=False)
     return time(*(words["soon"][got["soon"]] if "soon" in got else _amount(got)))
 
 
@@ -146,7 +146,7 @@ def _dates(text: str, kind: str, either: bool) -> tuple[date, ...]:
 
 
 def _number(text: str) -> float:
-    return float(re.sub(r"[a-z]", "", text if text[0].isdigit() else alpha2digit(text, "en", 0)))
+    return float(re.sub(r"[a-z,]", "", text if text[0].isdigit() else alpha2digit(text, "en", 0)))
 
 
 def _hours(name: str) -> tuple[float, float]:

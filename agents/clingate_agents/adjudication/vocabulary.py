@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from clingate_agents.adjudication.events import DEATHS
 from clingate_agents.adjudication.phrases import Match, Phrases, Token, data, longest
 from clingate_agents.records.rows import read_rows
 
@@ -17,6 +18,15 @@ _COLUMNS = {
 }
 _SEMANTIC_TAG = re.compile(r"\s*\((?:disorder|finding|procedure|event|situation|morph[\w ]+)\)$")
 _IGNORE = "ignore"
+_VITAL = (
+    *DEATHS,
+    "death_record",
+    "unknown_status",
+    "unknown_cause",
+    "acute_illness",
+    "cardiac_arrest",
+    _IGNORE,
+)
 
 
 class Kind(BaseModel):
@@ -55,8 +65,11 @@ class Vocabulary:
         """The longest terms. Of two for the same words, the user's is kept."""
         own = [*self._own.find(tokens)]
         spans = {match[:2] for match in own}
-        shipped = (match for match in self._phrases.find(tokens) if match[:2] not in spans)
-        found = longest([*own, *shipped])
+        listed = [match for match in self._phrases.find(tokens) if match[:2] not in spans]
+        found = longest([*own, *listed])
+        # A gap in a longer term must not swallow a death.
+        said = {at for m in found if m.label in _VITAL for at in range(m.first, m.last)}
+        found += longest(m for m in listed if m.label == "death" and m.first not in said)
         ignored = {match[:2] for match in found if match.label == _IGNORE}
         return [match for match in found if match[:2] not in ignored]
 

@@ -24,12 +24,12 @@ from clingate_server.cli.llm_options import (
     LlmTimeout,
     LlmUrl,
     Workers,
+    check_outputs,
     journal_for,
     open_llm,
     progress,
 )
 from clingate_server.cli.options import MaxError, Models
-from clingate_server.cli.prescreen import _check_outputs as check_outputs
 from clingate_server.cli.terminal import plain_console, printable
 from clingate_server.embedded import open_gate
 

@@ -1,0 +1,232 @@
+"""The LLM's path and the gate's, through the real SDK and a real sidecar."""
+
+import json
+import os
+import random
+import stat
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from clingate import Gate
+from clingate_agents import LLM
+from clingate_agents.adjudication import Adjudicator
+from clingate_server.embedded import sidecar
+from mock_llm import MockLLM, asked
+
+STROKE = "Zebulon had a stroke on 2024-03-01. He died on 2024-03-04."
+CRITERIA = ["clarity", "logical_consistency", "evaluation_details", "adherence_to_guidelines", "relevance", "timeline_accuracy"]
+
+
+def stage(body):
+    return body["response_format"]["json_schema"]["name"]
+
+
+def question(body):
+    return body["messages"][0]["content"].partition("this patient: ")[2].partition("\n")[0]
+
+
+def committee(*yes, events=(), cause="stroke", rationale="A stroke [E1], 3 days before death."):
+    def reply(body):
+        agreed = any(words in question(body) for words in ("Has the patient died", *yes))
+        scores = {name: {"reason": "Seen.", "score": int(name != "relevance")} for name in CRITERIA}
+        return {
+            "Events": {"events": list(events)},
+            "Finding": {"reason": "See [E1].", "answer": "yes" if agreed else "no"},
+            "Verdict": {"rationale": rationale, "cause": cause},
+            "Summary": {"summary": "A stroke, then death."},
+            "Cleart": scores,
+        }[stage(body)]
+
+    return reply
+
+
+def mention(event, sentence, words, status="affirmed", date=""):
+    fields = {"event": event, "sentence": sentence, "words": words, "status": status}
+    return fields | {"history": False, "date": date}
+
+
+@pytest.fixture
+def server():
+    with MockLLM(committee("stroke")) as server:
+        yield server
+
+
+@pytest.fixture
+def llm(server):
+    with LLM(server.openai_url, "big", retries=0) as llm:
+        yield llm
+
+
+def test_the_whole_tree_and_another_judge(server, llm):
+    with LLM(server.openai_url, "judge") as judge:
+        result = Adjudicator(llm=llm, judge=judge).adjudicate(STROKE)
+    assert (result.cause, result.decided_by, result.needs_review) == ("stroke", "llm", False)
+    assert [*map(stage, server.requests)] == ["Events", *["Finding"] * 10, "Verdict", "Cleart"]
+    assert (server.requests[-1]["model"], result.cleart.score) == ("judge", 5 / 6)
+    assert asked(server.requests[1])["events"][0]["before_death"] == "3 days"
+    assert "Zebulon" not in repr(result) + repr(result.events)
+
+
+def test_nodes_run_at_once(server, llm):
+    together, reply = threading.Barrier(9, timeout=20), server.reply
+
+    def wait(body):
+        if question(body) and "died" not in question(body):
+            together.wait()
+        return reply(body)
+
+    server.reply = wait
+    assert Adjudicator(llm=llm).adjudicate(STROKE).cause == "stroke"
+
+
+def test_the_llm_finds_what_the_vocabulary_lacks_and_invented_quotes_are_dropped(server, llm):
+    text = (
+        "His ticker gave out on 2024-03-01.\nHe had sepsis, said a note in error. Died 2024-03-11."
+    )
+    found = [
+        mention("myocardial_infarction", "his ticker gave out  on 2024-03-01", "ticker gave out"),
+        mention("sepsis", "He had sepsis, said a note in error.", "sepsis", "negated"),
+        mention("stroke", "He had a stroke.", "stroke"),
+    ]
+    server.reply = committee("myocardial", events=found, cause="acute_mi", rationale="See [E1].")
+    result = Adjudicator(llm=llm).adjudicate(text).to_dict()
+    assert [(e["event"], e["status"], e["found_by"]) for e in result["events"]] == [
+        ("myocardial_infarction", "affirmed", "llm"),
+        ("sepsis", "negated", "llm"),
+        ("death", "affirmed", "rules"),
+    ]
+    assert (result["dropped_events"], result["intervals"][0]["most"]) == (1, 10)
+    assert "10 days, inside" in asked(server.requests[2])["intervals"][0]
+
+
+@pytest.mark.parametrize("method", ["tree", "baseline"])
+def test_no_call_is_long_however_long_the_record(server, llm, method):
+    text = "".join(f"Note {n}: he had chest pain and a fall.\n" for n in range(1500)) + STROKE
+    assert Adjudicator(llm=llm, method=method).adjudicate(text).cause == "stroke"
+    assert max(len(body["messages"][-1]["content"]) for body in server.requests) < 10_000
+    assert "Zebulon" in "".join(asked(body).get("text", "") for body in server.requests)
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("MI on 2024-03-01. He died on 2024-04-01.", "no"),
+        ("MI on 03/01/2024. He died on 03/11/2024.", "unknown"),
+    ],
+)
+def test_the_llm_cannot_override_an_interval(server, llm, text, answer):
+    server.reply = committee("myocardial", cause="acute_mi")
+    result = Adjudicator(llm=llm).adjudicate(text)
+    assert (result.findings[1].answer, result.findings[1].decided_by) == (answer, "code")
+    assert result.cause is None
+
+
+def test_a_false_claim_is_flagged(server, llm):
+    server.reply = committee("stroke", rationale="A stroke [E1], 12 days before death.")
+    result = Adjudicator(llm=llm).adjudicate(STROKE)
+    assert result.needs_review
+    assert [check.claim for check in result.checks if not check.true] == ["12 days"]
+
+
+@pytest.mark.parametrize("fault", ["Events", "Finding", "Verdict", "truncated", "status"])
+def test_a_failed_call_is_a_failure_and_never_a_cause(cli, server, write, fault):
+    reply = server.reply
+    server.reply = lambda body: "Zebulon: stroke" if stage(body) == fault else reply(body)
+    server.truncated, server.status = fault == "truncated", 400 if fault == "status" else 200
+    flags = ["--llm-url", server.openai_url, "--llm-model", "big"]
+    run = cli("adjudicate", write("a.txt", STROKE), "--json", *flags)
+    result = json.loads(run.stdout)
+    assert (run.exit_code, result["cause"], result["needs_review"]) == (1, None, True)
+    assert "LLM" in result["error"]
+    assert "Zebulon" not in result["error"] + str(run.exception)
+
+
+def test_a_batch_resumes_with_only_the_calls_that_failed(cli, server, write, tmp_path):
+    reply = server.reply
+    server.reply = lambda body: "?" if stage(body) == "Cleart" else reply(body)
+    files = [write("in/a.txt", STROKE), write("in/b.txt", f"{STROKE} That is all.")]
+    out = tmp_path / "out.jsonl"
+    command = [
+        "adjudicate",
+        *files,
+        "--json-file",
+        out,
+        "--html",
+        tmp_path / "out.html",
+        "--cleart",
+    ]
+    command += ["--llm-url", server.openai_url, "--llm-model", "big"]
+    assert cli(*command).exit_code == 1
+    server.reply, server.requests[:] = reply, []
+    assert cli(*command).exit_code == 0
+    assert [*map(stage, server.requests)] == ["Cleart"] * 2
+    assert [json.loads(line)["cleart"]["score"] for line in out.read_text().splitlines()] == [
+        0.8333
+    ] * 2
+    assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob("out.*")} == {0o600}
+
+
+def test_spans_hold_no_patient_text(server, write):
+    script = """
+import sys
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider, export
+from clingate_agents import LLM, Adjudicator
+trace.set_tracer_provider(provider := TracerProvider())
+provider.add_span_processor(export.SimpleSpanProcessor(export.ConsoleSpanExporter()))
+Adjudicator(llm=LLM(sys.argv[1], "big")).adjudicate(sys.argv[2])
+"""
+    command = [sys.executable, "-c", script, server.openai_url, STROKE]
+    spans = subprocess.run(command, capture_output=True, text=True, env=os.environ).stdout
+    assert '"clingate.adjudicate.llm_calls": 12' in spans
+    assert not any(word in spans for word in ("Zebulon", "stroke", "2024-03"))
+
+
+def test_unfitted_nodes_escalate_as_uncertified_and_not_as_emergencies(gate):
+    result = Adjudicator(gate).adjudicate("He has crushing chest pain and collapsed. He died.")
+    assert {finding.gate.reason for finding in result.findings} == {"UNCERTIFIED"}
+    assert "No node is certified" in result.gating()
+
+
+def test_a_gate_that_is_down_escalates(tmp_path):
+    with Gate(f"unix:{tmp_path}/none") as gate:
+        result = Adjudicator(gate).adjudicate(STROKE)
+    assert (result.cause, result.findings[0].gate.reason) == ("stroke", "GATE_UNAVAILABLE")
+
+
+def story(rng, cause):
+    illness = {
+        "acute_mi": ["a myocardial infarction", "an anterior STEMI", "a heart attack"],
+        "stroke": ["an ischemic stroke", "a brainstem stroke"],
+        "non_cardiovascular": ["septic shock", "severe pneumonia", "pancreatitis"],
+    }[cause]
+    who = f"A {rng.randint(40, 95)}-year-old {rng.choice(['man', 'woman'])}"
+    return f"{who} was admitted with {rng.choice(illness)}. Death came {rng.randint(2, 29)} days later."
+
+
+def test_a_trial_certifies_a_node_that_then_saves_its_call(cli, server, llm, write, tmp_path):
+    rng, causes = random.Random(0), ["acute_mi", "stroke", "non_cardiovascular"] * 200
+    rows = [{"id": n, "text": story(rng, cause), "cause": cause} for n, cause in enumerate(causes)]
+    cases = write("cases.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows))
+    exported = cli("adjudicate", cases, "--labels", cases, "--export", tmp_path / "nodes")
+    (command,) = (line for line in exported.stdout.splitlines() if "adjudicate_acute_mi" in line)
+    assert cli(*command.split()[1:]).exit_code == 0
+    with sidecar(f"--model={tmp_path}/nodes/acute_mi") as served, Gate(served.address) as gate:
+        adjudicator = Adjudicator(gate, llm, llm_extraction=False)
+        server.reply = committee(cause="acute_mi", rationale="See [E2].")
+        result = adjudicator.adjudicate(story(rng, "acute_mi"))
+        node = result.findings[1]
+        assert (node.answer, node.decided_by, node.gate.reason) == ("yes", "gate", "CERTIFIED")
+        assert result.cause == "acute_mi"
+        assert not any("myocardial" in question(body) for body in server.requests)
+
+        # The gate's yes counts for nothing on day 31.
+        late = "A 70-year-old man was admitted with a heart attack. Death came 31 days later."
+        assert (
+            gate.decide(late, "adjudicate_acute_mi").answers["adjudicate_acute_mi"].choice == "yes"
+        )
+        result = Adjudicator(gate).adjudicate(late)
+        assert (result.findings[1].decided_by, result.cause) == ("code", "undetermined")

@@ -1,0 +1,73 @@
+"""The rules, with no gate and no LLM, on the model-labelled cases beside this file."""
+
+import json
+import textwrap
+import tomllib
+from datetime import date, timedelta
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from clingate_agents.adjudication import to_html
+
+CASES = {
+    f"{path.stem}-{cause}-{number}": (text, cause)
+    for path in sorted(Path(__file__).parent.glob("*.toml"))
+    for cause, texts in tomllib.loads(path.read_text("utf-8")).items()
+    for number, text in enumerate(texts)
+}
+FORMS = ("%Y-%m-%d", "%d %B %Y", "%B %d, %Y", "%d-%b-%Y", "%d.%m.%Y", "%Y/%m/%d", "%d%b%Y")
+seeded = settings(max_examples=150, derandomize=True, deadline=None)
+
+
+@pytest.mark.parametrize(("text", "cause"), CASES.values(), ids=CASES)
+def test_the_cause_is_right_and_the_rationale_is_true_to_the_record(rules, text, cause):
+    result = rules.adjudicate(text)
+    assert result.cause == cause
+    assert result.needs_review
+    assert [check.claim for check in result.checks if not check.true] == []
+
+
+def test_wrapping_and_line_endings_change_nothing(rules):
+    for text, cause in CASES.values():
+        if "\n" not in text:
+            assert rules.adjudicate("\r\n".join(textwrap.wrap(text, 72))).cause == cause, text
+
+
+def test_a_relatives_death_and_a_denied_event_change_nothing(rules):
+    preface = "His father died of a myocardial infarction. No history of stroke or cancer.\n\n"
+    for text, cause in CASES.values():
+        if cause != "undetermined":
+            assert rules.adjudicate(preface + text).cause == cause, text
+
+
+@seeded
+@given(
+    st.dates(date(1990, 1, 1), date(2040, 1, 1)),
+    st.integers(0, 70),
+    st.sampled_from(FORMS),
+    st.sampled_from(FORMS),
+)
+def test_the_window_is_thirty_calendar_days_in_any_form(rules, day, days, first, second):
+    end = day + timedelta(days)
+    result = rules.adjudicate(f"MI on {day:{first}}. He died suddenly on {end:{second}}.")
+    assert result.cause == ("acute_mi" if days <= 30 else "sudden_cardiac_death")
+    assert result.case.intervals[0].span == (days, days)
+
+
+WORDS = """MI died on day 30 0 9999 days later after before ago , ; . : and he no 31/02/2024 03/04/24
+1999 May 29 February 24:00 10:30 yesterday Monday POD found dead last seen well PCI of for the since
+years more than within overnight \n \n\n history 0001-01-01 9999-12-31 \ud800 é [E1] \" chest pain"""
+
+
+@seeded
+@given(st.lists(st.sampled_from(WORDS.replace("\n", " \n ").split(" ")), max_size=40))
+def test_any_words_give_a_cause_and_a_report(rules, words):
+    text = " ".join(words)
+    result = rules.adjudicate(text)
+    assert result.cause in (*rules.tree.causes, "undetermined", "not_deceased")
+    assert "</html>" in to_html([result])
+    for event in json.loads(json.dumps(result.to_dict(), allow_nan=False))["events"]:
+        assert text[slice(*event["span"])] == event["words"]
