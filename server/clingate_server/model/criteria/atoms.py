@@ -2,10 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from clingate_server.model.criteria.conditions import Age, Condition, Node, Sex, Term, Threshold
+from clingate_server.model.criteria.conditions import (
+    Age,
+    Condition,
+    Sex,
+    Term,
+    Threshold,
+    hedged,
+    joined,
+)
 from clingate_server.model.criteria.quantities import PLAIN, YEAR, Interval, Quantity
 from clingate_server.model.criteria.scan import TERMS, Token
 from clingate_server.model.criteria.vocabulary import GRAMMAR
@@ -13,6 +21,8 @@ from clingate_server.model.criteria.vocabulary import GRAMMAR
 LINKS = ("link", "cause")
 PEOPLE = ("sex", "group")
 _LONGEST_NAME = 5
+# A window says what these mean.
+_RECENT = ("recent", "recently", "new", "newly")
 
 
 class Frame(NamedTuple):
@@ -22,7 +32,6 @@ class Frame(NamedTuple):
     whose: str = "patient"
     allergy: bool = False
     window: Quantity | None = None
-    negated: bool = False
 
 
 def framed(tokens: Sequence[Token], frame: Frame) -> Frame:
@@ -38,22 +47,18 @@ def framed(tokens: Sequence[Token], frame: Frame) -> Frame:
         elif token.kind == "allergy":
             frame = frame._replace(allergy=True)
         elif token.kind == "ago":
-            frame = frame._replace(window=token.amount)
+            # "The 6 months before enrolment"
+            whole = token.amount._replace(interval=Interval(-math.inf, token.amount.interval.high))
+            frame = frame._replace(window=whole if token.amount.exact else token.amount)
     return frame
 
 
-def joined(op: str, parts: Sequence[Condition]) -> Condition:
-    return parts[0] if len(parts) == 1 else Node("all" if op == "all" else "any", tuple(parts))
-
-
-def hedged(condition: Condition) -> Condition:
-    return Node("hedged", (condition,))
-
-
-def is_age(tokens: Sequence[Token], at: int) -> bool:
+def _is_age(tokens: Sequence[Token], at: int) -> bool:
     """Whether the token at this place is a bound on the patient's age."""
     token, earlier = tokens[at], [each.kind for each in tokens[:at]]
     if token.kind != "quantity" or token.amount.unit.dimension not in ("", "time"):
+        return False
+    if earlier[-2:] == ["alters", "age"]:
         return False
     if token.amount.aged or "age" in earlier[-2:] or (earlier and earlier[-1] in PEOPLE):
         return True
@@ -65,22 +70,22 @@ def atom(tokens: Sequence[Token], frame: Frame) -> Condition | None:
     """None if the tokens ask nothing."""
     own = framed(tokens, Frame())
     frame = framed(tokens, frame._replace(tense="") if own.tense else frame)
-    ages = [at for at in range(len(tokens)) if is_age(tokens, at)]
+    ages = [at for at in range(len(tokens)) if _is_age(tokens, at)]
     rest = [token for at, token in enumerate(tokens) if at not in ages]
     parts = [*_people(tokens, [tokens[at].amount for at in ages]), *_claims(rest, frame)]
-    if not parts:
-        return None
     condition = joined("all", parts)
     # A relative's age or sex is not the patient's, and a named relative is not any relative.
     others = frame.whose != "patient" and (ages or any(t.kind in PEOPLE for t in tokens))
     cues = [token for token in tokens if token.kind not in TERMS]
-    unread = any(t.kind in ("date", "born") or t.value in ("other", "ended") for t in cues)
+    unread = any(
+        t.kind in ("date", "born", "reference") or t.value in ("other", "ended") for t in cues
+    )
     # "Within a day of admission" does not count from today.
     anchored = any(a.kind == "ago" and b.kind in LINKS for a, b in pairwise(tokens))
     return hedged(condition) if others or unread or anchored else condition
 
 
-def _people(tokens: Sequence[Token], ages: list[Quantity]) -> Iterator[Condition]:
+def _people(tokens: Sequence[Token], ages: list[Quantity]) -> Iterator[Condition | None]:
     sexes = {token.value for token in tokens if token.kind == "sex"}
     if sexes:
         yield Sex(frozenset(sexes))
@@ -93,7 +98,7 @@ def _people(tokens: Sequence[Token], ages: list[Quantity]) -> Iterator[Condition
         yield joined("any", [Age(Quantity(interval, YEAR)) for interval in below])
 
 
-def _claims(tokens: list[Token], frame: Frame) -> Iterator[Condition]:
+def _claims(tokens: list[Token], frame: Frame) -> Iterator[Condition | None]:
     bounds = [at for at, token in enumerate(tokens) if token.kind == "quantity"]
     measured = any(token.kind == "measure" for token in tokens)
     lasted = None
@@ -114,23 +119,19 @@ def _claims(tokens: list[Token], frame: Frame) -> Iterator[Condition]:
 
 def _term(
     tokens: Sequence[Token], frame: Frame, lasted: Quantity | None = None
-) -> Iterator[Condition]:
+) -> Iterator[Condition | None]:
+    tokens = [token for token in tokens if not (frame.window and token.value in _RECENT)]
     places = [at for at, token in enumerate(tokens) if token.kind in TERMS]
     if not places and not any(token.kind == "allergy" for token in tokens):
         return
     between = tokens[places[0] : places[-1]] if places else ()
-    window = frame.window
-    if lasted and frame.negated:
-        # "No seizures for at least a year" means none within a year.
-        length = max(end for end in lasted.interval if math.isfinite(end))
-        window, lasted = Quantity(Interval(-math.inf, length), lasted.unit), None
     term = Term(
         tuple(dict.fromkeys(tokens[at].value for at in places)),
         not any(token.kind in LINKS for token in between),
         frame.tense,
         frame.whose,
         frame.allergy,
-        window,
+        frame.window,
         lasted,
     )
     if frame.whose == "either":
@@ -141,8 +142,10 @@ def _term(
 
 def _bounded(
     before: list[Token], number: Token, after: list[Token], frame: Frame
-) -> Iterator[Condition]:
+) -> Iterator[Condition | None]:
     bound, latest = number.amount, frame.tense == "latest"
+    # What follows "by" is the method.
+    after = list(takewhile(lambda token: token.value != "by", after))
     terms = [token for token in (*before, *after) if token.kind in TERMS]
     terms = [Token("measure", "temperature") if t.value == "fever" else t for t in terms]
     measures = [token.value for token in terms if token.kind == "measure"]
@@ -161,7 +164,7 @@ def _bounded(
             yield joined("all" if bound.interval.low == -math.inf else "any", pair)
         else:
             # Words that are not understood may change what the value is of.
-            plain = concepts or all(token.kind in ("scale", "test") for token in others)
+            plain = concepts or all(token.value in GRAMMAR["descriptions"] for token in others)
             yield threshold if plain else hedged(threshold)
         if concepts:
             yield from _term([t for t in terms if t.kind not in ("measure", "scale")], frame)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from clingate_server.model.criteria.quantities import Quantity
 
@@ -36,17 +36,35 @@ class Sex(NamedTuple):
     allowed: frozenset[str]
 
 
+Op = Literal["all", "any", "some", "not", "hedged", "except", "same", "readings", "if_female"]
+
+
 class Node(NamedTuple):
     """ "hedged": its part may mean something else. "except": the first part, unless the second.
     "same": the parts are names for one thing. "readings": the wording allows each part."""
 
-    op: Literal["all", "any", "some", "not", "hedged", "except", "same", "readings", "if_female"]
+    op: Op
     parts: tuple["Condition", ...]
     # How many parts "some" needs.
     need: int = 0
 
 
 Condition = Term | Threshold | Age | Sex | Node
+
+
+def joined(op: str, parts: Sequence[Condition | None]) -> Condition | None:
+    kept = tuple(part for part in parts if part)
+    if op == "some" or len(kept) > 1:
+        return Node(cast("Op", op), kept, len(kept))
+    return kept[0] if kept else None
+
+
+def hedged(condition: Condition | None) -> Condition | None:
+    return Node("hedged", (condition,)) if condition else None
+
+
+def negated(condition: Condition | None) -> Condition | None:
+    return Node("not", (condition,)) if condition else None
 
 
 class Outcome(IntEnum):

@@ -30,7 +30,8 @@ def judge(term: Term, record: Record) -> Finding:
         return Finding(Outcome.UNSURE, (said["yes"][-1], said["over"][-1]))
     for bearing, outcome in _PRECEDENCE.items():
         if bearing in said:
-            unsettled = bearing == "no" and "partly" in said
+            # An undated mention may be of the event that is dated elsewhere, or of another.
+            unsettled = {"no": "partly", "undated": "over"}.get(bearing) in said
             return Finding(Outcome.UNSURE if unsettled else outcome, tuple(said[bearing]))
     return Finding(Outcome.UNMENTIONED)
 
@@ -80,7 +81,9 @@ def _denial(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record) 
     if "test" in term.terms and not phrase.result:
         return ""
     nouns = [each for each in term.terms if each != "test"]
-    same = denied.issuperset(term.terms) and not (denied - wanted) & _QUALIFIERS
+    # "No chest pain on exertion" is taken for none, but "no spinal fracture" is not "no fracture".
+    leading, rest = phrase.terms[: len(term.terms)], denied - wanted
+    same = {*leading} == {*term.terms} and not any(r in _QUALIFIERS or r in PARENTS for r in rest)
     denied -= {"test"}
     broader = (
         denied <= wanted

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from clingate_server.model.criteria.quantities import Quantity
 from clingate_server.model.criteria.scan import JOINS, TERMS, Token
+from clingate_server.model.criteria.vocabulary import implied
 
 _ENDS = JOINS | {"stop", "open", "close", "with", "but", "cause", "list"}
 _NOTHING = Token("stop")
@@ -55,10 +56,12 @@ class Reader:
         # Nothing has come since the cue that set the scope, so a verb does not end it.
         self._just_cued = False
         self._lists = base.stance == "denied"
-        self._reference = False
+        self._reference = self._joined = False
         self._hands_back: dict[str, str] = {}
         # Where the phrases start that tell of one event, as "prescribed X for Y" does.
         self._event, self._continues = 0, False
+        # Where the list starts that a later cue may be about, and whether a verb came before it.
+        self._list, self._after_verb = 0, False
 
     def read(self, tokens: Sequence[Token]) -> list[Phrase]:
         last_or = max((at for at, token in enumerate(tokens) if token.kind == "or"), default=-1)
@@ -82,7 +85,10 @@ class Reader:
 
     def _term(self, token: Token, before: Token) -> None:
         if token.kind == "measure" and self.scope.stance == "denied" and not self._just_cued:
+            self._close()
             self._set(stance=self.base.stance)
+        if before.value == "on" and "@drug" in implied(token.value):
+            self._set(tense="current" if self.phrase.tense in ("", "past") else self.phrase.tense)
         self.phrase.terms.append(token.value)
         self._just_cued = self._reference = False
         if before.kind == "deny_next":
@@ -123,6 +129,10 @@ class Reader:
             return
         self._close()
         self._continues = kind in ("cause", "open")
+        if kind not in JOINS:
+            self._list = len(self.phrases)
+        self._after_verb = self._after_verb and kind != "stop"
+        self._joined = kind in ("and", "or", "slash")
         self._just_cued = self._just_cued and bare and kind not in ("comma", "and", "stop")
         if kind == "with" and token.value == "who" and "relative" in (before.kind, earlier.kind):
             self._set(whose=(before if before.kind == "relative" else earlier).value)
@@ -144,6 +154,8 @@ class Reader:
     def _relative(self, token: Token, led_by: Token, after: Token) -> None:
         informs = after.value == "reports" or led_by.value in ("by", "to")
         accompanies = led_by.kind == "with" and after.kind in _ENDS - {"with"}
+        if self.phrase.terms and led_by.kind == "link" and self._joined and not self._after_verb:
+            self._reach_back(whose="unclear")
         if token.kind == "family":
             self._set(whose="unclear" if token.value == "too" else "family")
         elif not (informs or accompanies):
@@ -166,11 +178,16 @@ class Reader:
         elif kind == "deny_back" and (phrase.terms or after.kind not in TERMS):
             phrase.stance = self._hands_back["stance"] = "denied"
             phrase.result = True
+            # "A and B were ruled out" denies both, but "has A and B was ruled out" does not.
+            if self._joined and not self._after_verb:
+                self._reach_back(stance="denied" if before.value == "plural" else "doubtful")
             self._close()
         elif kind in ("deny", "deny_back", "doubt") or token == Token("hedge", "if"):
             self._open("denied" if "deny" in kind else "doubtful", token, before)
         elif kind == "doubt_back":
             phrase.stance = self._hands_back["stance"] = "doubtful"
+            if self._joined and not self._after_verb:
+                self._reach_back(stance="doubtful")
         elif kind == "positive":
             phrase.result = True
         elif kind == "allergy":
@@ -195,7 +212,11 @@ class Reader:
     def _turn(self, token: Token, before: Token, after: Token) -> None:
         """A new subject, or a new verb, ends what earlier cues began."""
         subject = token.kind != "verb" or token.value == "presents"
-        if before.kind in ("comma", "and", "with") or subject:
+        if token.value == "shows" and self.phrase.terms:
+            self._close()
+        if token.kind == "verb" and not self.phrase.terms:
+            self._list = len(self.phrases)
+        if (before.kind in ("comma", "and", "with") and before.value != "which") or subject:
             if not self._just_cued or token.kind == "self":
                 if self.phrase.terms and token.kind == "verb":
                     self._close()
@@ -205,14 +226,23 @@ class Reader:
                 self._whose_turn(token, subject)
         if token.value in ("current", "done"):
             self._set(tense=token.value)
+        told = self.scope.whose == "patient" and not self.phrase.terms
+        self._after_verb |= token.kind == "verb" and told
 
     def _whose_turn(self, token: Token, subject: bool) -> None:
         whose = self.scope.whose
         if token.kind == "self" or (whose == "family" and not self._just_cued and not subject):
             self._set(whose="patient" if token.kind == "self" else self.base.whose)
-        elif subject and whose != "patient":
-            own = self.base.whose == "patient" and (whose == "unclear" or token.kind == "verb")
+        elif (subject or (self._after_verb and not self._just_cued)) and whose != "patient":
+            own = subject and (whose == "unclear" or token.kind == "verb")
+            own = own and self.base.whose == "patient"
             self._set(whose="patient" if own else "unclear")
+
+    def _reach_back(self, **fields: str) -> None:
+        for earlier in self.phrases[self._list :]:
+            for name, value in fields.items():
+                setattr(earlier, name, value)
+        self._list = len(self.phrases)
 
     def _set(self, **fields: object) -> None:
         for name, value in fields.items():

@@ -100,7 +100,9 @@ class Record:
             base.stance = "doubtful"
         phrases = Reader(base).read(tokens)
         self.phrases += phrases
-        for value in _values(phrases, any(token.value in _SPECIMENS for token in heading)):
+        # "A and B were 1 and 2, respectively"
+        muddled = Token("hedge", "paired") in tokens or any(t.value in _SPECIMENS for t in heading)
+        for value in _values(phrases, muddled):
             for term in set(value.label):
                 self.values[term].append(value)
 
@@ -113,7 +115,7 @@ def _date(tokens: Sequence[Token]) -> Token | None:
     return next((token for token in tokens if token.kind == "date"), None)
 
 
-def _values(phrases: Sequence[Phrase], specimen: bool) -> Iterator[Value]:
+def _values(phrases: Sequence[Phrase], muddled: bool) -> Iterator[Value]:
     """Each number with its name, which may be in an earlier phrase: "EF was 35%, now 55%"."""
     values: list[Value] = []
     waiting: tuple[str, ...] = ()
@@ -124,13 +126,15 @@ def _values(phrases: Sequence[Phrase], specimen: bool) -> Iterator[Value]:
             last, start = values[-1] if values else None, place
             if label[-1:] == ("fever",) and "time" not in amount.unit:
                 label = ("temperature",)
+            elif label in (("stage",), ("grade",)):
+                label = (*waiting, *label)
             following = phrase.terms[place : place + 1]
             if role == "reference" and last and not waiting and not label:
                 values[-1] = last._replace(limit=amount)
             elif amount.second and amount.unit.dimension == "pressure" and not label:
                 values.append(Value(phrase, ("blood_pressure",), amount))
             elif label or waiting:
-                clear = role != "change" and not specimen and phrase.stance != "denied"
+                clear = role != "change" and not muddled and phrase.stance != "denied"
                 values.append(Value(phrase, label or waiting, amount, clear))
             elif following and following[0] in MEASURES and amount.unit != PLAIN:
                 values.append(Value(phrase, (following[0],), amount))
@@ -142,7 +146,7 @@ def _values(phrases: Sequence[Phrase], specimen: bool) -> Iterator[Value]:
             aside = waiting and not any(term in MEASURES or term in PARENTS for term in unused)
             named = unused[-1] in MEASURES and phrase.stance == "affirmed"
             waiting = tuple(unused) if named or not aside else (*waiting, *unused)[-_LABEL:]
-        specimen = specimen or not _SPECIMENS.isdisjoint(phrase.terms)
+        muddled = muddled or not _SPECIMENS.isdisjoint(phrase.terms)
     for value in values:
         if value.amount.second and "blood_pressure" in value.label:
             parts = {"sbp": value.amount.interval, "dbp": value.amount.second}

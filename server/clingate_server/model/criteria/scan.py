@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from clingate_server.model.criteria import dates, quantities
@@ -48,6 +49,9 @@ class Token(NamedTuple):
     amount: Quantity = Quantity(Interval(0, 0), PLAIN)
     # Of "brackets": what they hold.
     inside: tuple["Token", ...] = ()
+
+
+Tokens = Sequence[Token]
 
 
 def scan(text: str) -> list[Token]:
@@ -117,7 +121,7 @@ def _phrases(pieces: list[Token | tuple[str, str]]) -> list[Token]:
             tokens.append(piece)
             at += 1
             continue
-        found, end = PHRASES.get((piece[0],)) or PHRASES.get((piece[1],)), at + 1
+        found, end = _single(*piece), at + 1
         reach = end
         while tuple(stems[at:reach]) in PREFIXES and reach < len(stems):
             reach += 1
@@ -127,6 +131,10 @@ def _phrases(pieces: list[Token | tuple[str, str]]) -> list[Token]:
         tokens.append(Token(kind, " ".join(stems[at:end]) if kind in _NAMED_BY_TEXT else value))
         at = end
     return [Token("test", "test") if token.kind == "test" else token for token in tokens]
+
+
+def _single(word: str, root: str) -> tuple[str, str] | None:
+    return PHRASES.get((word,)) or PHRASES.get((word.lower(),)) or PHRASES.get((root,))
 
 
 def _elided(stems: list[str], at: int) -> tuple[str, str] | None:

@@ -14,7 +14,7 @@ from clingate_server.model.criteria.quantities import (
     unit,
 )
 from clingate_server.model.criteria.record import Record, Value, closure
-from clingate_server.model.criteria.vocabulary import MEASURES, PARENTS, PHRASES
+from clingate_server.model.criteria.vocabulary import GRAMMAR, MEASURES, PARENTS, PHRASES
 
 _ALTERS = {" ".join(words).lower() for words, (kind, _) in PHRASES.items() if kind == "alters"}
 # How many words may come between a name and its value, if the value has a unit.
@@ -99,10 +99,7 @@ def _named(name: tuple[str, ...], record: Record) -> Iterator[Value]:
         near = (
             not gap
             or value.amount.unit != PLAIN
-            or all(
-                term.endswith(("ed", "ly")) or term in ("low", "high", "normal", "test")
-                for term in gap
-            )
+            or all(term.endswith(("ed", "ly")) or term in GRAMMAR["descriptions"] for term in gap)
         )
         sure = near and phrase.whose == "patient" and phrase.stance != "doubtful"
         yield value._replace(clear=value.clear and sure)

@@ -45,9 +45,10 @@ def entries() -> Iterator[tuple[tuple[str, ...], tuple[str, str]]]:
         lists.append((phrases, kind, value))
     for phrases, kind, value in lists:
         for phrase in phrases:
-            words = (
-                word if word != word.lower() else stem(word) for word in _PIECES.findall(phrase)
-            )
+            words = _PIECES.findall(phrase)
+            # A verb keeps its "s": "presents" is not "present".
+            if len(words) > 1 or kind not in ("verb", "deny"):
+                words = [stem(word) if word.islower() else word for word in words]
             yield tuple(words), (kind, value)
 
 

@@ -13,7 +13,7 @@ from clingate_server.model.criteria.head import OPTIONS, QUESTIONS, RULED, Setti
 from clingate_server.model.reading import Floats, Tensors
 from clingate_server.training.criteria.examples import Example
 
-_C, _MODEL_LABELLED_WEIGHT = 0.2, 0.5
+_C, _MODEL_LABELLED_WEIGHT = 0.12, 1.0
 # A block's scale sets how freely it is fitted. What the two questions share is scaled by _SHARED.
 _SCALES = {"numbers": 1.0, "meaning": 0.7, "words": 1.0, "bias": 3.0}
 _SHARED = 0.5
