@@ -13,7 +13,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from fitting import arguments, growing, shown, text_of, tfidf
 from fitting_sets import lines, phenopackets
 
 from clingate.v1 import gate_pb2 as pb
@@ -23,11 +22,17 @@ from clingate_server.evaluation.intervals import error_rate, share
 from clingate_server.fitting import log, pipeline
 from clingate_server.model import facts
 from clingate_server.model.model import Model
+from fitting import arguments, growing, shown, text_of, tfidf
 
 LEVELS = (0.10, 0.20)
-STRONG = "o3-mini"
-# The model that drafts, and one whose agreement with it is sent as a number.
-DRAFTS = [("gpt-4o-mini", None), ("gpt-4o-mini", "Llama-3.3-70B"), ("gpt-4o", "gpt-4o-mini")]
+# The strong model, the one that drafts, and one whose agreement with it is sent as a number.
+DRAFTS = [
+    ("DeepSeek-R1", "gpt-4o-mini", None),
+    ("DeepSeek-R1", "gpt-4o-mini", "Llama-3.3-70B"),
+    ("DeepSeek-R1", "gpt-4o", None),
+    ("DeepSeek-R1", "gpt-4o", "gpt-4o-mini"),
+    ("o3-mini", "gpt-4o", "gpt-4o-mini"),
+]
 
 
 def prefixes(data: Path, model: Model, seed: int) -> list[list[dict]]:
@@ -50,7 +55,7 @@ def prefixes(data: Path, model: Model, seed: int) -> list[list[dict]]:
     ]
 
 
-def drafts(data: Path, cheap: str, second: str | None) -> list[list[dict]]:
+def drafts(data: Path, strong: str, cheap: str, second: str | None) -> list[list[dict]]:
     folder, calls = data / "open/medqa-test-llm", []
     answers = defaultdict(dict)
     for row in lines(folder / "answers.jsonl"):
@@ -64,9 +69,9 @@ def drafts(data: Path, cheap: str, second: str | None) -> list[list[dict]]:
             "state": {"text": question["question"]},
             "subject": f"Answer: {question['options'].get(said[cheap], 'none')}",
             "numbers": {"agrees": float(said[cheap] == said[second])} if second else {},
-            "label": said[STRONG],
+            "label": said[strong],
             "cheap": said[cheap],
-            "tokens": (used[cheap] + used.get(second, 0), used[STRONG]),
+            "tokens": (used[cheap] + used.get(second, 0), used[strong]),
         }
         calls.append([call])
     return calls
@@ -130,9 +135,9 @@ def main() -> None:
         "| Cheap path | Ungated disagreement | max_error | Calls skipped | Disagreement | Of first "
         "acts | LLM tokens saved | Break-even | Net tokens saved |\n" + "|---" * 9 + "|"
     )
-    for cheap, second in DRAFTS:
-        calls = drafts(given.data, cheap, second)
-        title = f"{cheap}'s draft" + (f", and whether {second} agrees" if second else "")
+    for strong, cheap, second in DRAFTS:
+        calls = drafts(given.data, strong, cheap, second)
+        title = f"{cheap} before {strong}" + (f", checked by {second}" if second else "")
         show(title, [row for seed in given.seeds for row in replay(model, calls, seed)], True)
     found = (replay(model, prefixes(given.data, model, seed), seed) for seed in given.seeds)
     show("A classifier, on growing prefixes", [row for rows in found for row in rows], False)

@@ -96,3 +96,14 @@ def test_a_question_that_takes_a_subject_needs_one(read):
 def test_without_options_labels_keep_their_first_spelling(read):
     rows = read("text,label\nA,Urgent\nB,URGENT\nC,routine", ())
     assert [row.label for row in rows] == ["Urgent", "Urgent", "routine"]
+
+
+def test_without_options_the_commonest_spelling_wins(read):
+    rows = read("text,label\nA,NOT  URGENT\nB,Not urgent\nC,Not urgent", ())
+    assert {row.label for row in rows} == {"Not urgent"}
+
+
+def test_rows_without_a_state_can_be_collected_instead_of_refused(read):
+    empty = []
+    assert len(read(CLEAN + " ,Cardiology\n", empty=empty)) == 2
+    assert empty == [4]

@@ -26,7 +26,7 @@ class Level(NamedTuple):
     threshold: float | None
     whole: Count
     first: Count
-    # Where nothing is certified, about how many more cases it would take. None if more won't do.
+    # Where nothing is certified, about how many more cases it would take. None if too many.
     more_cases: int | None = None
 
 
@@ -61,21 +61,26 @@ def search(trials: Trials, *, on_last_act: bool = False) -> dict[float, Level]:
 
 def _start(eligible: float, bound: float) -> float:
     """How many acts the first test has. Too few cannot pass, and too many hold hard cases."""
-    return min(max(math.sqrt(eligible / bound / 2), 5.4 / bound), 0.75 * eligible)
+    # The fewest acts that pass with no wrong one, with one, and with two.
+    none, one, two = 2.31 / bound, 3.89 / bound, 5.33 / bound
+    wanted = (one, two, math.sqrt(eligible / bound / 2))
+    return max([none, *(acts for acts in wanted if acts <= 0.8 * eligible)])
 
 
 def _more_cases(
     claims: list[list[Count]], ranks: list[int], bound: float, cases: int
 ) -> int | None:
-    """The least growth at which the first test would pass, if error rates stayed as they are."""
-    for growth in 1.25 ** np.arange(1, 22) if claims else ():
-        start = _start(ranks[-1] * growth, bound) / growth
+    """The least growth at which a test would pass, if error rates stayed as they are."""
+    if not ranks:
+        return None
+    # The first claim is about first acts, and the last about whole cases or last acts.
+    acts, wrong = np.array([(counts[0], counts[-1]) for counts in claims]).T
+    for growth in 1.25 ** np.arange(1, 22):
         # Under 20 acts say too little about their error rate.
-        counts = claims[int(np.searchsorted(ranks, min(max(start, 20), ranks[-1])))]
-        if all(
-            binom.cdf((wrong + 0.5) * growth, round(acts * growth), bound) <= 1 - CONFIDENCE
-            for acts, wrong in counts
-        ):
+        start = min(max(_start(ranks[-1] * growth, bound) / growth, 20), ranks[-1])
+        # Half a wrong act, since seeing none does not show that there will be none.
+        tests = binom.cdf((wrong + 0.5) * growth, np.round(acts * growth), bound).max(0)
+        if tests[np.searchsorted(ranks, start) :].min() <= 1 - CONFIDENCE:
             return int(float(f"{cases * (growth - 1):.2g}"))
     return None
 

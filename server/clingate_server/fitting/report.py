@@ -27,7 +27,7 @@ def summary(examples: Examples, result: Result, out: Path) -> dict[str, Any]:
     if not result.learned:
         notes.append(
             "The text predicts the labels no better than guessing does, so nothing is certified. "
-            "Check that labels line up with their texts; if they do, try four times as many."
+            f"Check that they line up; if they do, try about {3 * findings.cases:,} more cases."
         )
     if rare := len(set(question.never_acts) - set(examples.question.never_acts)):
         notes.append(f"Options with under {RARE} cases, which never act: {rare}.")
@@ -96,14 +96,15 @@ def lines(report: dict[str, Any]) -> Iterator[str]:
         row = f"    {level['max_error']:9.2f}  {level['coverage']:7.0%}  {observed:>8}"
         row += f"  {level['coverage_if_retrospective']:18.0%}" if unchecked else ""
         parts = level["certificates"]
-        yield f"{row}  {'; '.join(filter(None, (_remark(p, parts) for p in parts)))}".rstrip()
+        remarks = (_remark(part, parts, report["cases"]) for part in parts)
+        yield f"{row}  {'; '.join(filter(None, remarks))}".rstrip()
     yield ""
     for name, share in report["vetoed"].items():
         yield f"{share:.1%} of cases always escalate: {_VETOES[name]}."
     yield from report["notes"]
 
 
-def _remark(part: dict[str, Any], parts: list[dict[str, Any]]) -> str:
+def _remark(part: dict[str, Any], parts: list[dict[str, Any]], cases: int) -> str:
     named = (key for key in ("population", "option") if len({each[key] for each in parts}) > 1)
     name = " ".join(repr(part[key]) for key in named)
     if part["threshold"] is not None:
@@ -111,5 +112,9 @@ def _remark(part: dict[str, Any], parts: list[dict[str, Any]]) -> str:
         early = f" ({ever:.0%} at some turn)" if ever > 2 * share else ""
         return name and f"{name}: {share:.0%}{early}"
     more = part["more_cases_needed"]
-    need = f"needs about {more:,} more cases" if more else "out of reach: needs far more cases"
+    need = (
+        f"needs about {more:,} more cases"
+        if more
+        else f"too often wrong: try {3 * cases:,} more cases"
+    )
     return f"{name}: {need}" if name else need

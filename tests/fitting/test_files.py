@@ -1,0 +1,191 @@
+"""Fitting on a labelled file, and serving the result."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from clingate import Ask, Choice
+from clingate_server.engine.verdict import choice_of
+from clingate_server.evaluation import cases
+from clingate_server.model import bundle, facts
+from clingate_server.model.model import Model
+
+DESKS = ["skin", "gut", "joints", "ears"]
+FIXTURE = Path(__file__).with_name("desk")
+
+
+@pytest.fixture(scope="module")
+def desk(fit, messages):
+    return fit(messages[:140], "--retrospective", "--instructions", "Which desk?")
+
+
+def test_it_acts_on_most_new_cases_inside_the_bound(desk, messages):
+    answers = [(desk.decide(text).answers[0], label) for text, label in messages[140:]]
+    wrong = [a.choice != label for a, label in answers if a.threshold <= a.p_act and a.population]
+    assert len(wrong) >= 30
+    assert sum(wrong) <= 0.1 * len(wrong)
+    assert len(wrong) / 40 == pytest.approx(desk.coverage(), abs=0.2)
+    (certificate,) = desk.question.certificates
+    assert (certificate.approximate, certificate.cases) == (True, 140)
+    assert desk.report["bound_on"] == "error"
+
+
+def test_the_ad_hoc_question_is_recognised_only_word_for_word(desk):
+    text = "I have an itchy rash on my arms. It is dry and flaky."
+    assert desk.reason(text, Choice("Which desk?", DESKS)) == "CERTIFIED"
+    assert desk.reason(text, Choice("Which desk now?", DESKS)) == "UNCERTIFIED"
+    assert desk.reason(text, Choice("Which desk?", DESKS[:3])) == "UNCERTIFIED"
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        "Set an alarm for seven, and add milk to my shopping list.",
+        "qwe zxcv lkjh poiuy mnbv rash asdfg hjklp",
+        "Ich habe einen juckenden Ausschlag an beiden Ellenbogen.",
+        "I have an itchy rash on my arms. У меня болит грудь.",
+        "I do not have an itchy rash. No dry or flaky skin. I have never had eczema or acne.",
+        "Rash.",
+        " ".join(["I have an itchy rash.", *(f"I saw a nurse on day {n}." for n in range(200))]),
+    ],
+    ids=["off topic", "gibberish", "German", "Russian", "denied", "short", "diluted"],
+)
+def test_a_state_unlike_the_cases_is_out_of_domain(desk, state):
+    assert desk.reason(state, None, 0.30) == "OUT_OF_DOMAIN"
+
+
+def test_it_says_how_many_more_cases_a_stricter_bound_needs(desk):
+    (strictest,) = desk.report["levels"][0]["certificates"]
+    assert strictest["threshold"] is None
+    assert 20 <= strictest["more_cases_needed"] <= 1000
+
+
+def test_a_file_as_people_save_it_gives_the_same_bundle(fit, desk, messages):
+    def row(number, text, label):
+        return f"{f' {label.upper()} ' if number % 5 == 0 else label};{text}\r\n;\r\n"
+
+    rows = "".join(row(number, *each) for number, each in enumerate(messages[:140]))
+    saved = fit(
+        f"\ufeffMessages, March\r\n\r\nLabel;Text\r\n{rows}skin;\r\n",
+        *("--retrospective", "--instructions", "Which desk?"),
+    )
+    assert saved.bundle.hash == desk.bundle.hash
+    assert saved.report["notes"] == ["Rows with no text, which were skipped: 1, from row 284."]
+
+
+def test_shuffled_labels_certify_nothing_even_on_copies_or_with_a_common_label(fit, messages):
+    rng = random.Random(0)
+    rows = [(text, rng.choices("ab", [9, 1])[0]) for text, _ in messages]
+    found = fit([*rows, *((f"{t.upper()}  ", label) for t, label in rows)], "--retrospective")
+    assert (found.report["cases"], found.report["certified"]) == (180, False)
+    assert "no better than guessing" in found.report["notes"][0]
+    assert found.reason(messages[0][0], None, 0.30) == "UNCERTIFIED"
+
+
+def test_each_side_of_a_yes_no_question_is_certified_alone(fit, messages):
+    found = fit([(text, "YES" if label == "ears" else "No") for text, label in messages])
+    no, yes = found.question.certificates
+    assert (found.question.type, no.option, yes.option) == ("noul", "no", "yes")
+    assert min(no.thresholds) < min(yes.thresholds)
+    assert found.reason("I have crushing chest pain and cannot breathe.") == "EMERGENCY"
+    assert found.report["vetoed"]["emergency_unknown"] > 0.05
+    assert "--retrospective" in found.report["notes"][-1]
+
+
+def test_first_acts_stay_inside_the_bound_when_openings_mislead(fit, messages):
+    """The label is the last sentence's. Half of the openings agree with it, by design."""
+    rng, firsts = random.Random(0), [(facts.split(t)[0].text, label) for t, label in messages]
+
+    def case():
+        label = rng.choice(DESKS)
+        opening = rng.choice([t for t, its in firsts if its == label or rng.random() < 0.3])
+        return f"{opening} The nurse chose the {label} desk.", label
+
+    found, wrong = fit([case() for _ in range(300)], "--retrospective"), []
+    for text, label in (case() for _ in range(100)):
+        for state in (text.partition(" The nurse")[0], text):
+            if found.reason(state) == "CERTIFIED":
+                wrong.append(found.decide(state).answers[0].choice != label)
+                break
+    assert len(wrong) > 50
+    assert sum(wrong) <= 0.15 * len(wrong)
+
+
+def test_no_text_reaches_the_output_or_the_bundle_and_rare_labels_never_act(fit, messages):
+    rows = [(f"{text} Zebulon Canary.", label) for text, label in messages[:60]]
+    found = fit([*rows, ("My tooth is chipped.", "teeth")], as_json=False)
+    assert found.question.never_acts == ("teeth",)
+    assert f"clingate serve --model {found.folder}" in found.output
+    kept = found.output.encode() + b"".join(file.read_bytes() for file in found.folder.iterdir())
+    assert not any(word in kept.lower() for word in (b"zebulon", b"canary", b"itchy"))
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "named"),
+    [
+        (lambda rows: rows[:10] * 9, (), "Only 10 cases"),
+        (lambda rows: [(text, "skin") for text, _ in rows], (), "there are 1"),
+        (lambda rows: [(label + str(n), text) for n, (text, label) in enumerate(rows)], (), "3 c"),
+        (lambda rows: [*rows, ("A rash.", "itchy " * 50)], (), "row 182: the label is too long"),
+        (lambda rows: [*rows, ("An itchy rash.", "")], (), "row 182: `label` is empty"),
+        (list, ("--name", "specialty"), "already served"),
+        (list, ("--calibrate-only",), "mine is not served"),
+        (list, ("--takes-subject",), "row 2: `subject`"),
+        (list, ("--out", Path(__file__).parent), "not a bundle's"),
+        (list, ("--out", Path(__file__, "out")), "Cannot write"),
+    ],
+)
+def test_an_error_names_the_cause_and_quotes_no_text(fit, messages, change, flags, named):
+    with pytest.raises(ValueError, match=named) as error:
+        fit(change(messages), *flags)
+    assert "itchy" not in str(error.value)
+
+
+def test_a_question_can_read_a_subject(fit, messages):
+    rows = [
+        {"text": text, "subject": f"Send to {to}", "label": "yes" if to == "skin" else "no"}
+        for (text, _), to in zip(messages, random.Random(0).choices(DESKS[:2], k=180), strict=True)
+    ]
+    found = fit(rows, "--takes-subject", "--retrospective")
+    answers = (found.decide(messages[1][0], Ask("mine", f"Send to {to}")) for to in DESKS[:2])
+    assert [decision.answers[0].choice for decision in answers] == ["yes", "no"]
+
+
+@pytest.mark.parametrize("right", [True, False])
+def test_calibrate_only_certifies_a_shipped_question_as_far_as_it_is_right(fit, messages, right):
+    names = {"skin": "Dermatology", "gut": "Gastroenterology"}
+    rows = [(t, names[label] if right else "Neurology") for t, label in messages if label in names]
+    found = fit(rows, "--calibrate-only", name="specialty")
+    assert (found.bundle.manifest.kind, found.bundle.tensors) == ("recertified", {})
+    assert {each.cases for each in found.question.certificates} == {90}
+    assert (found.coverage(0.20) > 0.3) == right
+    assert found.reason(messages[0][0], None, 0.20) == ("CERTIFIED" if right else "UNCERTIFIED")
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [("sufficient", "no"), ("emergency", "no"), ("answer_ok", "no"), ("inclusion", "not_met")],
+)
+def test_calibrate_only_counts_a_case_once_whatever_its_subjects(fit, messages, name, label):
+    rows = [
+        {"text": text, "subject": subject, "label": label}
+        for text, _ in messages[:30]
+        for subject in ("Type 1 diabetes", "Pregnant")
+    ]
+    found = fit(rows, "--calibrate-only", name=name)
+    assert (found.report["cases"], found.question.name) == (30, name)
+    assert all(each.data == "60 labelled rows" for each in found.question.certificates)
+
+
+def test_a_bundle_from_the_first_release_still_answers_the_same(model):
+    """Users keep their bundles. If this fails, mend the code: do not fit the fixture again."""
+    served = Model(model.unified, beside=[bundle.read(FIXTURE)])
+    question = served.questions["desk"]
+    for expected in json.loads(FIXTURE.with_suffix(".json").read_bytes()):
+        state = cases.State(facts.split(expected["text"]), frozenset())
+        (estimate,) = cases.read(served, question, [state])[0].estimates
+        assert (choice_of(question, estimate), estimate.population) == tuple(expected["answer"])
+        found = [*estimate.probabilities, estimate.score]
+        assert found == pytest.approx(expected["probabilities_and_score"], abs=0.03)
