@@ -61,6 +61,7 @@ def test_a_file_as_people_save_it_gives_the_same_rows(read, content):
         ("CANARY,Cardiology\n", "no line names the columns"),
         ("text,label,Label\nCANARY,Cardiology,Dermatology", "two columns are named `label`"),
         ("text,label\n", "no labelled rows"),
+        ("\n", "is empty"),
         ("text,label,llm_confidence\nCANARY,Cardiology,80", "row 2: `llm_confidence`"),
         ('text,label,llm_tokens\nCANARY,Cardiology,"1,200"', "row 2: `llm_tokens`"),
         ('{"text": "CANARY', "row 1: not a JSON object"),
@@ -99,7 +100,7 @@ def test_without_options_labels_keep_their_first_spelling(read):
 
 
 def test_without_options_the_commonest_spelling_wins(read):
-    rows = read("text,label\nA,NOT  URGENT\nB,Not urgent\nC,Not urgent", ())
+    rows = read("text,label\nA,ＮOT  URGENT.\nB,Not urgent\nC,Not urgent", ())
     assert {row.label for row in rows} == {"Not urgent"}
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -61,6 +62,8 @@ def read(
         content = "\0"
     if "\0" in content:
         raise ValueError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or as JSONL.")
+    if not content.strip():
+        raise ValueError(f"{path} is empty.")
     text_column, label_column = key(text_column), key(label_column)
     jsonl = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or content.lstrip()[:1] == "{"
     states = (text_column, "facts", "messages") if jsonl else (text_column,)
@@ -125,8 +128,9 @@ def commonest(labels: Iterable[str]) -> list[str]:
 
 
 def key(name: str) -> str:
-    """The same for names and labels that differ only in case or spacing."""
-    return " ".join(name.replace("_", " ").casefold().split()).replace(" ", "_")
+    """The same for names and labels that differ only in case, spacing or a last full stop."""
+    words = unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()
+    return "_".join(words).removesuffix(".")
 
 
 def _lines(content: str) -> Iterator[Record]:

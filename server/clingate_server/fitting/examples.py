@@ -17,7 +17,9 @@ from clingate_server.model.question import MAX_OPTIONS, NO_YES, Definition, Ques
 # Every prefix up to 20 facts, and then one for each 5% of growth, so that cost stays linear.
 _PREFIXES = sorted({round(1.05**step) for step in range(205)})
 # More cases than this would hardly narrow a bound. Long ones are fewer, to bound the work.
-_MIN_CERTIFIED, _MAX_CERTIFIED, _MAX_FACTS_READ = 1000, 10_000, 1_000_000
+_MIN_CERTIFIED, _MAX_CERTIFIED, _MAX_WORK = 1000, 10_000, 2_000_000
+# Work is counted in facts read. Each state costs as much as this many more.
+_STATE_WORK = 30
 _MAX_LABEL = 200
 _WORD = re.compile(r"\w+")
 
@@ -144,14 +146,14 @@ def to_certify(
 ) -> dict[int, Case]:
     """By index, in random order, the cases that certify: one unbiased run of each, by lot."""
     chosen: dict[int, Case] = {}
-    read = 0
+    work = 0
     for index in rng.permutation(len(cases)).tolist():
         if runs := [run for run in cases[index] if run.unbiased]:
             first, *later = runs[rng.integers(len(runs))].states
             sizes = [size for size in _PREFIXES if with_prefixes and size < len(first.facts)]
             prefixes = [first._replace(facts=first.facts[:size]) for size in sizes]
             chosen[index] = Case(str(index), [*prefixes, first, *later])
-            read += sum(len(state.facts) for state in chosen[index].states)
-        if len(chosen) >= (_MIN_CERTIFIED if read > _MAX_FACTS_READ else _MAX_CERTIFIED):
+            work += sum(_STATE_WORK + len(state.facts) for state in chosen[index].states)
+        if len(chosen) >= (_MIN_CERTIFIED if work > _MAX_WORK else _MAX_CERTIFIED):
             break
     return chosen

@@ -1,6 +1,7 @@
 """Trains the experts. Each is a linear solve or a count, so there is no learning rate to tune."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Lessons(NamedTuple):
     cases: Array
 
     def where(self, keep: Array) -> "Lessons":
-        kept = [self.features[index] for index in np.flatnonzero(keep)]
+        kept = list(compress(self.features, keep))
         return Lessons(kept, self.labels[keep], self.cases[keep])
 
 
@@ -38,11 +39,10 @@ def experts(lessons: Lessons, options: int, numbers: Sequence[str]) -> dict[str,
     targets = np.eye(options, dtype=np.float32)[lessons.labels]
 
     keys, idf = _lexicon(lessons, _MAX_WEIGHTS // options)
-    rows, values = zip(*(weighted(each, keys, idf) for each in lessons.features), strict=True)
-    ends, rows = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
-    terms = sparse.csr_array(
-        (np.concatenate(values) * (rows > 0), rows, ends), (len(targets), len(keys))
-    )
+    vectors = [weighted(each, keys, idf) for each in lessons.features]
+    rows, values = map(np.concatenate, zip(*vectors, strict=True))
+    ends = np.cumsum([0, *(len(each.rows) for each in vectors)])
+    terms = sparse.csr_array((values * (rows > 0), rows, ends), (len(targets), len(keys)))
     terms.eliminate_zeros()
     telling = _telling(terms, targets, weights)
     ridge = _ridge(sparse.csr_array(terms.multiply(telling)), targets, weights) * telling[:, None]

@@ -79,11 +79,6 @@ class Log(NamedTuple):
     outcomes: dict[str, str]
     notes: list[str]
 
-    @property
-    def name(self) -> str:
-        """Empty if the question is ad hoc."""
-        return self.calls[0][0].question.name
-
 
 def is_log(path: Path) -> bool:
     objects = (fields for _, fields in islice(_lines(path), 20) if fields)
@@ -92,7 +87,8 @@ def is_log(path: Path) -> bool:
 
 def read(paths: Sequence[Path], pick: str | None = None) -> Log:
     topics: dict[str, dict[str, tuple[_Call, list[Fact]]]] = defaultdict(dict)
-    outcomes, torn, first_seen = {}, 0, {}
+    first_seen: dict[str, str] = {}
+    outcomes, torn = {}, 0
     for path in paths:
         for number, fields in _lines(path):
             if fields is None:
@@ -111,8 +107,13 @@ def read(paths: Sequence[Path], pick: str | None = None) -> Log:
         listed = (f"\n  {t}: {len(topics[t]):,} calls, from {first_seen[t]}" for t in topics)
         raise ValueError(f"Pick one of the logs' questions with --question:{''.join(listed)}")
     notes = [f"Torn lines, which were skipped: {torn:,}."] if torn else []
+    calls = [(call, facts) for call, facts in topics[picked[0]].values() if facts]
+    if not calls:
+        raise ValueError("No call in the logs has any facts. Check the wrapper's state=.")
+    if unread := len(topics[picked[0]]) - len(calls):
+        notes.append(f"Calls with an empty or oversized state, which were skipped: {unread:,}.")
     # Writers append as replies arrive, which need not be the order of the turns.
-    return Log(sorted(topics[picked[0]].values(), key=lambda call: call[0].time), outcomes, notes)
+    return Log(sorted(calls, key=lambda call: call[0].time), outcomes, notes)
 
 
 def examples_of(
@@ -121,10 +122,9 @@ def examples_of(
     """The calls, labelled by the LLM or by outcomes, for a `served` question or for a new one."""
     truth: Mapping[str, str | None] = log.outcomes
     truth = truth if on_outcomes else {call.id: call.label for call, _ in log.calls}
-    calls = [(call, facts) for call, facts in log.calls if facts and call.id in truth]
+    calls = [(call, facts) for call, facts in log.calls if call.id in truth]
     if not calls:
-        lacking = "an outcome. Give the file of outcomes too" if on_outcomes else "any facts"
-        raise ValueError(f"No call in the logs has {lacking}.")
+        raise ValueError("No call in the logs has an outcome. Give the file of outcomes too.")
     first = calls[0][0]
     cheap, labels = first.path != "answer", [truth[call.id] for call, _ in calls]
     question = served or _question(name, first, [label for label in labels if label])

@@ -27,7 +27,7 @@ class Settings(Stored):
 
 def shortness(signs: Floats) -> Floats:
     """From 1 towards 0 as a state grows. An expert's weight slides between two ends with it."""
-    return 1 / (1 + np.exp(signs[..., TOKENS, None] - 3.5))
+    return 1 / (1 + np.exp(signs[..., TOKENS, None] - 3.5))  # type: ignore[no-any-return]
 
 
 def probabilities(votes: Votes, weights: Tensors) -> Floats:
@@ -56,7 +56,7 @@ def p_act(votes: Votes, shares: Floats, weights: Tensors) -> NDArray[np.float64]
 def in_range(signs: Floats, weights: Tensors) -> NDArray[np.bool_]:
     """Whether every sign has a value that fitted cases of about this length had."""
     high = weights["domain.high"][weights["domain.bands"].searchsorted(signs[..., TOKENS])]
-    return ((weights["domain.low"] <= signs) & (signs <= high)).all(-1)  # type: ignore[no-any-return]
+    return ((weights["domain.low"] <= signs) & (signs <= high)).all(-1)  # type: ignore[return-value]
 
 
 def caution(signs: Floats, weights: Tensors) -> NDArray[np.float64]:
