@@ -30,14 +30,22 @@ Split = Literal["development", "test"]
 # MACCROBAT's types are broad, so these patterns say which of its spans are events of ours. They
 # were fixed before any score was seen, and use none of the extractor's vocabulary.
 FAMILIES = {
-    "death": (r"\bdied|death|deceased|expired|passed away|succumb|\bdead", "death found_dead sudden_death"),
-    "infarction": (r"myocardial infarc|\b(a|n?ste)?mi\b|heart attack|coronary syndrome", "myocardial_infarction"),
+    "death": (
+        r"\bdied|death|deceased|expired|passed away|succumb|\bdead",
+        "death found_dead sudden_death",
+    ),
+    "infarction": (
+        r"myocardial infarc|\b(a|n?ste)?mi\b|heart attack|coronary syndrome",
+        "myocardial_infarction",
+    ),
     "arrest": (
-        r"(cardi|heart|circul).* arrest|ventricular (fib|tachy|arrh)|torsade|asystol|arrhythmi|\bv[ft]\b",
+        r"(cardi|heart|circul).* arrest|ventricular (fib|tachy|arrh)"
+        r"|torsade|asystol|arrhythmi|\bv[ft]\b",
         "cardiac_arrest terminal_arrest arrhythmia",
     ),
     "heart failure": (
-        r"(heart|cardiac|ventricular) (failure|insuff)|\bc?hf\b|cardiogenic|pulmonary o?edema|cardiomyopath",
+        r"(heart|cardiac|ventricular) (failure|insuff)|\bc?hf\b|cardiogenic"
+        r"|pulmonary o?edema|cardiomyopath",
         "heart_failure acute_heart_failure cardiomyopathy",
     ),
     "stroke": (r"stroke|cerebrovascular acc|\bcva\b|(cerebr|brain|lacun).* infarc", "stroke"),
@@ -47,11 +55,15 @@ FAMILIES = {
     ),
     "embolism": (r"pulmonary (thrombo)?embol|\bpe\b", "pulmonary_embolism"),
     "cancer": (
-        r"cancer|carcinoma|sarcoma|lymphoma|leuka?emia|melanoma|myeloma|blastoma|malignanc|metasta[st]|tumou?r|neoplas",
+        r"cancer|carcinoma|sarcoma|lymphoma|leuka?emia|melanoma|myeloma|blastoma|malignanc"
+        r"|metasta[st]|tumou?r|neoplas",
         "cancer",
     ),
-    "infection": (r"sepsis|septic|pneumoni(a|tis)\b|infection|meningitis|abscess|tuberculosis", "sepsis pneumonia infection"),
-}  # fmt: skip
+    "infection": (
+        r"sepsis|septic|pneumoni(a|tis)\b|infection|meningitis|abscess|tuberculosis",
+        "sepsis pneumonia infection",
+    ),
+}
 _EVENT_TYPES = {
     "Disease_disorder",
     "Sign_symptom",

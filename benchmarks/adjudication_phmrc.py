@@ -39,14 +39,14 @@ def read(data: Path, with_age: bool) -> tuple[Array, Array, Array]:
             for r in csv.DictReader(file)
         }
     rows = {text: row for text, row in rows.items() if len(text.split()) >= 20}
-    texts = [
-        f"The deceased was {row['sex'].lower()}, aged {row['age_years']}. {text}"
-        if with_age
-        else text
-        for text, row in rows.items()
-    ]
+    texts = [f"{_who(row)} {text}" if with_age else text for text, row in rows.items()]
     labels = [row["gs_text34"] in CARDIOVASCULAR for row in rows.values()]
     return np.array(texts, object), np.array(labels), np.array([r["site"] for r in rows.values()])
+
+
+def _who(row: dict[str, str]) -> str:
+    sex = {"1.0": "man", "2.0": "woman"}.get(row["sex"], "person")
+    return f"A {sex} aged {row['age_years'].removesuffix('.0') or 'unknown'}."
 
 
 def fold(folder: Path, texts: Array, labels: Array, test: Array) -> dict[str, Array]:

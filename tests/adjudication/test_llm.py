@@ -17,7 +17,14 @@ from clingate_server.embedded import sidecar
 from mock_llm import MockLLM, asked
 
 STROKE = "Zebulon had a stroke on 2024-03-01. He died on 2024-03-04."
-CRITERIA = ["clarity", "logical_consistency", "evaluation_details", "adherence_to_guidelines", "relevance", "timeline_accuracy"]
+CRITERIA = [
+    "clarity",
+    "logical_consistency",
+    "evaluation_details",
+    "adherence_to_guidelines",
+    "relevance",
+    "timeline_accuracy",
+]
 
 
 def stage(body):
@@ -124,6 +131,13 @@ def test_the_llm_cannot_override_an_interval(server, llm, text, answer):
     assert result.cause is None
 
 
+def test_a_cause_with_no_evidence_is_flagged(server, llm):
+    server.reply = committee("", cause="acute_mi")
+    result = Adjudicator(llm=llm).adjudicate(STROKE)
+    assert (result.cause, result.rules_propose, result.needs_review) == ("acute_mi", "stroke", True)
+    assert len(result.warnings()) == 2
+
+
 def test_a_false_claim_is_flagged(server, llm):
     server.reply = committee("stroke", rationale="A stroke [E1], 12 days before death.")
     result = Adjudicator(llm=llm).adjudicate(STROKE)
@@ -204,7 +218,8 @@ def story(rng, cause):
         "non_cardiovascular": ["septic shock", "severe pneumonia", "pancreatitis"],
     }[cause]
     who = f"A {rng.randint(40, 95)}-year-old {rng.choice(['man', 'woman'])}"
-    return f"{who} was admitted with {rng.choice(illness)}. Death came {rng.randint(2, 29)} days later."
+    days = rng.randint(2, 29)
+    return f"{who} was admitted with {rng.choice(illness)}. Death came {days} days later."
 
 
 def test_a_trial_certifies_a_node_that_then_saves_its_call(cli, server, llm, write, tmp_path):

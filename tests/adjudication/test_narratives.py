@@ -4,6 +4,7 @@ import json
 import textwrap
 import tomllib
 from datetime import date, timedelta
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ CASES = {
     for cause, texts in tomllib.loads(path.read_text("utf-8")).items()
     for number, text in enumerate(texts)
 }
+FRAMES = tomllib.loads((Path(__file__).parent / "frames/wording.toml").read_text("utf-8"))
 FORMS = ("%Y-%m-%d", "%d %B %Y", "%B %d, %Y", "%d-%b-%Y", "%d.%m.%Y", "%Y/%m/%d", "%d%b%Y")
 seeded = settings(max_examples=150, derandomize=True, deadline=None)
 
@@ -43,6 +45,26 @@ def test_a_relatives_death_and_a_denied_event_change_nothing(rules):
             assert rules.adjudicate(preface + text).cause == cause, text
 
 
+@pytest.mark.parametrize(("frames", "cause"), [("absent", "undetermined"), ("present", "stroke")])
+def test_only_what_happened_counts(rules, frames, cause):
+    for frame in FRAMES[frames]:
+        text = f"{frame.format('stroke')}\nHe died two days later."
+        assert rules.adjudicate(text[0].upper() + text[1:]).cause == cause, frame
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%m/%d/%Y", "%d/%m/%y", "%B %d"])
+@pytest.mark.parametrize(
+    ("n", "w", "o", "cause"),
+    [(30, "thirty", "30th", "acute_mi"), (31, "thirty-one", "31st", "sudden_cardiac_death")],
+)
+def test_day_30_and_day_31_however_they_are_said(rules, form, n, w, o, cause):
+    days = {"a": 0, "a4": 4, "b": n, "far": 80}
+    slots = {key: f"{date(2024, 5, 14) + timedelta(each):{form}}" for key, each in days.items()}
+    for frame, end in product(FRAMES["window"], ["died suddenly", "arrested and died"]):
+        text = frame.format(n=n, w=w, o=o, m=n - 4, k=n - 28, p=n + 1, d=end, **slots)
+        assert rules.adjudicate(text).cause == cause, text
+
+
 @seeded
 @given(
     st.dates(date(1990, 1, 1), date(2040, 1, 1)),
@@ -57,9 +79,10 @@ def test_the_window_is_thirty_calendar_days_in_any_form(rules, day, days, first,
     assert result.case.intervals[0].span == (days, days)
 
 
-WORDS = """MI died on day 30 0 9999 days later after before ago , ; . : and he no 31/02/2024 03/04/24
-1999 May 29 February 24:00 10:30 yesterday Monday POD found dead last seen well PCI of for the since
-years more than within overnight \n \n\n history 0001-01-01 9999-12-31 \ud800 é [E1] \" chest pain"""
+WORDS = """MI died on day 30 0 9999 days later after before ago , ; . : and he no 31/02/2024
+03/04/24 1999 May 29 February 24:00 10:30 yesterday Monday POD found dead last seen well PCI of
+for the since years more than within overnight \n \n\n history 0001-01-01 9999-12-31
+\ud800 é [E1] \" chest pain"""
 
 
 @seeded

@@ -18,6 +18,7 @@ from clingate_agents.adjudication.extraction import DateOrder, extract
 from clingate_agents.adjudication.gating import ask_gate, write_examples
 from clingate_agents.adjudication.nodes import Walk, settled
 from clingate_agents.adjudication.result import Adjudication
+from clingate_agents.adjudication.rules import propose
 from clingate_agents.adjudication.tree import Tree
 from clingate_agents.adjudication.vocabulary import Vocabulary
 from clingate_agents.batch import run_batch
@@ -120,9 +121,7 @@ class Adjudicator:
     def read(self, record: Record, calls: Calls | None = None) -> Case:
         """Stage one alone: the events, and their intervals to the death."""
         vocabulary = self.vocabulary
-        revise = calls and partial(
-            few_shot.revise, record=record, vocabulary=vocabulary, calls=calls
-        )
+        revise = partial(few_shot.revise, record, vocabulary, calls) if calls else None
         with span("clingate.adjudicate.extract"):
             found = extract(record, vocabulary, date_order=self.date_order, revise=revise)
         return Case(found, self.tree, vocabulary)
@@ -144,11 +143,14 @@ class Adjudicator:
         return write_examples(rows, self.tree, Path(folder))
 
     def _decide(self, case: Case, calls: Calls | None) -> Adjudication:
-        result = Adjudication(case=case, method=self.method, llm=self.llm and self.llm.model)
+        result = Adjudication(
+            case=case, method=self.method, llm=self.llm.model if self.llm else None
+        )
         try:
             if calls and self.method == "baseline":
                 verdict = summarize_and_adjudicate(case, calls)
                 cause, rationale = verdict.cause, verdict.rationale
+                result = replace(result, rules_propose=propose(case).cause)
                 return replace(result, cause=cause, rationale=rationale, decided_by="llm")
             # The gate reads the local extraction, as it did when it was certified.
             state = gate_state(case) if self.gate else ""
@@ -156,7 +158,7 @@ class Adjudicator:
             if calls and self.llm_extraction:
                 result = replace(result, case=self.read(case.extraction.record, calls))
             walk = Walk(result.case, answers, calls)
-            result = replace(result, findings=walk.findings())
+            result = replace(result, findings=walk.findings(), rules_propose=walk.proposal.cause)
             cause, rationale, decider = walk.consolidate(result.findings)
         except LLMError as error:
             return replace(result, error=str(error))

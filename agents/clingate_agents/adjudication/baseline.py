@@ -1,7 +1,7 @@
 """The paper's baseline: summarize, then adjudicate. It has no tree, no gate and no intervals."""
 
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, create_model
 
@@ -34,7 +34,8 @@ class Summary(BaseModel):
 
 @lru_cache(256)
 def verdict_form(options: tuple[str, ...]) -> type[Verdict]:
-    return create_model("Verdict", __base__=Verdict, cause=(Literal[options], ...))
+    cause: Any = Literal[options]
+    return create_model("Verdict", __base__=Verdict, cause=cause)
 
 
 def summarize_and_adjudicate(case: Case, calls: Calls) -> Verdict:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from clingate_agents.adjudication.events import DEATHS, SYMPTOMS, Event
+from clingate_agents.adjudication.events import DEATHS, ENDS, SYMPTOMS, Event
 from clingate_agents.adjudication.extraction import Extraction
 from clingate_agents.adjudication.moments import Range
 from clingate_agents.adjudication.tree import Tree
@@ -15,7 +15,6 @@ from clingate_agents.adjudication.vocabulary import Vocabulary
 
 # How many mentions of the death are compared with each event, and how many intervals a node gets.
 _DEATHS, _INTERVALS = 6, 8
-_ENDS = ("collapse", "cardiac_arrest", "arrhythmia", "unwitnessed", "resuscitation")
 MINUTES = {"minute": 1, "hour": 60, "day": 1440}
 
 
@@ -59,11 +58,15 @@ class Case:
         for event in self.events:
             self._named[event.name].append(event)
         deaths = self.named(*DEATHS)
-        self.deaths = deaths or ([] if self.named("alive") else self.named("death_record"))
+        # Talk of death, or an empty field on a form, does not outweigh a later "is alive".
+        alive = max((event.number for event in self.named("alive")), default=0)
+        if all(death.number < alive and death.words.lower() == "death" for death in deaths):
+            deaths = []
+        self.deaths = deaths or ([] if alive else self.named("death_record"))
         dated = [death for death in deaths if death.dated]
         self._timed = [*{d.moments: d for d in dated or deaths[:1]}.values()][:_DEATHS]
         ends = (
-            e for e in self.named(*_ENDS) if e.dated and deaths and e.moments == deaths[0].moments
+            e for e in self.named(*ENDS) if e.dated and deaths and e.moments == deaths[0].moments
         )
         # If not, its moment is only the last time that the story gave.
         self.death_is_dated = bool(dated) or any(ends)
@@ -182,6 +185,8 @@ class Case:
                 and any(e.moments == event.moments for e in self._timed)
             ):
                 span = Range()
+            if unit == "hour" and "absent" in event.marks and span.low == 0:
+                span = Range(math.nextafter(span.high, math.inf)) if span.bounded else span
             if "bedtime" in event.marks and not (event.dated and self.death_is_dated):
                 span = Range(0, 24) if span.within(24) is None else span
             found.append(Interval(node, event, label, span, unit, limit, span.within(limit)))

@@ -1,8 +1,9 @@
 """Divides a sentence into parts, so that each has at most one time."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
-from clingate_agents.adjudication.events import DEATHS, Event
+from clingate_agents.adjudication.events import DEATHS, ENDS, Event
 from clingate_agents.adjudication.mentions import Reading
 from clingate_agents.adjudication.times import Time
 
@@ -27,7 +28,8 @@ class Clause:
 
 
 def divide(reading: Reading) -> list[Clause]:
-    items = sorted([*reading.events, *reading.times], key=lambda item: item.start)
+    items: list[Event | Time] = [*reading.events, *reading.times]
+    items.sort(key=lambda item: item.start)
     keys = {token.start: token.key for token in reading.tokens}
     bounds = [*reversed(reading.clauses)]
     clauses = [Clause(0, "")]
@@ -41,7 +43,8 @@ def divide(reading: Reading) -> list[Clause]:
                 anchoring = False
         last = clauses[-1]
         if isinstance(item, Event):
-            if anchoring and last.events and item.start - last.events[-1].end > 2:
+            apart = last.events and item.start - last.events[-1].end > 2
+            if anchoring and apart and item.name != last.events[-1].name:
                 clauses.append(last := Clause(item.start, "and"))
                 anchoring = False
             last.events.append(item)
@@ -60,8 +63,20 @@ def divide(reading: Reading) -> list[Clause]:
             anchoring = True
     anchors = {id(clause.anchor) for clause in clauses}
     clauses = _joined([c for c in clauses if id(c) not in anchors or c.anchor])
+    _gather_endings(clauses)
     _follow_hints(clauses, reading.sentence.text)
     return clauses
+
+
+def _gather_endings(clauses: list[Clause]) -> None:
+    """In "he collapsed and died on 3 May", the date is the collapse's too."""
+    for before, clause in pairwise(clauses):
+        dies = clause.events and clause.events[0].name in DEATHS and clause.has("date")
+        since = max((time.start for time in before.times), default=-1)
+        moved = [event for event in before.events if event.name in ENDS and event.start > since]
+        if dies and clause.opener == "and" and (since < 0 or moved != before.events):
+            before.events = [event for event in before.events if event not in moved]
+            clause.events[:0] = moved
 
 
 def _follow_hints(clauses: list[Clause], text: str) -> None:
@@ -123,4 +138,6 @@ def _belong(first: Clause, second: Clause, following: Clause | None) -> bool:
         return bool(beside) and not names.intersection((*DEATHS, "admission"))
     if not first.events:
         return second.opener not in (";", ".", "and", "but", "then")
+    if not second.events and second.has("earlier") and second.opener in ("which", "he", "she"):
+        return not first.times  # "an MI that he had a week before"
     return not second.events and second.opener == "," and not (following and following.subject)

@@ -12,8 +12,8 @@ from clingate_agents.adjudication.phrases import Match, Phrases, Token, data, lo
 _NEAR, _FAR, _BACK = 3, 40, 7
 # These say something of an event only from outside its name: "no pulse" is not a denial.
 _ASSERTIONS = ("negated", "possible", "hypothetical", "relative", "past")
-# Their stops count inside a term or a time too: "died of it 10 days after an MI".
-_UNSHIELDED = ("relative", "because", "cause")
+# A cue's own stops count inside a term or a time too, as in "died of it 10 days after an MI".
+_GENERAL = ("scope", "clause")
 _LISTING = frozenset(["or", "nor", "and"])
 
 
@@ -28,7 +28,9 @@ class Context:
             name, _, role = label.partition(".")
             found[name, role == "stop"].append(Match(first, last, role))
         self._stops = {
-            name: {m.first for m in matches if name in _UNSHIELDED or m.first not in self._shielded}
+            name: {
+                m.first for m in matches if name not in _GENERAL or m.first not in self._shielded
+            }
             for (name, stop), matches in found.items()
             if stop
         }
@@ -115,9 +117,11 @@ class Context:
                 and self._shielded.issuperset(range(cue.first, cue.last))
             )
         ]
-        # In "the death of her son, who was shot", the son reaches both ways.
-        both = [cue for cue in kept if cue.label == "before" and name == "relative"]
-        return list(dict.fromkeys([*longest(kept), *both]))
+        # "Was negative" looks back, and "was negative for" forward too. So does "of her son, who".
+        best = longest(kept)
+        inside = {at for cue in best for at in range(cue.first, cue.last) if name != "relative"}
+        forward = (c for c in kept if c.label == "before" and c.last - 1 not in inside)
+        return list(dict.fromkeys([*best, *forward]))
 
 
 @cache

@@ -32,7 +32,7 @@ class Course:
 
     def in_window(self, event: Event) -> bool | None:
         """None too if its cause has no window."""
-        limit = (cause := self.cause(event)) and cause.within_days
+        limit = cause.within_days if (cause := self.cause(event)) else None
         return None if limit is None else self._case.in_window(event, limit)
 
     def is_procedure(self, event: Event) -> bool:
@@ -57,7 +57,7 @@ class Course:
         return last
 
     def last_resort(self) -> Event | None:
-        """With nothing acute: a procedure, signs of heart disease, a long decline, a minor illness."""
+        """With nothing acute: a procedure, cardiac signs, a long decline or a minor illness."""
         case = self._case
         arrest = self._latest(e for e in self._final if self.weight(e) == "mechanism")
         ends = [arrest] if arrest else case.deaths[:1]

@@ -1,6 +1,7 @@
 """Tells one illness from the next, and a new event from another mention of an old one."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from clingate_agents.adjudication.clauses import DAYS, Clause
 from clingate_agents.adjudication.events import DEATHS, SYMPTOMS, Event
@@ -20,7 +21,9 @@ def link(
     vocabulary: Vocabulary,
 ) -> set[Sentence]:
     """Sets each event's episode, and what it repeats. Returns the sentences that follow a gap."""
-    story, document, gaps = _Story(vocabulary), None, set()
+    named = dict.fromkeys(e.name for reading in readings for e in reading.events if e.happened)
+    chronic = [name for name in named if vocabulary.kinds[name].weight == "chronic"]
+    story, document, gaps = _Story(vocabulary, chronic), None, set()
     for reading in readings:
         if reading.sentence.document != document:
             document, story.inpatient = reading.sentence.document, False
@@ -40,7 +43,9 @@ def link(
 
 
 class _Story:
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, chronic: list[str]) -> None:
+        # These explain a vague word wherever in the record they are named.
+        self._chronic = chronic
         self.episode, self.inpatient = 0, False
         self._kinds = vocabulary.kinds
         # The last affirmed event of each kind, oldest first.
@@ -86,7 +91,8 @@ class _Story:
 
     def _specify(self, event: Event) -> None:
         becomes = self._kinds[event.name].becomes
-        if known := becomes and next((n for n in reversed(self._latest) if n in becomes), None):
+        names = chain(reversed(self._latest), self._chronic)
+        if becomes and (known := next((n for n in names if n in becomes), None)):
             event.name = becomes[known]
             if known == event.name and not event.marks & {"new", "onset"}:
                 event.marks.add("again")
@@ -99,6 +105,7 @@ class _Story:
             time
             and time.kind in DAYS
             and 0 <= time.start - event.end <= 12
+            and not (time.kind == "numbered" and "earlier" in marks)
             and "cause" not in marks
         ):
             return False  # it has a date of its own
@@ -112,10 +119,10 @@ class _Story:
                 earlier.episode == event.episode and not (time and "onset" in marks)
             )
         if earlier.sentence is event.sentence:
-            return not time
+            return not time or "listed" in marks
         since = (self._latest.get(name) for name in ("admission", *SYMPTOMS))
         came_back = any(each and each.episode > earlier.episode for each in since)
-        return not (time or came_back or "onset" in marks)
+        return not (came_back or ("listed" not in marks and (time or "onset" in marks)))
 
 
 def _leaves(discharge: Event, reading: Reading) -> bool:

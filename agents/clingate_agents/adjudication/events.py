@@ -10,6 +10,7 @@ from clingate_agents.adjudication.sentences import Sentence
 Status = Literal["affirmed", "negated", "possible", "hypothetical", "relative"]
 
 DEATHS = ("death", "found_dead", "sudden_death")
+ENDS = ("collapse", "cardiac_arrest", "arrhythmia", "unwitnessed", "resuscitation")
 SYMPTOMS = ("chest_pain", "cardiac_symptom")
 UNLISTED = "unlisted_cause"
 PROCEDURES = ("cv_procedure", "other_surgery", "procedure")

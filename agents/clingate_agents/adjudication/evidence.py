@@ -39,7 +39,7 @@ def key_events(case: Case) -> list[Event]:
 
 
 def gate_state(case: Case) -> str:
-    """The same text is written out for `clingate fit`, so a certificate holds for what is served."""
+    """`clingate fit` is given the same text, so its certificate holds for what is served."""
     sentences = case.extraction.sentences
     if not _is_short(case):
         sentences = list(dict.fromkeys(event.sentence for event in key_events(case)))

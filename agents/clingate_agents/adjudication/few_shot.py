@@ -27,7 +27,7 @@ class _Mention(BaseModel):
     date: str
 
 
-def revise(readings: list[Reading], record: Record, vocabulary: Vocabulary, calls: Calls) -> int:
+def revise(record: Record, vocabulary: Vocabulary, calls: Calls, readings: list[Reading]) -> int:
     """Puts the LLM's events in `readings`, and returns how many had a quote that is not there.
 
     Where both found an event, the LLM's reading is kept. Those that it missed stay.
@@ -94,5 +94,6 @@ def _pattern(quote: str) -> re.Pattern[str]:
 
 @lru_cache(16)
 def _form(kinds: tuple[str, ...]) -> type[Any]:
-    mention = create_model("Mention", __base__=_Mention, event=(Literal[kinds], ...))
+    kind: Any = Literal[kinds]
+    mention = create_model("Mention", __base__=_Mention, event=kind)
     return create_model("Events", events=(list[mention], ...))  # type: ignore[valid-type]

@@ -70,7 +70,7 @@ def _event(
     marks = context.marks(first, last) - _NOT_MARKS
     if name in (*DEATHS, "death_record"):
         # "He did not recover and died" denies no death. "The risk of stroke or death" reaches far.
-        noun = any(token.key in ("death", "scd", "fatal") for token in tokens[first:last])
+        noun = any(token.key in ("death", "dying", "scd", "fatal") for token in tokens[first:last])
         listed = first > 0 and tokens[first - 1].key in ("or", "nor")
         doubts = {"negated", "hypothetical"} if not noun else set() if listed else {"negated"}
         marks -= doubts - context.marks(first, last, tight=True)
@@ -91,14 +91,15 @@ def _causes(
     vocabulary: Vocabulary,
 ) -> Iterator[Event]:
     """Marks what follows "died of". If no term does, gives an event for the unknown cause."""
-    ills = [term.first for term in found if vocabulary.kinds[term.label].weight]
+    ills = {term.first: weight for term in found if (weight := vocabulary.kinds[term.label].weight)}
+    grave = {at for at, weight in ills.items() if weight in ("acute", "chronic")}
     for death in (term for term, event in found.items() if term.label in DEATHS and event.happened):
         for cue in context.cues("because"):
             if not death.first <= cue.first <= death.last + _CAUSE_REACH:
                 continue
             # In "died after a stroke of the left side", the "of" is the stroke's.
             between = range(death.last, cue.first)
-            if context.stops("because").intersection(between) and {*ills}.intersection(between):
+            if context.stops("because").intersection(between) and grave.intersection(between):
                 break
             named = [e for t, e in found.items() if context.reaches("because", cue, *t[:2])]
             for event in named:

@@ -109,6 +109,8 @@ class Moment:
             first, last = (self.clock.low + low) // DAY, (self.clock.high + high) // DAY
         else:
             first, last = _days(low), _days(high)
+        if math.isinf(high - low) and not (low and high):
+            return Moment.on(self.day.plus(low, high))
         if not (low % DAY or high % DAY) and max(-low, high) > DAY:
             return Moment.on(self.day.plus(low, high))
         return Moment(self.day.plus(first * DAY, last * DAY), self.minute.plus(low, high))

@@ -54,7 +54,10 @@ def _timeline(result: Adjudication) -> list[Row]:
         when = " ".join(
             filter(
                 None,
-                [" or ".join(first.dates()).replace("/", " to "), first.dated and first.clock()],
+                [
+                    " or ".join(first.dates()).replace("/", " to "),
+                    first.clock() if first.dated else "",
+                ],
             )
         )
         when = when or first.time_words or ("History" if "past" in first.marks else "")

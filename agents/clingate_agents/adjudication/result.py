@@ -10,6 +10,8 @@ from clingate_agents.adjudication.cleart import Cleart
 from clingate_agents.adjudication.events import Event
 from clingate_agents.adjudication.evidence import cited
 from clingate_agents.adjudication.nodes import Decider, Finding
+from clingate_agents.adjudication.sudden import UNSEEN
+from clingate_agents.adjudication.tree import UNDETERMINED
 from clingate_agents.llm import Reply
 
 
@@ -19,6 +21,7 @@ class Adjudication:
 
     Attributes:
         error: What failed. If `cause` is set too, it was the judge.
+        rules_propose: The cause that the rules give, as a second opinion.
         checks: Each citation, quote, date and interval in the rationale, checked by code.
     """
 
@@ -27,6 +30,7 @@ class Adjudication:
     cause: str | None = None
     rationale: str = field(default="", repr=False)
     decided_by: Decider | None = None
+    rules_propose: str | None = None
     findings: Sequence[Finding] = ()
     checks: Sequence[Check] = ()
     cleart: Cleart | None = None
@@ -58,7 +62,13 @@ class Adjudication:
         reasons = {each.gate.reason for each in self.findings}
         false = sum(not check.true for check in self.checks)
         assumed = {each.event.id for each in case.intervals if each.assumed}
+        cause = case.tree.causes.get(self.cause or "")
+        unsupported = cause and cause.events and not case.named(*cause.events, *UNSEEN)
+        disputed = self.cause and self.rules_propose not in (None, self.cause, UNDETERMINED)
         said = {
+            f"The rules propose another cause: {self.rules_propose}.": disputed,
+            "No event that supports this cause was found.": unsupported
+            and self.decided_by != "rules",
             "The record is empty.": not extraction.sentences,
             "Some dates can be read day first or month first, so both readings were kept. "
             "--date-order chooses one.": extraction.ambiguous_dates,
@@ -82,7 +92,7 @@ class Adjudication:
             return "The gate was not asked."
         if not certified:
             return f"No node is certified yet, so each one that code left open escalated to {to}."
-        return f"The gate answered {acted} of {len(self.findings)} nodes. What was left escalated to {to}."
+        return f"The gate answered {acted} of {len(self.findings)} nodes. Open ones went to {to}."
 
     def to_dict(self) -> dict[str, Any]:
         extraction = self.case.extraction
@@ -94,6 +104,7 @@ class Adjudication:
             "needs_review": self.needs_review,
             "method": self.method,
             "decided_by": self.decided_by,
+            "rules_propose": self.rules_propose,
             "rationale": self.rationale,
             "error": self.error,
             "warnings": self.warnings(),

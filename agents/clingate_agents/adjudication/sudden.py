@@ -39,6 +39,8 @@ def sudden(case: Case, name: str) -> tuple[bool | None, str]:
         if symptoms and symptoms.span.low > 0:
             return None, str(symptoms)
         return True, f"The death was sudden [{sign.id}], with no other cause."
+    if seen and seen.within and seen.event.dated and not (symptoms or seen.event.inpatient):
+        return True, f"The death had no known cause or warning. {seen}"
     if failed := next((d for d in case.deaths if _failed_resuscitation(d)), None):
         return True, f"Resuscitation failed [{failed.id}], and the record gives no other cause."
     return None, "The record gives no cause of death, and no sign that it was sudden."

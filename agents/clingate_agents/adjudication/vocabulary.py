@@ -22,7 +22,6 @@ _VITAL = (
     *DEATHS,
     "death_record",
     "unknown_status",
-    "unknown_cause",
     "acute_illness",
     "cardiac_arrest",
     _IGNORE,
