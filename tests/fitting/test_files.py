@@ -13,6 +13,10 @@ from clingate_server.model import bundle, facts
 from clingate_server.model.model import Model
 
 DESKS = ["skin", "gut", "joints", "ears"]
+OPENING = (
+    "A 41-year-old woman comes to the physician for a follow-up examination. She has no history of "
+    "serious illness and takes no medications. Vital signs are within normal limits."
+)
 FIXTURE = Path(__file__).with_name("desk")
 
 
@@ -170,13 +174,15 @@ def test_calibrate_only_certifies_a_shipped_question_as_far_as_it_is_right(fit, 
 )
 def test_calibrate_only_counts_a_case_once_whatever_its_subjects(fit, messages, name, label):
     rows = [
-        {"text": text, "subject": subject, "label": label}
+        {"text": f"{OPENING} {text}", "subject": subject, "label": label}
         for text, _ in messages[:30]
         for subject in ("Type 1 diabetes", "Pregnant")
     ]
-    found = fit(rows, "--calibrate-only", name=name)
+    found = fit(rows, "--calibrate-only", "--labelled-by", "a model", name=name)
     assert (found.report["cases"], found.question.name) == (30, name)
-    assert all(each.data == "60 labelled rows" for each in found.question.certificates)
+    assert {each.labelled_by for each in found.question.certificates} == {"a model"}
+    assert {each.option for each in found.question.certificates} == {*found.question.options}
+    assert "fit on turns" in found.report["notes"][0]
 
 
 def test_a_bundle_from_the_first_release_still_answers_the_same(model):

@@ -41,3 +41,10 @@ def test_the_estimate_of_cases_needed_is_of_the_right_size():
     assert needed < 500
     assert search(draw(rng, 60 + needed, 0, 0))[0.02].threshold
     assert search(draw(rng, 500, 0.4, 0))[0.10].more_cases is None
+
+
+def test_many_rows_of_a_few_cases_are_not_evidence():
+    trials = draw(np.random.default_rng(0), 600, 0, 0)
+    assert not search(trials, np.arange(600) % 20)[0.10].threshold
+    trials.p_act[:300] = NEVER
+    assert search(trials, np.arange(600) % 30)[0.10].whole.acts > 250

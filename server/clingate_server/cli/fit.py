@@ -52,6 +52,9 @@ def fit(
     outcomes: Annotated[
         bool, Option("--outcomes", help="Learn the logs' true outcomes, not the LLM's replies.")
     ] = False,
+    labelled_by: Annotated[
+        str | None, Option(help="Who made the labels, for the certificate to name.")
+    ] = None,
     seed: Annotated[int, Option(min=0, help="Decides the folds.")] = 0,
     model: Models = None,
     encoder: Encoder = None,
@@ -109,6 +112,7 @@ def fit(
             takes_subject=takes_subject,
             instructions=instructions,
         )
+    examples = replace(examples, labelled_by=labelled_by or examples.labelled_by)
     if retrospective:
         marked = examples.question.model_copy(update={"retrospective": True})
         examples = replace(examples, question=marked)

@@ -39,9 +39,8 @@ def head_for(
     states = (state for case in held.cases for state in case.states)
     complete = np.array([state.numbers.keys() == {*numbers} for state in states])
     given = complete & (whole | (not with_prefixes))
-    tensors = _mix(votes, held.labels, weights) | _domain(
-        votes.signs[given], outside, with_prefixes
-    )
+    tensors = _mix(votes, held.labels, weights)
+    tensors |= _domain(votes.signs[given], outside, with_prefixes)
     shares, p_act = head.probabilities(votes, tensors), np.zeros(len(whole))
     right = shares.argmax(1) == held.labels
 

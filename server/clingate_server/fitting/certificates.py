@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,13 @@ from scipy.stats import binom
 from clingate_server.engine import verdict
 from clingate_server.evaluation.cases import Case, trials_of
 from clingate_server.evaluation.certify import CONFIDENCE, NEVER, Count, Trials
+from clingate_server.evaluation.intervals import Array
 from clingate_server.fitting.examples import Examples
 from clingate_server.model.question import MAX_ERROR_GRID, Certificate, Question, Threshold
 from clingate_server.model.reading import Reading
 
-# Cross-fitted scores are not those of the final head, so they must meet a tighter bound.
+# Cross-fitted scores are not the final head's, and thresholds come from the cases that test them.
+# So certificates are approximate, and are tested at this share of max_error.
 MARGIN = 0.9
 _GROWTH = 1.03
 
@@ -30,17 +33,21 @@ class Level(NamedTuple):
     more_cases: int | None = None
 
 
-def search(trials: Trials, *, on_last_act: bool = False) -> dict[float, Level]:
+def search(
+    trials: Trials, ids: Array | None = None, *, on_last_act: bool = False
+) -> dict[float, Level]:
     """The loosest threshold that holds at each max_error, testing from the strictest down.
 
     The thresholds are the scores of cases at fixed ranks, so labels have no part in choosing them.
+    Rows that share one of `ids` are of one case, and count once.
     """
-    final = trials.p_act.max(1) if on_last_act else trials.p_act[:, -1]
+    tested = trials if ids is None else _one_a_case(trials, ids)
+    final = tested.p_act.max(1) if on_last_act else tested.p_act[:, -1]
     ranked = np.sort(final[final > NEVER])[::-1]
     steps = np.arange(math.log(len(ranked) + 1, _GROWTH) + 1)
     ranks = np.unique(np.minimum(_GROWTH**steps, len(ranked)).astype(int))[: len(ranked)]
     thresholds = ranked[ranks - 1].tolist()
-    claims = [trials.claims(threshold, on_last_act) for threshold in thresholds]
+    claims = [tested.claims(threshold, on_last_act) for threshold in thresholds]
     levels, held = {}, -1
     for max_error in MAX_ERROR_GRID:
         bound = max_error * MARGIN
@@ -57,6 +64,13 @@ def search(trials: Trials, *, on_last_act: bool = False) -> dict[float, Level]:
             found = thresholds[held]
             levels[max_error] = Level(found, trials.whole(found), trials.first(found))
     return levels
+
+
+def _one_a_case(trials: Trials, ids: Array) -> Trials:
+    """Each case's first row that could act at all."""
+    order = np.argsort(trials.p_act.max(1) == NEVER, kind="stable")
+    rows = order[np.unique(ids[order], return_index=True)[1]]
+    return Trials(trials.p_act[rows], trials.wrong[rows])
 
 
 def _start(eligible: float, bound: float) -> float:
@@ -91,6 +105,8 @@ class Findings(NamedTuple):
     # By population and option.
     levels: dict[tuple[str, str], dict[float, Level]]
     cases: int
+    # The number of runs, which shares are of. A case has one for each subject that it was asked.
+    runs: int
     # The share of whole cases that the top option gets right, acted on or not.
     accuracy: float
     # The share of whole cases that each veto stops.
@@ -100,18 +116,16 @@ class Findings(NamedTuple):
 def issue(
     examples: Examples, question: Question, cases: Sequence[Case], readings: Sequence[Reading]
 ) -> Findings:
-    """A certificate for each population, and for each side of a question with two options."""
+    """A certificate for each population, and for each option if there are two, or were before."""
     populations = sorted({reading.estimates[0].population or "" for reading in readings} - {""})
-    sides = question.options if len(question.options) == 2 else ("",)
+    apart = len(question.options) == 2 or any(each.option for each in question.certificates)
     # "Not yet" is said of early turns, and hardly ever of a whole case.
-    on_last_act = examples.in_turns and len(sides) == 2
-    levels = {
-        (population, side): search(
-            trials_of(readings, question, cases, population, side), on_last_act=on_last_act
-        )
-        for population in populations
-        for side in sides
-    }
+    on_last_act = examples.in_turns and apart
+    ids, levels = np.array([case.id for case in cases]), {}
+    for population, side in product(populations, question.options if apart else ("",)):
+        trials = trials_of(readings, question, cases, population, side)
+        levels[population, side] = search(trials, ids, on_last_act=on_last_act)
+    count = len(np.unique(ids))
     certificates = tuple(
         Certificate(
             population=population,
@@ -125,7 +139,7 @@ def issue(
             },
             confidence_level=CONFIDENCE,
             data=examples.data,
-            cases=len(cases),
+            cases=count,
             labelled_by=examples.labelled_by,
             approximate=True,
         )
@@ -140,6 +154,7 @@ def issue(
     return Findings(
         question.model_copy(update={"certificates": certificates}),
         levels,
+        count,
         len(cases),
         right / len(cases),
         {name: count / len(cases) for name, count in vetoes.most_common() if name},

@@ -1,6 +1,6 @@
 """Trains the experts on all but one fold at a time, and has them vote on the cases left out."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -45,11 +45,11 @@ def cross_fit(
     question: Question,
     numbers: Sequence[str],
     cases: Sequence[Sequence[State]],
-    certified: Mapping[int, Case],
+    certified: Sequence[Case],
     rng: np.random.Generator,
     track: Track,
 ) -> tuple[dict[str, Array], HeldOut]:
-    """The experts trained on every case, and others' votes on those that `certified` indexes."""
+    """The experts trained on every case, and others' votes on those that are `certified`."""
     index_of = {option: index for index, option in enumerate(question.options)}
 
     def labels(states: Iterable[State]) -> Array:
@@ -67,24 +67,23 @@ def cross_fit(
     lots = rng.random(len(cases)), labels(states[-1] for states in cases)
     folds = np.lexsort(lots).argsort() % count
 
-    order = sorted(certified, key=lambda index: folds[index])
+    judged = sorted(certified, key=lambda case: folds[int(case.id)])
     votes, emergencies, fold = [], [], None
-    for index in track(order, "Cross-fitting"):
-        if fold != folds[index]:
-            fold = folds[index]
+    for case in track(judged, "Cross-fitting"):
+        if fold != folds[int(case.id)]:
+            fold = folds[int(case.id)]
             others = lessons.where(folds[lessons.cases] != fold)
             experts = Experts(learn.experts(others, len(index_of), numbers), numbers)
-        for state in certified[index].states:
+        for state in case.states:
             found, emergency = reader.read(state, not question.retrospective)
             votes.append(experts(found))
             emergencies.append(emergency)
-    judged = [certified[index] for index in order]
     held = HeldOut(
         judged,
         Votes(*map(np.array, zip(*votes, strict=True))),
         emergencies,
         labels(state for case in judged for state in case.states),
-        folds[order].repeat([len(case.states) for case in judged]),
+        folds[[int(case.id) for case in judged for _ in case.states]],
     )
     (tensors,) = (learn.experts(x, len(index_of), numbers) for x in track([lessons], "Training"))
     return tensors, held

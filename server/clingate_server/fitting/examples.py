@@ -52,6 +52,13 @@ class Examples:
         sizes = [len(run.states) for run in self.runs if run.unbiased]
         return 2 * sum(size > 1 for size in sizes) > len(sizes)
 
+    @property
+    def carries(self) -> bool:
+        """Whether a label is also right for a case's prefixes, which then stand in for turns."""
+        # Whether evidence suffices, shows an emergency or bears out a subject changes as it grows.
+        changes = self.question.name in ("sufficient", "emergency") or self.question.takes_subject
+        return not (changes or self.about_cheap_path or self.in_turns)
+
 
 def question_of(name: str, labels: Sequence[str], takes_subject: bool) -> Question:
     """The question whose answers are these distinct labels."""
@@ -142,18 +149,19 @@ def by_case(runs: Sequence[Run]) -> list[list[Run]]:
 
 
 def to_certify(
-    cases: Sequence[Sequence[Run]], with_prefixes: bool, rng: np.random.Generator
-) -> dict[int, Case]:
-    """By index, in random order, the cases that certify: one unbiased run of each, by lot."""
-    chosen: dict[int, Case] = {}
-    work = 0
+    cases: Sequence[Sequence[Run]], with_prefixes: bool, rng: np.random.Generator, each: int = 1
+) -> list[Case]:
+    """The unbiased runs that certify, up to `each` of a case, by lot. Ids are cases' indexes."""
+    chosen, count, work = [], 0, 0
     for index in rng.permutation(len(cases)).tolist():
-        if runs := [run for run in cases[index] if run.unbiased]:
-            first, *later = runs[rng.integers(len(runs))].states
+        runs = [run for run in cases[index] if run.unbiased]
+        count += bool(runs)
+        for _ in range(min(each, len(runs))):
+            first, *later = runs.pop(rng.integers(len(runs))).states
             sizes = [size for size in _PREFIXES if with_prefixes and size < len(first.facts)]
             prefixes = [first._replace(facts=first.facts[:size]) for size in sizes]
-            chosen[index] = Case(str(index), [*prefixes, first, *later])
-            work += sum(_STATE_WORK + len(state.facts) for state in chosen[index].states)
-        if len(chosen) >= (_MIN_CERTIFIED if work > _MAX_WORK else _MAX_CERTIFIED):
+            chosen.append(Case(str(index), [*prefixes, first, *later]))
+            work += sum(_STATE_WORK + len(state.facts) for state in chosen[-1].states)
+        if count >= (_MIN_CERTIFIED if work > _MAX_WORK else _MAX_CERTIFIED):
             break
     return chosen

@@ -22,6 +22,7 @@ from clingate_server.model.reading import Reading
 MIN_CASES = 20
 # An option with fewer cases than this never acts.
 RARE = 3
+_SUBJECTS = 30
 
 
 class Result(NamedTuple):
@@ -42,10 +43,9 @@ def _quietly(items: Sequence[Any], _: str) -> Iterable[Any]:
 def recertify(model: Model, examples: Examples, seed: int = 0, track: Track = _quietly) -> Result:
     """New certificates for a question that is served, whose weights stay as they are."""
     question = examples.question
-    # Whether evidence suffices, or shows an emergency, changes as it grows.
-    carries = question.name not in ("sufficient", "emergency") and _carries(examples)
-    _, certified = _cases(examples, carries, np.random.default_rng(seed))
-    cases, readings = list(certified.values()), []
+    # Of a case's subjects, each certificate counts one that it would govern.
+    each = _SUBJECTS if question.takes_subject else 1
+    (_, cases), readings = _cases(examples, np.random.default_rng(seed), each), []
     for start in track(range(0, len(cases), CHUNK), "Reading cases"):
         states = [state for case in cases[start : start + CHUNK] for state in case.states]
         readings += read(model, question, states)
@@ -61,8 +61,8 @@ def recertify(model: Model, examples: Examples, seed: int = 0, track: Track = _q
 
 
 def fit(model: Model, examples: Examples, seed: int = 0, track: Track = _quietly) -> Result:
-    rng, carries = np.random.default_rng(seed), _carries(examples)
-    runs, certified = _cases(examples, carries, rng)
+    rng = np.random.default_rng(seed)
+    runs, certified = _cases(examples, rng)
     cases = [[state for run in its for state in run.states] for its in runs]
     counts = Counter(chain(*({label for state in its for label in state.right} for its in cases)))
     if sum(count >= RARE for count in counts.values()) < 2:
@@ -72,12 +72,12 @@ def fit(model: Model, examples: Examples, seed: int = 0, track: Track = _quietly
         )
     rare = tuple(option for option in examples.question.options if counts[option] < RARE)
     question = examples.question.model_copy(update={"never_acts": rare})
-    named = Counter(tuple(sorted(case.states[-1].numbers)) for case in certified.values())
+    named = Counter(tuple(sorted(case.states[-1].numbers)) for case in certified)
     numbers = named.most_common(1)[0][0]
 
     experts, held = cross_fit(model, question, numbers, cases, certified, rng, track)
     outside = logit(model.unified.manifest.guards.outside)
-    tensors, estimates = calibrate.head_for(held, numbers, outside, carries)
+    tensors, estimates = calibrate.head_for(held, numbers, outside, examples.carries)
     readings = [Reading(flag, [its]) for flag, its in zip(held.emergencies, estimates, strict=True)]
     findings, unchecked = issue(examples, question, held.cases, readings), None
     # A cheap path that is nearly always right deserves a certificate, whatever the text says.
@@ -99,19 +99,14 @@ def fit(model: Model, examples: Examples, seed: int = 0, track: Track = _quietly
     return Result(HeadBundle(manifest, tensors), findings, learned, unchecked, (held, readings))
 
 
-def _carries(examples: Examples) -> bool:
-    """Whether a label is also the right answer on a case's prefixes, which then stand for turns."""
-    return not (examples.in_turns or examples.about_cheap_path or examples.question.takes_subject)
-
-
 def _cases(
-    examples: Examples, with_prefixes: bool, rng: np.random.Generator
-) -> tuple[list[list[Run]], dict[int, Case]]:
+    examples: Examples, rng: np.random.Generator, each: int = 1
+) -> tuple[list[list[Run]], list[Case]]:
     cases = by_case(examples.runs)
-    certified = to_certify(cases, with_prefixes, rng)
-    if len(certified) < MIN_CASES:
+    certified = to_certify(cases, examples.carries, rng, each)
+    if (count := len({case.id for case in certified})) < MIN_CASES:
         raise ValueError(
-            f"Only {len(certified)} cases can certify, and {MIN_CASES} are needed to start. Copies "
+            f"Only {count} cases can certify, and {MIN_CASES} are needed to start. Copies "
             "of a text, and rows of one case, count once; of a log, only shadow and random "
             "records count. Collect about 200 more."
         )

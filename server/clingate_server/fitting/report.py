@@ -31,6 +31,10 @@ def summary(examples: Examples, result: Result, out: Path) -> dict[str, Any]:
         )
     if rare := len(set(question.never_acts) - set(examples.question.never_acts)):
         notes.append(f"Options with under {RARE} cases, which never act: {rare}.")
+    if not (examples.in_turns or examples.carries):
+        notes.append(
+            "The bound is for states as complete as these. To ask after every turn, fit on turns."
+        )
     if result.bundle.manifest.kind == "recertified":
         notes.append(f"Served, these replace every certificate that {question.name} had.")
     if unchecked:
@@ -64,15 +68,15 @@ def _level(findings: Findings, max_error: float) -> dict[str, Any]:
     wrong = sum(level.whole.wrong for level in found.values())
     return {
         "max_error": max_error,
-        "coverage": round(acts / findings.cases, 4),
+        "coverage": round(acts / findings.runs, 4),
         "observed": round(wrong / acts, 4) if acts else None,
         "certificates": [
             {
                 "population": population,
                 "option": option,
                 "threshold": level.threshold,
-                "coverage": round(level.whole.acts / findings.cases, 4),
-                "coverage_at_any_turn": round(level.first.acts / findings.cases, 4),
+                "coverage": round(level.whole.acts / findings.runs, 4),
+                "coverage_at_any_turn": round(level.first.acts / findings.runs, 4),
                 "more_cases_needed": level.more_cases,
             }
             for (population, option), level in found.items()
