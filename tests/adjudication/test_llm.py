@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shlex
 import stat
 import subprocess
 import sys
@@ -228,7 +229,7 @@ def test_a_trial_certifies_a_node_that_then_saves_its_call(cli, server, llm, wri
     cases = write("cases.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows))
     exported = cli("adjudicate", cases, "--labels", cases, "--export", tmp_path / "nodes")
     (command,) = (line for line in exported.stdout.splitlines() if "adjudicate_acute_mi" in line)
-    assert cli(*command.split()[1:]).exit_code == 0
+    assert cli(*shlex.split(command)[1:]).exit_code == 0
     with sidecar(f"--model={tmp_path}/nodes/acute_mi") as served, Gate(served.address) as gate:
         adjudicator = Adjudicator(gate, llm, llm_extraction=False)
         server.reply = committee(cause="acute_mi", rationale="See [E2].")

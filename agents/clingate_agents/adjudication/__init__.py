@@ -5,7 +5,7 @@ from clingate_agents.adjudication.audit import Check, audit
 from clingate_agents.adjudication.case import Case, Interval
 from clingate_agents.adjudication.cleart import Cleart
 from clingate_agents.adjudication.events import Event
-from clingate_agents.adjudication.gating import fitted_name, read_labels
+from clingate_agents.adjudication.gating import read_labels
 from clingate_agents.adjudication.nodes import Finding
 from clingate_agents.adjudication.report import to_html
 from clingate_agents.adjudication.result import Adjudication
@@ -22,7 +22,6 @@ __all__ = [
     "Interval",
     "Tree",
     "audit",
-    "fitted_name",
     "read_labels",
     "to_html",
 ]

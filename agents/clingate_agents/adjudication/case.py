@@ -70,6 +70,8 @@ class Case:
         )
         # If not, its moment is only the last time that the story gave.
         self.death_is_dated = bool(dated) or any(ends)
+        last = (e.dated for e in self.events if deaths and e.episode == deaths[0].episode)
+        self._end_is_dated = self.death_is_dated or any(last)
         self._days: dict[Event, Range] = {}
         self._decline = max((e.place for e in self.named("decline")), default=None)
 
@@ -116,7 +118,7 @@ class Case:
         return first.place < second.place
 
     def in_window(self, event: Event, limit: float) -> bool | None:
-        days = self.days(event)
+        days = self.days(event) if self._end_is_dated else self.certain_days(event)
         if (within := days.within(limit)) is not None or days.bounded:
             return within
         if event.marks & {"past", "aside"}:

@@ -76,7 +76,7 @@ class Course:
         if len({self.node[event.name] for event in ill}) == 1:
             return ill[-1]
         surgery = [event for event in minor if event.name == "other_surgery"]
-        return self._latest(event for event in minor if event not in surgery) or self._latest(
+        return self._latest(e for e in minor if e.name != "other_surgery") or self._latest(
             event for event in surgery for end in ends if self._soon_after(event, end)
         )
 

@@ -1,7 +1,7 @@
 """Tells one illness from the next, and a new event from another mention of an old one."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 from clingate_agents.adjudication.clauses import DAYS, Clause
 from clingate_agents.adjudication.events import DEATHS, SYMPTOMS, Event
@@ -80,6 +80,11 @@ class _Story:
             event.episode = -1
         if not event.happened:
             return
+        if event.name in DEATHS and "of_it" in event.marks:
+            named = reversed(self._latest.values())
+            ills = (e for e in named if self._kinds[e.name].weight in ("acute", "chronic"))
+            for illness in islice(ills, 1):
+                illness.marks.add("cause")
         self._latest.pop(key := "death" if event.name in DEATHS else event.name, None)
         self._latest[key] = event
         if event.name == "admission" and "past" not in event.marks:

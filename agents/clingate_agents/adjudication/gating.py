@@ -23,23 +23,14 @@ class GateAnswer:
     p_act: float | None = None
 
 
-def fitted_name(node: str) -> str:
-    """What to give `clingate fit --name`."""
-    return f"adjudicate_{node}"
-
-
 def ask_gate(
     gate: Gate | None, state: str, tree: Tree, max_error: float | None, timeout: float
 ) -> dict[str, GateAnswer]:
-    """Every node in one request: by its fitted name if that is served, or else ad hoc."""
+    """Every node in one request. A bundle that was fitted to the same words answers for it."""
     if gate is None or not state:
         return dict.fromkeys(tree.nodes, GateAnswer())
+    asks = {name: Noul(node.question) for name, node in tree.nodes.items()}
     try:
-        served = {each.name for each in gate.info().questions if [*each.options] == ["no", "yes"]}
-        asks = {
-            name: fitted_name(name) if fitted_name(name) in served else Noul(node.question)
-            for name, node in tree.nodes.items()
-        }
         decision = gate.decide(state, asks, max_error=max_error, timeout=timeout)
     except GateUnavailableError:
         return dict.fromkeys(tree.nodes, GateAnswer(Reason.GATE_UNAVAILABLE.name))

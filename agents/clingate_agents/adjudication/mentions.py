@@ -15,7 +15,8 @@ _STATUSES: tuple[Status, ...] = ("relative", "negated", "hypothetical", "possibl
 _OF_SENTENCES = ("stay", "person", "onward")
 # Cues that say nothing of an event by being near it.
 _NOT_MARKS = {"because", "vague", "people", *_OF_SENTENCES}
-_CAUSE_REACH = 16
+# How many words after "died" its cause may come, and how often a sentence may say "died".
+_CAUSE_REACH, _DEATHS = 16, 4
 
 
 @dataclass
@@ -93,7 +94,8 @@ def _causes(
     """Marks what follows "died of". If no term does, gives an event for the unknown cause."""
     ills = {term.first: weight for term in found if (weight := vocabulary.kinds[term.label].weight)}
     grave = {at for at, weight in ills.items() if weight in ("acute", "chronic")}
-    for death in (term for term, event in found.items() if term.label in DEATHS and event.happened):
+    deaths = [term for term, event in found.items() if term.label in DEATHS and event.happened]
+    for death in deaths[:_DEATHS]:
         for cue in context.cues("because"):
             if not death.first <= cue.first <= death.last + _CAUSE_REACH:
                 continue

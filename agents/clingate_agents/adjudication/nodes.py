@@ -164,4 +164,4 @@ class Walk:
                 return "unknown", f"{mention}, but does not show that this was the cause."
             return "no", f"{mention}, but the underlying cause is another."
         listed = ", ".join(f"{note} [{each}]" for note, each in [*notes.items()][:3])
-        return "no", f"Only {listed}." if listed else "No such event is recorded."
+        return "no", f"Not counted: {listed}." if listed else "No such event is recorded."

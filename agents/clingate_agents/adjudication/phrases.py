@@ -17,7 +17,9 @@ from importlib.resources import files
 from itertools import product
 from typing import Any, NamedTuple
 
-_TOKEN = re.compile(r"\d+(?:[.:]\d+)+|[^\W_]+(?:['’][^\W_]+)?|[,;:?]|\.(?=\s|$)")
+_TOKEN = re.compile(
+    r"\d+(?:[.:]\d+)+|[^\W_]+(?:['’][^\W_]+)?|[,;:?]|(?<!\b[A-Z])\.(?=\s)|\.(?=\s+[A-Z]|$)"
+)
 _GAP = 4
 # A gap never hides these: "the aneurysm had not ruptured" is no rupture.
 _NO_GAP = frozenset([*",;:?.", "no", "not", "never", "without", "but", "and", "or", "he", "she"])

@@ -1,6 +1,7 @@
 """The HTML report: the proposal, the timeline, each node's finding, and the evidence in place."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from clingate_agents.adjudication.events import Event
 from clingate_agents.adjudication.evidence import CITATION, cited, key_events
 from clingate_agents.adjudication.moments import Range
 from clingate_agents.adjudication.result import Adjudication
+from clingate_agents.records import Document
 
 
 class Row(NamedTuple):
@@ -22,7 +24,12 @@ class Row(NamedTuple):
 def to_html(results: Sequence[Adjudication]) -> str:
     from clingate_agents.pages import render  # here, so that JSON does not need Jinja
 
-    parts = {"timeline": _timeline, "marked": _marked, "linked": _linked, "left_out": _left_out}
+    parts = {
+        "timeline": _timeline,
+        "documents": _documents,
+        "linked": _linked,
+        "left_out": _left_out,
+    }
     return render("adjudication/report.html", results=results, **parts)
 
 
@@ -82,23 +89,23 @@ def _position(days: float) -> float:
     return round(max(0, 27 - 27 * math.log(days / 30) / math.log(120)), 1)
 
 
-def _marked(result: Adjudication, document: int) -> Iterator[tuple[str, list[Event]]]:
-    """A document's text in pieces, each with the events that it names."""
-    text, at = result.case.extraction.record.documents[document].text, 0
-    pieces: list[tuple[int, int, list[Event]]] = []
+def _documents(result: Adjudication) -> Iterator[tuple[Document, list[tuple[str, list[Event]]]]]:
+    """Each document's text in pieces, each with the events that it names."""
+    marks: dict[int, list[tuple[int, int, list[Event]]]] = defaultdict(list)
     for event in _shown(result):
         start, end = event.sentence.start + event.start, event.sentence.start + event.end
-        if event.sentence.document != document:
-            continue
-        if pieces and start < pieces[-1][1]:
-            pieces[-1][2].append(event)
+        spans = marks[event.sentence.document]
+        if spans and start < spans[-1][1]:
+            spans[-1][2].append(event)
         else:
-            pieces.append((start, end, [event]))
-    for start, end, events in pieces:
-        yield text[at:start], []
-        yield text[start:end], events
-        at = end
-    yield text[at:], []
+            spans.append((start, end, [event]))
+    for number, document in enumerate(result.case.extraction.record.documents):
+        pieces: list[tuple[str, list[Event]]] = []
+        at = 0
+        for start, end, events in marks[number]:
+            pieces += [(document.text[at:start], []), (document.text[start:end], events)]
+            at = end
+        yield document, [*pieces, (document.text[at:], [])]
 
 
 def _linked(text: str) -> Iterator[tuple[str, list[str]]]:

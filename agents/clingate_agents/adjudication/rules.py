@@ -114,7 +114,9 @@ def _ranked(case: Case, course: Course, name: str | None, why: list[str]) -> Pro
     for each in intervals[:1]:
         why = [*why, str(each)] if each.span.low > 0 or each.within else why
         if each.within and name and name != each.node:
-            why.append(f"It does not outrank {causes[name].title.lower()}.")
+            root = course.underlying(each.event)[-1]
+            source = f"followed from {case.cite(root)}, and so " if root is not each.event else ""
+            why.append(f"That event {source}does not outrank this cause.")
     return Proposal(name or UNDETERMINED, " ".join(why))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from json import dumps
 from pathlib import Path
-from shlex import quote
+from shlex import join
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from rich import box
@@ -209,13 +209,14 @@ def _is_blank(path: Path) -> bool:
 def _export(
     adjudicator: "Adjudicator", patients: Sequence["Record"], labels: Path, folder: Path
 ) -> None:
-    from clingate_agents.adjudication import fitted_name, read_labels
+    from clingate_agents.adjudication import read_labels
 
     paths = adjudicator.export(patients, read_labels(labels, adjudicator.tree), folder)
     print("# Fit the nodes that have enough cases, then give each result to --model.")
     for node, path in paths.items():
-        source, out = quote(str(path)), quote(str(folder / node))
-        print(f"clingate fit {source} --name {fitted_name(node)} --out {out} --retrospective")
+        names = ["--name", f"adjudicate_{node}", "--out", str(folder / node)]
+        asked = ["--retrospective", "--instructions", adjudicator.tree.nodes[node].question]
+        print(join(["clingate", "fit", str(path), *names, *asked]))
 
 
 def _show(results: Sequence["Adjudication"], console: Console, written: Sequence[Path]) -> None:
