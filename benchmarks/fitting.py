@@ -2,7 +2,7 @@
 
     python benchmarks/fitting.py --data DIR [--sets NAME ...] [--seeds N ...] [--cache DIR]
 
-Seed 0 is for development, and is where the baseline is tuned. Seeds 1 to 3 are reported.
+Seed 0 is for development, and is where the baseline is tuned. Seeds 1 to 5 are reported.
 """
 
 import argparse
@@ -74,7 +74,7 @@ def tfidf(groups: list[list[cases.State]], ngrams: int, c: float) -> Callable:
         LogisticRegression(C=c, max_iter=1000, tol=3e-4),
     )
     states = [state for group in groups for state in group]
-    weights = [len(group) ** -0.5 for group in groups for _ in group]
+    weights = [len(group) ** -0.75 for group in groups for _ in group]
     labels = [min(state.right) for state in states]
     model.fit(list(map(text_of, states)), labels, logisticregression__sample_weight=weights)
 
@@ -160,7 +160,7 @@ def arguments(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     data = os.environ.get("CLINGATE_DATA")
     parser.add_argument("--data", type=Path, default=data, required=not data)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     return parser
 
 

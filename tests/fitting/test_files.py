@@ -99,22 +99,21 @@ def test_each_side_of_a_yes_no_question_is_certified_alone(fit, messages):
 
 
 def test_first_acts_stay_inside_the_bound_when_openings_mislead(fit, messages):
-    """The label is the last sentence's. Half of the openings agree with it, by design."""
-    rng, firsts = random.Random(0), [(facts.split(t)[0].text, label) for t, label in messages]
+    """A message alone is a whole case. But more often a nurse's word follows, and overrules it."""
+    rng = random.Random(0)
 
-    def case():
-        label = rng.choice(DESKS)
-        opening = rng.choice([t for t, its in firsts if its == label or rng.random() < 0.3])
-        return f"{opening} The nurse chose the {label} desk.", label
+    def overruled(count):
+        texts, labels = rng.choices(messages, k=count), rng.choices(DESKS, k=count)
+        return [(t, f"Nurse: send to {x}.", x) for (t, _), x in zip(texts, labels, strict=True)]
 
-    found, wrong = fit([case() for _ in range(300)], "--retrospective"), []
-    for text, label in (case() for _ in range(100)):
-        for state in (text.partition(" The nurse")[0], text):
-            if found.reason(state) == "CERTIFIED":
-                wrong.append(found.decide(state).answers[0].choice != label)
-                break
+    rows = [(f"{text} {word}", label) for text, word, label in overruled(300)]
+    found, wrong = fit([*messages, *rows], "--retrospective"), []
+    for text, word, label in overruled(100):
+        acts = (state for state in (text, f"{text} {word}") if found.reason(state) == "CERTIFIED")
+        if first := next(acts, None):
+            wrong.append(found.decide(first).answers[0].choice != label)
     assert len(wrong) > 50
-    assert sum(wrong) <= 0.15 * len(wrong)
+    assert sum(wrong) <= 0.2 * len(wrong)
 
 
 def test_no_text_reaches_the_output_or_the_bundle_and_rare_labels_never_act(fit, messages):

@@ -48,3 +48,8 @@ def test_many_rows_of_a_few_cases_are_not_evidence():
     assert not search(trials, np.arange(600) % 20)[0.10].threshold
     trials.p_act[:300] = NEVER
     assert search(trials, np.arange(600) % 30)[0.10].whole.acts > 250
+
+
+def test_noise_in_the_labels_seldom_ends_the_search_early():
+    rng = np.random.default_rng(0)
+    assert sum(search(draw(rng, 1000, 0.05, 0))[0.10].whole.acts > 900 for _ in range(20)) >= 18

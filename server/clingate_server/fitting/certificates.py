@@ -21,6 +21,9 @@ from clingate_server.model.reading import Reading
 # So certificates are approximate, and are tested at this share of max_error.
 MARGIN = 0.9
 _GROWTH = 1.03
+# A few noisy labels among the surest cases would end the search, where many more acts would pass.
+# So it starts again at this share of the cases, with this share of the chance of a false claim.
+_SECOND_START, _SECOND_SHARE = 0.55, 0.4
 
 
 class Level(NamedTuple):
@@ -51,12 +54,8 @@ def search(
     levels, held = {}, -1
     for max_error in MAX_ERROR_GRID:
         bound = max_error * MARGIN
-        # What holds at a stricter max_error holds at this one, and the search goes on from there.
-        start = max(int(ranks.searchsorted(_start(len(ranked), bound))), held + 1)
-        for index in range(start, len(ranks)):
-            if max(count.p_value(bound) for count in claims[index]) > 1 - CONFIDENCE:
-                break
-            held = index
+        # What holds at a stricter max_error holds at this one.
+        held = _loosest(claims, ranks, bound, held)
         if held < 0:
             more = _more_cases(claims, ranks.tolist(), bound, len(final))
             levels[max_error] = Level(None, Count(0, 0), Count(0, 0), more)
@@ -64,6 +63,23 @@ def search(
             found = thresholds[held]
             levels[max_error] = Level(found, trials.whole(found), trials.first(found))
     return levels
+
+
+def _loosest(claims: list[list[Count]], ranks: Array, bound: float, held: int) -> int:
+    """The last index to pass. A start adds to the level of the tests, and a failure spends it."""
+    eligible = ranks.max(initial=0)
+    first, second = _start(eligible, bound), _SECOND_START * eligible
+    later = _SECOND_SHARE if second > 2 * first else 0
+    added = np.bincount(ranks.searchsorted([first, second]), [1 - later, later], len(ranks) + 1)
+    level = 0.0
+    for index, counts in enumerate(claims):
+        level += added[index] * (1 - CONFIDENCE)
+        if level and index > held:
+            if max(count.p_value(bound) for count in counts) <= level:
+                held = index
+            else:
+                level = 0.0
+    return held
 
 
 def _one_a_case(trials: Trials, ids: Array) -> Trials:

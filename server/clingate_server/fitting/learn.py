@@ -14,7 +14,6 @@ from clingate_server.model.fitted.features import WORDS, Features
 
 # Keeps the lexicon's table under 8 MB, however many options there are.
 _MAX_WEIGHTS = 2_000_000
-_PHRASE_WEIGHT = 0.6
 _RIDGE, _STEPS = 1.0, 12
 _AXES = 32
 _KNOTS = (0.01, 0.25, 0.5, 0.75, 0.99)
@@ -35,7 +34,7 @@ class Lessons(NamedTuple):
 def experts(lessons: Lessons, options: int, numbers: Sequence[str]) -> dict[str, Array]:
     """The tensors that `Experts` reads, in the precision in which they are stored."""
     # A case with many rows says more than a case with one, but far from in proportion.
-    weights = np.bincount(lessons.cases)[lessons.cases].astype(np.float32) ** -0.5
+    weights = np.bincount(lessons.cases)[lessons.cases].astype(np.float32) ** -0.75
     targets = np.eye(options, dtype=np.float32)[lessons.labels]
 
     keys, idf = _lexicon(lessons, _MAX_WEIGHTS // options)
@@ -77,11 +76,9 @@ def _lexicon(lessons: Lessons, limit: int) -> tuple[Array, Array]:
     keys = np.concatenate([each.keys for each in lessons.features])
     pairs = np.sort(keys << 32 | lessons.cases.repeat(sizes))
     keys, cases = np.unique(pairs[np.diff(pairs, prepend=-1) > 0] >> 32, return_counts=True)
-    word = keys < WORDS
-    kept = np.argsort(-cases * np.where(word, 4, 1), kind="stable")
+    kept = np.argsort(-cases * np.where(keys < WORDS, 4, 1), kind="stable")
     kept = np.sort(kept[cases[kept] > 1][:limit])
     idf = 1 + np.log(len(set(lessons.cases.tolist())) / np.r_[1, cases[kept]])
-    idf *= np.where(np.r_[False, word[kept]], 1, _PHRASE_WEIGHT)
     return np.r_[-1, keys[kept]], idf.astype(np.float32)
 
 
