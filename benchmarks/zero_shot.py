@@ -7,7 +7,7 @@ docs/ad-hoc.md gives the method and the results.
 """
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -161,7 +161,7 @@ def measure(
     """Print a Markdown table of the held-out tasks."""
     engine = Engine(Model.load(), limits=Limits(), lanes=1, max_queue=0, cache_mb=64)
     known = json.loads(nli_cache.read_text()) if nli_cache and nli_cache.exists() else {}
-    columns = ["Task", "Type", "Rows", "Chance", "Accuracy", "Claimed", "ECE"]
+    columns = ["Task", "Type", "Rows", "Chance", "Commonest", "Accuracy", "Claimed", "ECE"]
     if nli_cache:
         columns += ["NLI rows", "Gate on those", "NLI accuracy", "NLI claimed", "NLI ECE"]
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
@@ -169,8 +169,10 @@ def measure(
         replies = [engine.decide(_request(item)).answers[0] for item in items]
         answers = [dict(zip(r.options, r.probabilities, strict=True)) for r in replies]
         chance = np.mean([1 / len(answer) for answer in answers])
+        commonest = max(Counter(item.label for item in items).values()) / len(items)
         type = items[0].ask.default_key
-        cells = [name, type, str(len(items)), f"{chance:.2f}", *_scores(items, answers)]
+        cells = [name, type, str(len(items)), f"{chance:.2f}", f"{commonest:.2f}"]
+        cells += _scores(items, answers)
         if nli_cache:
             words = np.mean([len(item.state.split()) for item in items])
             rows = min(NLI_PAIRS, NLI_WORDS / words) / len(answers[0])

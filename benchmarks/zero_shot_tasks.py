@@ -1,6 +1,6 @@
 """Ad hoc questions made from public data. The wording of the questions is model-written.
 
-`fitting` and `held_out` share no task and no state.
+`fitting` and `held_out` share no task.
 """
 
 import ast

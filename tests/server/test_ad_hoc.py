@@ -1,5 +1,7 @@
 import json
 import random
+import re
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -21,6 +23,14 @@ QUESTIONS = {
 
 def answer(gate, state, question):
     return gate.decide(state, {"q": question}).answers["q"]
+
+
+def test_the_example_in_the_docs_prints_what_it_says(address, monkeypatch, capsys):
+    monkeypatch.setenv("CLINGATE_ADDRESS", address)
+    page = (Path(__file__).parents[2] / "docs/ad-hoc.md").read_text("utf-8")
+    (code,) = re.findall(r"```python\n(.*?)```", page, re.S)
+    exec(code, {})
+    assert code.endswith(f"# {capsys.readouterr().out}")
 
 
 def test_a_choice_follows_the_meaning_of_names_and_descriptions(gate):
