@@ -215,7 +215,7 @@ def _spaced(name: str) -> str:
 
 
 def _match(cosines: Floats) -> Floats:
-    return np.maximum((cosines - _UNRELATED) / (1 - _UNRELATED), 0, dtype=np.float32)  # type: ignore[no-any-return]
+    return np.maximum((cosines - _UNRELATED) / (1 - _UNRELATED), 0, dtype=np.float32)
 
 
 def _size(texts: _Texts) -> int:
