@@ -134,8 +134,9 @@ class Case:
         if not days.bounded:
             recent = days.low <= self.tree.long_illness_days
             return recent and same and not event.marks & {"past", "aside"}
-        # An illness with no date of its own has only the last date before it.
-        lasting = same and (event.inpatient or not (event.dated or self.kinds[event.name].once))
+        # A chronic illness with no date of its own has only the last date before it.
+        chronic = self.kinds[event.name].weight == "chronic"
+        lasting = same and (event.inpatient or (chronic and not event.dated))
         long = days.low <= self.tree.long_illness_days and (declined or lasting)
         return (same or declined) and (days.low <= self.tree.final_illness_days or long)
 
@@ -200,20 +201,19 @@ class Case:
 
     @staticmethod
     def _between(event: Event, ends: list[Event], *, days: bool, forward: bool = True) -> Range:
-        """Covers every reading of the dates, and every date that the record gives for the end."""
-        spans = [
-            end.days_since(start) if days else end.minute.since(start.minute)
-            for other in ends
-            for start, end in zip(event.moments, other.moments, strict=False)
-        ]
-        if forward:  # nothing happens after death, which can show how a date must be read
-            spans = [Range(max(low, 0), high) for low, high in spans if high >= 0]
-        narrowest = min((span.high - span.low for span in spans if span.bounded), default=None)
-        if narrowest is not None:
-            spans = [span for span in spans if span.high - span.low <= narrowest * 1.5 + 1e-6]
-        elif forward and spans:
-            spans = [max(spans)]
-        return Range(min(s.low for s in spans), max(s.high for s in spans)) if spans else Range()
+        """Covers every reading of the dates."""
+        readings = []
+        for at, start in enumerate(event.moments):
+            moments = (other.moments[at] for other in ends if other.moments)
+            spans = [m.days_since(start) if days else m.minute.since(start.minute) for m in moments]
+            if forward:  # nothing happens after death, which can show how a date must be read
+                spans = [Range(max(low, 0), high) for low, high in spans if high >= 0]
+            # Of two exact dates for one death, the later is that of its report.
+            exact = [(span.high - span.low, span) for span in spans if span.bounded]
+            readings += [min(exact)[1]] if exact else [max(spans)] if spans else []
+        if not readings:
+            return Range()
+        return Range(min(each.low for each in readings), max(each.high for each in readings))
 
 
 def _standing(events: list[Event]) -> list[Event]:
