@@ -20,7 +20,7 @@ from clingate_server.model.criteria.vocabulary import GRAMMAR
 
 LINKS = ("link", "cause")
 PEOPLE = ("sex", "group")
-_LONGEST_NAME = 5
+_LONGEST, _LONGEST_NAME = 60, 5
 # A window says what these mean.
 _RECENT = ("recent", "recently", "new", "newly")
 
@@ -55,12 +55,12 @@ def framed(tokens: Sequence[Token], frame: Frame) -> Frame:
 
 def _is_age(tokens: Sequence[Token], at: int) -> bool:
     """Whether the token at this place is a bound on the patient's age."""
-    token, earlier = tokens[at], [each.kind for each in tokens[:at]]
+    token, earlier = tokens[at], [each.kind for each in tokens[max(at - 2, 0) : at]]
     if token.kind != "quantity" or token.amount.unit.dimension not in ("", "time"):
         return False
-    if earlier[-2:] == ["alters", "age"]:
+    if earlier == ["alters", "age"]:
         return False
-    if token.amount.aged or "age" in earlier[-2:] or (earlier and earlier[-1] in PEOPLE):
+    if token.amount.aged or "age" in earlier or (earlier and earlier[-1] in PEOPLE):
         return True
     termless = not any(each.kind in TERMS or each.value == "for" for each in tokens)
     return termless and (token.amount.unit == YEAR or any(each.kind == "age" for each in tokens))
@@ -68,6 +68,8 @@ def _is_age(tokens: Sequence[Token], at: int) -> bool:
 
 def atom(tokens: Sequence[Token], frame: Frame) -> Condition | None:
     """None if the tokens ask nothing."""
+    if len(tokens) > _LONGEST:
+        return hedged(Term(()))
     own = framed(tokens, Frame())
     frame = framed(tokens, frame._replace(tense="") if own.tense else frame)
     ages = [at for at in range(len(tokens)) if _is_age(tokens, at)]
@@ -107,7 +109,8 @@ def _claims(tokens: list[Token], frame: Frame) -> Iterator[Condition | None]:
     if not bounds:
         yield from _term(tokens, frame, lasted)
         return
-    start, parts = 0, []
+    start = 0
+    parts: list[Condition | None] = []
     for at in bounds:
         end = at + 1 if at != bounds[-1] else len(tokens)
         parts += _bounded(tokens[start:at], tokens[at], tokens[at + 1 : end], frame)

@@ -13,6 +13,7 @@ _QUALIFIERS = {" ".join(words) for words, (kind, _) in PHRASES.items() if kind =
 _RELATIVES = {"patient": ("patient",), "family": ("family", "first"), "first": ("first",)}
 # What was so this many days ago is taken to be so now.
 _RECENT = Interval(-math.inf, 30)
+_LONGEST_PREGNANCY = 310
 # Longer phrases are not names, and would cost time for each of their terms.
 _LONGEST = 40
 
@@ -138,6 +139,8 @@ def _in_time(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record)
     if phrase.tense == "ended":
         return "over"
     seen = record.days_ago(phrase, measured=True)
+    if "pregnancy" in wanted and seen and seen.low > _LONGEST_PREGNANCY:
+        return "over"
     dated = (phrase.when and not ongoing) or phrase.noted
     stale = dated and not (seen and seen.within(_RECENT))
     return "doubted" if stale or phrase.tense in ("past", "done") else "yes"

@@ -125,7 +125,7 @@ def _consent(tokens: Tokens) -> list[Token]:
     denials = [token for token in tokens if token.kind in DENIALS]
     if terms != {"informed consent"} or has(tokens, "quantity", *PEOPLE, "but", "hedge"):
         return []
-    return [*denials[:1], Token("concept", *terms)]
+    return [*denials[:1], Token("concept", terms.pop())]
 
 
 def _only_of_women(tokens: Tokens) -> bool:

@@ -49,7 +49,7 @@ def person(record: Record) -> Person:
             elif token.kind == "quantity" and (age := _stated(token.amount, phrase, record)):
                 direct = labelled or "sex" in kinds or phrase.fact == 0 or not phrase.terms
                 ages[2 if phrase.noted or not direct else 1].append((age, phrase.fact))
-    ages = [[each for each in rank if 0 <= each[0].days.high] for rank in ages]
+    ages = [[each for each in rank if each[0].days.high >= 0] for rank in ages]
     return Person(next(filter(None, ages), []), next(filter(None, sexes), []))
 
 

@@ -144,10 +144,11 @@ class Reader:
             self._set(whose="unclear" if about_another else self.base.whose)
             if token.value == "except" and scope.stance != "denied":
                 self._set(stance="doubtful")
-        elif scope.stance == "denied" and not self._just_cued and self.base.stance != "denied":
+        elif scope.stance == "denied" != self.base.stance and not self._just_cued:
             # "No fever, cough or rash" is one denial, but "No fever, diabetes" may be two claims.
-            if kind in ("with", "cause") or (kind in ("comma", "and") and not self._lists):
-                self._set(stance="denied" if listing and kind == "comma" else "doubtful")
+            listed = self._lists or (listing and kind == "comma")
+            if kind in ("with", "cause") or (kind in ("comma", "and") and not listed):
+                self._set(stance="doubtful")
         if kind in ("with", "cause", "open") and not self._just_cued:
             self._set(allergy=self.base.allergy)
 

@@ -20,6 +20,7 @@ _DATELINE = re.compile(
     rf"(?:{dates.PATTERN})[.:]?"
 )
 _REPLY = re.compile(r"(?:(yes|yeah|yep)|no|nope|never|none)\b", re.IGNORECASE)
+_OCCASIONS = frozenset(GRAMMAR["occasions"])
 _SPECIMENS = frozenset(GRAMMAR["specimens"])
 # "Two weeks ago" is a round figure.
 _ROUNDED = 0.1
@@ -46,6 +47,8 @@ class Record:
         self.foreign = False
         self.datelines: set[int] = set()
         self._headings: dict[str, tuple[list[Token], Phrase]] = {}
+        # The previous fact's last value, which the next may repeat without its name.
+        self._last: Value | None = None
         dateline = None
         for index, fact in enumerate(facts):
             tokens = scan(fact.text)
@@ -102,7 +105,9 @@ class Record:
         self.phrases += phrases
         # "A and B were 1 and 2, respectively"
         muddled = Token("hedge", "paired") in tokens or any(t.value in _SPECIMENS for t in heading)
-        for value in _values(phrases, muddled):
+        last, self._last = self._last, None
+        for value in _values(phrases, muddled, last):
+            self._last = value if value.amount.unit != PLAIN else None
             for term in set(value.label):
                 self.values[term].append(value)
 
@@ -115,7 +120,7 @@ def _date(tokens: Sequence[Token]) -> Token | None:
     return next((token for token in tokens if token.kind == "date"), None)
 
 
-def _values(phrases: Sequence[Phrase], muddled: bool) -> Iterator[Value]:
+def _values(phrases: Sequence[Phrase], muddled: bool, earlier: Value | None) -> Iterator[Value]:
     """Each number with its name, which may be in an earlier phrase: "EF was 35%, now 55%"."""
     values: list[Value] = []
     waiting: tuple[str, ...] = ()
@@ -123,13 +128,15 @@ def _values(phrases: Sequence[Phrase], muddled: bool) -> Iterator[Value]:
         start = 0
         for amount, _, place, role in phrase.numbers:
             label = tuple(phrase.terms[max(start, place - _LABEL) : place])
-            last, start = values[-1] if values else None, place
-            if label[-1:] == ("fever",) and "time" not in amount.unit:
+            last, start = values[-1] if values else earlier, place
+            if last and amount.unit == last.amount.unit and _OCCASIONS.issuperset(label or waiting):
+                label = waiting = ()
+            elif label[-1:] == ("fever",) and "time" not in amount.unit:
                 label = ("temperature",)
             elif label in (("stage",), ("grade",)):
                 label = (*waiting, *label)
             following = phrase.terms[place : place + 1]
-            if role == "reference" and last and not waiting and not label:
+            if role == "reference" and values and last and not waiting and not label:
                 values[-1] = last._replace(limit=amount)
             elif amount.second and amount.unit.dimension == "pressure" and not label:
                 values.append(Value(phrase, ("blood_pressure",), amount))

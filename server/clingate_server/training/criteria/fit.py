@@ -9,14 +9,25 @@ from sklearn.linear_model import LogisticRegression
 
 from clingate_server.model.criteria.conditions import Outcome
 from clingate_server.model.criteria.features import BUCKETS, Features
-from clingate_server.model.criteria.head import OPTIONS, QUESTIONS, RULED, Settings
+from clingate_server.model.criteria.head import (
+    INSUFFICIENT,
+    NOT_APPLICABLE,
+    OPTIONS,
+    QUESTIONS,
+    RULED,
+    Settings,
+)
 from clingate_server.model.reading import Floats, Tensors
 from clingate_server.training.criteria.examples import Example
 
-_C, _MODEL_LABELLED_WEIGHT = 0.12, 1.0
+_C = 0.12
+# Missing a gap in the record costs a coordinator more than checking one that is not there.
+_LABEL_WEIGHTS = {INSUFFICIENT: 1.3, NOT_APPLICABLE: 1.3}
 # A block's scale sets how freely it is fitted. What the two questions share is scaled by _SHARED.
 _SCALES = {"numbers": 1.0, "meaning": 0.7, "words": 1.0, "bias": 3.0}
 _SHARED = 0.5
+# The criterion's vector is fitted along this many of its main directions.
+_DIRECTIONS = 48
 # Imagined rows for each of the rules' answers: right, and wrong in each way.
 _RIGHT, _WRONG = 6, 0.25
 # A fact is cited if physicians would cite it this often.
@@ -50,9 +61,11 @@ def _learned(rows: Sequence[Row]) -> dict[str, Floats]:
     words = np.zeros((len(rows), BUCKETS), np.float32)
     for bag, (_, features) in zip(words, rows, strict=True):
         bag[features.words] = max(len(features.words), 1) ** -0.5
+    meanings = np.array([row.features.meaning for row in rows])
+    directions = np.linalg.eigh(meanings.T @ meanings)[1][:, -_DIRECTIONS:]
     blocks = {
         "numbers": np.array([row.features.numbers for row in rows]),
-        "meaning": np.array([row.features.meaning for row in rows]),
+        "meaning": meanings @ directions,
         "words": words,
         "bias": np.ones((len(rows), 1)),
     }
@@ -61,17 +74,18 @@ def _learned(rows: Sequence[Row]) -> dict[str, Floats]:
     written = np.array([row.example.id < 0 for row in rows])
     # The last columns absorb the model-labelled rows' own mix of labels, and are not served.
     design = [inputs * _SHARED, *(inputs.multiply(a[:, None]) for a in asked.T)]
-    model = LogisticRegression(C=_C, max_iter=1000).fit(
+    model = LogisticRegression(C=_C, solver="newton-cg").fit(
         sparse.hstack([*design, sparse.csr_array(asked * written[:, None] * 1.0)]).tocsr(),
         [OPTIONS.index(row.example.label) for row in rows],
-        sample_weight=np.where(written, _MODEL_LABELLED_WEIGHT, 1),
+        sample_weight=[_LABEL_WEIGHTS.get(row.example.label, 1) for row in rows],
     )
     shared, *own = np.split(model.coef_.T[: -len(QUESTIONS)], 1 + len(QUESTIONS))
     ends = np.cumsum([blocks[name].shape[1] for name in _SCALES])[:-1]
-    weights = {}
+    weights: dict[str, Floats] = {}
     for question, its in zip(QUESTIONS, own, strict=True):
         parts = zip(_SCALES.items(), np.split(shared * _SHARED + its, ends), strict=True)
         weights |= {f"{question}.{name}": part * scale for (name, scale), part in parts}
+        weights[f"{question}.meaning"] = directions @ weights[f"{question}.meaning"]
         weights[f"{question}.bias"] = weights[f"{question}.bias"][0] + model.intercept_
     return weights
 

@@ -112,7 +112,7 @@ def _certified(name: str, held_out: Sequence[Prediction]) -> Question:
                 option=option,
                 thresholds=clustered.certify(scores, wrong, patients, sequence(scores)),
                 confidence_level=CONFIDENCE,
-                data=f"{len(asked)} TrialGPT {name} criteria, cross-fitted and clustered by patient",
+                data=f"{len(asked)} TrialGPT {name} criteria, cross-fitted by patient",
                 cases=len(set(patients)),
                 labelled_by="physicians (Jin et al.)",
                 approximate=True,

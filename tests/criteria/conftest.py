@@ -1,0 +1,11 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("CLINGATE_DATA"):
+        pytest.skip("needs the public data sets: set CLINGATE_DATA")
+    return Path(os.environ["CLINGATE_DATA"])

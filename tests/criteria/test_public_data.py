@@ -1,0 +1,106 @@
+"""Training, and the rules on outside data. `pytest -s` prints the figures."""
+
+import ast
+import csv
+import json
+from collections import Counter
+
+import pytest
+from typer.testing import CliRunner
+
+from clingate_server.cli.app import app
+from clingate_server.model import bundle
+from clingate_server.model.criteria.conditions import Outcome
+from clingate_server.model.criteria.parse import parse
+from clingate_server.model.criteria.person import person
+from clingate_server.model.criteria.record import Record
+from clingate_server.model.criteria.rules import Rules
+from clingate_server.model.facts import split
+from clingate_server.training.criteria import examples
+
+# MedCalc-Bench's names for what a record may state as a number.
+MEASURED = """age, heart rate or pulse, sodium, weight, height, creatinine, albumin, chloride,
+respiratory rate, systolic blood pressure, diastolic blood pressure, blood urea nitrogen (bun),
+bicarbonate, glucose, bilirubin, temperature, hematocrit, body mass index (bmi), platelet count,
+total cholesterol, high-density lipoprotein cholesterol, white blood cell count, hemoglobin,
+alanine aminotransferase, aspartate aminotransferase, triglycerides, calcium, potassium,
+qt interval"""
+MEASURED = " ".join(MEASURED.split()).split(", ")
+
+
+def judged(record, criterion):
+    return Rules(record, person(record)).judge(parse(criterion, False).condition).outcome
+
+
+def tally(name, pairs):
+    """Of (outcome, whether it truly holds): the share settled, and the share of those right."""
+    settled = [
+        (o == Outcome.MET) == holds for o, holds in pairs if o in (Outcome.MET, Outcome.NOT_MET)
+    ]
+    print(f"\n{name}: {len(pairs)} criteria, {len(settled)} settled, {sum(settled)} right")
+    print(Counter(outcome.name for outcome, _ in pairs))
+    return len(settled) / len(pairs), sum(settled) / len(settled)
+
+
+def test_numbers_are_read_from_case_reports(data):
+    pairs, records = [], {}
+    with (data / "evaluation-only/medcalc-bench/test_data.csv").open(encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["Note Type"] == "Extracted"]
+    for row in rows:
+        for name, value in ast.literal_eval(row["Relevant Entities"]).items():
+            if name.lower() in MEASURED and isinstance(value, list) and value[0]:
+                note, (number, unit) = row["Patient Note"], value
+                record = records.get(note) or records.setdefault(note, Record(split(note), None))
+                unit = {"µL": "/µL", "degrees celsisus": "°C", "degrees fahreinheit": "°F"}.get(
+                    unit, unit
+                )
+                # The bound is 10% from the labelled value, on each side in turn.
+                holds = len(pairs) % 2 == 0
+                bound = number * (0.9 if holds else 1.1)
+                pairs.append((judged(record, f"{name} > {bound:.2f} {unit}"), holds))
+    settled, right = tally("MedCalc-Bench", pairs)
+    assert settled > 0.6
+    assert right > 0.95
+
+
+def test_denials_are_read_from_clinical_reports(data):
+    file = data / "evaluation-only/negex-context/rsAnnotations-1-120-random.txt"
+    rows = {tuple(line.split("\t")[1:4]) for line in file.read_text("latin-1").splitlines()}
+    pairs = [
+        (judged(Record(split(sentence.lower()), None), condition.lower()), label == "Affirmed")
+        for condition, sentence, label in sorted(rows)
+        if label in ("Affirmed", "Negated")
+    ]
+    settled, right = tally("NegEx", pairs)
+    assert settled > 0.6
+    assert right > 0.95
+
+
+def test_training_rebuilds_the_shipped_bundle(data, tmp_path):
+    out, file = tmp_path / "criteria", tmp_path / "predictions.jsonl"
+    flags = ["--criteria", f"--data={data}", f"--out={out}", f"--predictions={file}"]
+    result = CliRunner().invoke(app, ["train", *flags])
+    assert result.exit_code == 0, result.output
+    assert "Macro-F1" in result.output
+
+    built, shipped = map(bundle.read, (out, bundle.SHIPPED.with_name("criteria")))
+    for name, tensor in shipped.tensors.items():
+        assert built.tensors[name] == pytest.approx(tensor, abs=0.1), f"{name}: train it again"
+
+    labels = {example.id: example.label for example in examples.annotated(data)}
+    lines = [json.loads(line) for line in file.read_text().splitlines()]
+    assert sorted(line["id"] for line in lines) == sorted(labels)
+    assert sum(line["label"] == labels[line["id"]] for line in lines) / len(lines) > 0.7
+    assert all(line["in_domain"] for line in lines if line["acts_at"])
+
+
+def test_model_labelled_patients_are_not_tested_on(data):
+    tested = {example.facts[0] for example in examples.annotated(data)}
+    assert tested.isdisjoint(example.facts[0] for example in examples.model_labelled(data))
+
+
+def test_training_names_missing_data(tmp_path):
+    flags = ["--criteria", f"--data={tmp_path}", f"--out={tmp_path / 'out'}"]
+    result = CliRunner().invoke(app, ["train", *flags])
+    assert result.exit_code != 0
+    assert "annotations.json is missing" in f"{result.output}{result.exception}"
