@@ -16,7 +16,7 @@ def draws(error, correlation):
     for _ in range(RUNS):
         patients = np.arange(43).repeat(rng.integers(2, 30, 43))
         rates = rng.beta(error * total, (1 - error) * total, 43)
-        # Half of the patients never score highly, as when a note is unlike the others.
+        # Half of the patients seldom score highly, as when a note is unlike the others.
         scores = rng.random(len(patients)) ** np.where(patients % 2, 0.2, 3)
         yield scores, rng.random(len(patients)) < rates[patients], patients
 

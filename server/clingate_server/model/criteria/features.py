@@ -55,6 +55,8 @@ class Features(NamedTuple):
     facts: Floats
     # The record has the criterion's words, but of a relative, in doubt, or in another name.
     look_alike: bool
+    # The record has at least half of the criterion's words.
+    touched: bool
     legible: bool
     record_tokens: int
     criterion_tokens: int
@@ -165,6 +167,7 @@ class Patient:
             worded.words,
             np.array(columns, np.float32).T,
             _looks_alike(rules, finding, *found),
+            found[1] >= 0.5,
             worded.criterion.legible,
             self._tokens,
             query.encoded[0].tokens,
@@ -214,7 +217,7 @@ def _roots(terms: Sequence[str] | frozenset[str]) -> set[str]:
 
 
 def _means(encoded: Sequence[Encoded]) -> Floats:
-    return np.array([each.vector.mean(0) for each in encoded])
+    return np.array([np.add.reduce(each.vector) / len(each.vector) for each in encoded])
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -79,7 +79,7 @@ def answer(weights: Tensors, settings: Settings, features: Features) -> Estimate
     else:
         p = _learned(weights, question, features)
     if outcome not in RULED or (outcome == Outcome.MISSING and not cited):
-        cited = _support(weights, features, OPTIONS[p.argmax()] == MET)
+        cited = _support(weights, features, features.touched or OPTIONS[p.argmax()] == MET)
     vouched = (
         features.legible
         and outcome not in (Outcome.CONFLICT, Outcome.UNSURE)

@@ -30,6 +30,7 @@ class Rules:
         self._record, self._person = record, person
         self._young = person.years is not None and person.years < _FERTILE_YEARS
         self.negated = False
+        self._found: dict[Condition, Finding] = {}
         self.leaves: list[tuple[Condition, Finding]] = []
 
     def judge(self, condition: Condition) -> Finding:
@@ -39,7 +40,8 @@ class Rules:
             if condition.op == "if_female":
                 return self._inapplicable(["pregnancy"]) or finding
             return finding
-        finding = self._leaf(condition)
+        # The two readings of an ambiguous criterion share most of their conditions.
+        finding = self._found[condition] = self._found.get(condition) or self._leaf(condition)
         self.leaves.append((condition, finding))
         return finding
 
