@@ -18,13 +18,10 @@ from clingate_server.model.criteria.record import Record, closure
 from clingate_server.model.criteria.rules import Rules
 from clingate_server.model.criteria.scan import TERMS
 from clingate_server.model.criteria.vocabulary import GRAMMAR, PARENTS, stem
-from clingate_server.model.facts import Fact
 from clingate_server.model.head import State
-from clingate_server.model.reading import Encoded, Floats, Ints, Query, Tensors
+from clingate_server.model.reading import Floats, Ints, Query, Tensors
 
 BUCKETS = 4096
-_CLAUSES = 8
-_CLAUSE_END = re.compile(r"[,;:()\n]|\. | or | and ")
 _KINDS = ("quantity", "ago", "measure", "concept", "deny", "sex", "age", "hedge", "allergy", "list")
 _TOPICS = [re.compile(pattern, re.IGNORECASE) for pattern in GRAMMAR["topics"].values()]
 _CONSENT, _ADHERENCE = (list(GRAMMAR["topics"]).index(name) for name in ("consent", "adherence"))
@@ -37,7 +34,6 @@ class Wording(NamedTuple):
     """All that depends on the criterion alone."""
 
     criterion: Criterion
-    texts: list[Fact]
     roots: list[str]
     kinds: frozenset[str]
     topics: list[bool]
@@ -62,15 +58,13 @@ class Features(NamedTuple):
     criterion_tokens: int
 
 
-def wording(query: Query) -> Wording:
+def _wording(query: Query) -> Wording:
     short = len(query.subject) <= _CACHED_CHARACTERS
-    return (_cached if short else _wording)(query.subject, query.question.name == "exclusion")
+    return (_cached if short else _analysed)(query.subject, query.question.name == "exclusion")
 
 
-def _wording(text: str, exclusion: bool) -> Wording:
+def _analysed(text: str, exclusion: bool) -> Wording:
     criterion = parse(text, exclusion)
-    clauses = [each.strip() for each in _CLAUSE_END.split(text) if len(each.strip()) > 3]
-    texts = dict.fromkeys([text, *clauses[: _CLAUSES if criterion.tokens else 0]])
     terms = [token.value for token in criterion.tokens if token.kind in TERMS]
     kinds = {token.kind for token in criterion.tokens}
     words = [stem(word) for word in re.findall(r"[a-z]+|[<>≤≥%]", text.lower())]
@@ -85,11 +79,10 @@ def _wording(text: str, exclusion: bool) -> Wording:
         *topics,
     ]
     hashed = np.array(sorted({zlib.crc32(word.encode()) % BUCKETS for word in words}), np.int64)
-    facts = [Fact(each) for each in texts]
-    return Wording(criterion, facts, sorted(_roots(terms)), implied, topics, numbers, hashed)
+    return Wording(criterion, sorted(_roots(terms)), implied, topics, numbers, hashed)
 
 
-_cached = lru_cache(512)(_wording)
+_cached = lru_cache(512)(_analysed)
 
 
 class Patient:
@@ -117,13 +110,12 @@ class Patient:
         self._introduces[[fact for _, fact in self.person.ages[:1]]] = 1
 
     def features(self, query: Query) -> Features:
-        worded, exclusion = wording(query), query.question.name == "exclusion"
+        worded, exclusion = _wording(query), query.question.name == "exclusion"
         rules = Rules(self.record, self.person)
         finding = rules.judge(worded.criterion.condition)
-        meanings = self._meanings(_means(query.encoded))
-        # A row for each fact, and a column for the whole criterion and each clause.
-        near = np.maximum.reduceat(self._windows @ meanings.T, self._starts)
-        clinical = near * (1 - self._agrees[:, None])
+        meaning = self._meanings(query.encoded[0].vector.mean(0))
+        near = np.maximum.reduceat(self._windows @ meaning, self._starts)
+        clinical = near * (1 - self._agrees)
         shared = np.zeros((2, len(near)), np.float32)
         for root in worded.roots:
             for row, index in zip(shared, (self._affirmed, self._named), strict=True):
@@ -132,17 +124,16 @@ class Patient:
             sum(root in index for root in worded.roots) / max(len(worded.roots), 1)
             for index in (self._affirmed, self._named)
         ]
-        best = clinical.max(0)
-        agreeing = float((near[:, 0] * self._agrees).max())
+        nearest = sorted(clinical.tolist())[-3:]
+        # The factors put the numbers on one scale, since one penalty holds them all.
         numbers = [
             *(finding.outcome == outcome for outcome in Outcome),
             *_leaves(rules),
-            *(4 * best[[0, best.argmax(), best.argmin()]]),
-            4 * best.mean(),
-            4 * np.sort(clinical[:, 0])[-3:].mean(),
-            4 * clinical[0, 0],
-            4 * float(self._whole @ meanings[0]),
-            4 * agreeing,
+            8 * nearest[-1],
+            4 * sum(nearest) / len(nearest),
+            4 * clinical[0],
+            4 * float(self._whole @ meaning),
+            4 * (near * self._agrees).max(),
             *(2 * each for each in (*found, shared[0].max())),
             found[0] == 1,
             found[0] == 0,
@@ -152,9 +143,9 @@ class Patient:
         cited = np.zeros(len(near), np.float32)
         cited[list(finding.facts)] = 1
         near[list(self.record.datelines)] = -1
-        whole, ones = near[:, 0], np.ones(len(near))
+        ones, top = np.ones(len(near)), near.max()
         columns = [
-            *(4 * whole, 4 * near.max(1), 4 * (whole - whole.max()), whole == whole.max()),
+            *(4 * near, 4 * (near - top), near == top),
             *(*shared, shared[1] > 0, cited, self._introduces, self._agrees),
             self._agrees * (worded.topics[_CONSENT] or worded.topics[_ADHERENCE]),
             *(ones * math.log(len(near)), ones * exclusion),
@@ -163,7 +154,7 @@ class Patient:
             exclusion,
             finding,
             np.array(numbers, np.float32),
-            meanings[0],
+            meaning,
             worded.words,
             np.array(columns, np.float32).T,
             _looks_alike(rules, finding, *found),
@@ -214,10 +205,6 @@ def _looks_alike(rules: Rules, finding: Finding, affirmed: float, named: float) 
 def _roots(terms: Sequence[str] | frozenset[str]) -> set[str]:
     words = (word for term in terms if term[0] != "@" for word in term.split())
     return {word[:_ROOT] for word in words if word not in GRAMMAR["vague"]}
-
-
-def _means(encoded: Sequence[Encoded]) -> Floats:
-    return np.array([np.add.reduce(each.vector) / len(each.vector) for each in encoded])
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from clingate_server.model.bundle import BundleError, HeadBundle
 from clingate_server.model.criteria.conditions import Outcome
-from clingate_server.model.criteria.features import Features, Patient, wording
+from clingate_server.model.criteria.features import Features, Patient
 from clingate_server.model.facts import Fact
 from clingate_server.model.head import State
 from clingate_server.model.heads import softmax
@@ -43,7 +43,6 @@ class Settings(Stored):
     min_tokens: int
     max_tokens: int
     max_criterion_tokens: int
-    min_typicality: float
 
 
 class Criteria:
@@ -57,7 +56,7 @@ class Criteria:
         self._weights, self._unified = bundle.tensors, unified
 
     def texts(self, query: Query) -> Sequence[Fact]:
-        return wording(query).texts
+        return [Fact(query.subject)]
 
     def estimate(self, state: State, queries: Sequence[Query]) -> Sequence[Estimate]:
         rows = read(self._unified, state, queries)
@@ -85,7 +84,6 @@ def answer(weights: Tensors, settings: Settings, features: Features) -> Estimate
         and outcome not in (Outcome.CONFLICT, Outcome.UNSURE)
         and settings.min_tokens <= features.record_tokens <= settings.max_tokens
         and features.criterion_tokens <= settings.max_criterion_tokens
-        and (outcome in RULED or features.meaning @ weights["centre"] >= settings.min_typicality)
     )
     population = POPULATION if vouched else None
     return Estimate(p.tolist(), float(p.max()), population, supporting=cited[:_MAX_SUPPORT])

@@ -34,7 +34,6 @@ _RIGHT, _WRONG = 6, 0.25
 _CITED = 0.35
 # How far past the annotated lengths a record or a criterion may go.
 _LENGTH_FACTOR = 2
-_ATYPICAL_SHARE = 0.005
 
 
 class Row(NamedTuple):
@@ -44,15 +43,12 @@ class Row(NamedTuple):
 
 def fit(rows: Sequence[Row]) -> tuple[Tensors, Settings]:
     annotated = [row for row in rows if row.example.id >= 0]
-    meanings = np.array([row.features.meaning for row in rows])
-    centre = meanings.mean(0)
-    weights = {**_learned(rows), **_ruled(rows), **_support(annotated), "centre": centre}
+    weights = {**_learned(rows), **_ruled(rows), **_support(annotated)}
     lengths = [row.features.record_tokens for row in annotated]
     settings = Settings(
         min_tokens=min(lengths) // _LENGTH_FACTOR,
         max_tokens=max(lengths) * _LENGTH_FACTOR,
         max_criterion_tokens=max(row.features.criterion_tokens for row in annotated),
-        min_typicality=round(float(np.quantile(meanings @ centre, _ATYPICAL_SHARE)), 4),
     )
     return {name: tensor.astype(np.float32) for name, tensor in weights.items()}, settings
 

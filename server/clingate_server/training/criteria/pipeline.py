@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +11,9 @@ from clingate_server.engine.verdict import choice_of
 from clingate_server.evaluation.certify import CONFIDENCE, NEVER, sequence
 from clingate_server.model import bundle
 from clingate_server.model.criteria import head
-from clingate_server.model.criteria.features import wording
 from clingate_server.model.criteria.head import INSUFFICIENT, OPTIONS, POPULATION, QUESTIONS
 from clingate_server.model.download import fetch_encoder
+from clingate_server.model.facts import Fact
 from clingate_server.model.model import Model
 from clingate_server.model.question import DEFAULT_MAX_ERROR, MAX_ERROR_GRID, Certificate, Question
 from clingate_server.model.reading import Query
@@ -76,10 +76,12 @@ def train(data: Path, out: Path, predictions: Path | None = None) -> str:
 def _rows(model: Model, pairs: Sequence[Example]) -> Iterator[Row]:
     for facts, group in groupby(pairs, lambda example: example.facts):
         its = list(group)
-        queries = [Query(_UNCERTIFIED[example.question], example.criterion) for example in its]
-        encoded = model.encoded(chain(facts, *(wording(query).texts for query in queries)))
+        encoded = model.encoded([*facts, *(Fact(example.criterion) for example in its)])
         queries = [
-            q._replace(encoded=[encoded[text] for text in wording(q).texts]) for q in queries
+            Query(
+                _UNCERTIFIED[each.question], each.criterion, encoded=[encoded[Fact(each.criterion)]]
+            )
+            for each in its
         ]
         state = model.state(facts, [encoded[fact] for fact in facts])
         yield from map(Row, its, head.read(model.unified, state, queries))
