@@ -18,7 +18,6 @@ import typer
 from adjudication_extraction import show
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 
 from clingate_agents.adjudication import Adjudicator
 from clingate_server.embedded import open_gate
@@ -29,7 +28,7 @@ MAX_ERRORS = (0.05, 0.10)
 NAME = "cardiovascular"
 
 
-def read(data: Path, with_age: bool) -> tuple[Array, Array, Array]:
+def read(data: Path) -> tuple[Array, Array, Array]:
     """Each distinct narrative once, so that boilerplate is not on both sides of a split."""
     with (data / "evaluation-only/phmrc-adult/redacted_adult.csv").open(
         encoding="utf-8-sig"
@@ -39,14 +38,8 @@ def read(data: Path, with_age: bool) -> tuple[Array, Array, Array]:
             for r in csv.DictReader(file)
         }
     rows = {text: row for text, row in rows.items() if len(text.split()) >= 20}
-    texts = [f"{_who(row)} {text}" if with_age else text for text, row in rows.items()]
     labels = [row["gs_text34"] in CARDIOVASCULAR for row in rows.values()]
-    return np.array(texts, object), np.array(labels), np.array([r["site"] for r in rows.values()])
-
-
-def _who(row: dict[str, str]) -> str:
-    sex = {"1.0": "man", "2.0": "woman"}.get(row["sex"], "person")
-    return f"A {sex} aged {row['age_years'].removesuffix('.0') or 'unknown'}."
+    return np.array([*rows], object), np.array(labels), np.array([r["site"] for r in rows.values()])
 
 
 def fold(folder: Path, texts: Array, labels: Array, test: Array) -> dict[str, Array]:
@@ -68,11 +61,13 @@ def fold(folder: Path, texts: Array, labels: Array, test: Array) -> dict[str, Ar
         yes = np.array([answer.probabilities["yes"] for answer in answers])
         # Balanced accuracy is highest at the training rows' share of yes, which needs no test row.
         found |= {"gate": yes > labels[~test].mean(), "gate, its own choice": yes > 0.5}
-        words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
-        model = make_pipeline(words, LogisticRegression(class_weight="balanced", max_iter=1000))
-        found["TF-IDF"] = model.fit(texts[~test], labels[~test]).predict(texts[test])
         np.savez(kept, **found)
-    return dict(np.load(kept))
+    words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
+    train, rest = words.fit_transform(texts[~test]), words.transform(texts[test])
+    plain = LogisticRegression().fit(train, labels[~test]).predict_proba(rest)[:, 1]
+    weighted = LogisticRegression(class_weight="balanced").fit(train, labels[~test]).predict(rest)
+    baselines = {"TF-IDF": plain > labels[~test].mean(), "TF-IDF, classes weighted": weighted}
+    return dict(np.load(kept)) | baselines
 
 
 def balanced(labels: Array, said: dict[str, Array]) -> None:
@@ -88,27 +83,26 @@ def balanced(labels: Array, said: dict[str, Array]) -> None:
 def main(
     data: Annotated[Path, typer.Option(envvar="CLINGATE_DATA", exists=True, file_okay=False)],
     work: Annotated[Path, typer.Option(file_okay=False)],
-    with_age: Annotated[bool, typer.Option(help="Open each narrative with sex and age.")] = False,
     only: Annotated[str | None, typer.Option(help="Run one fold: a site, or random.")] = None,
 ) -> None:
-    texts, labels, sites = read(data, with_age)
+    texts, labels, sites = read(data)
     tests = {site: sites == site for site in sorted(set(sites))}
     tests["random"] = np.random.default_rng(0).random(len(texts)) < 0.25
-    work /= "with-age" if with_age else "narrative"
     folds = {n: fold(work / n, texts, labels, t) for n, t in tests.items() if only in (None, n)}
     if only:
         return
     random, truth = folds.pop("random"), labels[tests["random"]]
-    print(
-        f"{len(texts):,} narratives, {labels.sum():,} cardiovascular. Each site left out in turn:"
-    )
+    print(f"{len(texts):,} narratives, {labels.sum():,} cardiovascular.")
     order = np.concatenate([np.flatnonzero(tests[site]) for site in folds])
     unseen = {name: np.concatenate([each[name] for each in folds.values()]) for name in random}
     rules = Adjudicator()
     # Every narrative is of a death, and many do not say so.
     results = (rules.adjudicate(f"{text}\n\nThe patient died.") for text in texts[order])
     unseen["rules"] = np.array([bool(result.cardiovascular) for result in results])
-    for title, said, right in (("", unseen, labels[order]), ("A random quarter:", random, truth)):
+    for title, said, right in (
+        ("Unseen sites:", unseen, labels[order]),
+        ("A random quarter:", random, truth),
+    ):
         print(title)
         balanced(right, {name: each for name, each in said.items() if "acts" not in name})
         for max_error in MAX_ERRORS:
