@@ -13,7 +13,7 @@ model:
   volume: {}  # such as {persistentVolumeClaim: {claimName: bundles}}
   paths: ["."]  # folders in the volume, each given as --model
 
-# For a checkpoint, in an image built with EXTRAS=torch. Bundles run on the CPU.
+# For the encoder and any checkpoint, in an image built with EXTRAS=torch.
 gpu:
   enabled: false
   resource: nvidia.com/gpu

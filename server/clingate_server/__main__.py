@@ -9,7 +9,7 @@ clingate: this command needs the `{extra}` extra ({name} is not installed).
 _EXTRAS = {
     **dict.fromkeys(("jinja2", "matplotlib", "scipy", "sklearn"), "eval"),
     **dict.fromkeys(("torch", "transformers"), "torch"),
-    "openai": "agents",
+    **dict.fromkeys(("dateutil", "openai", "sentencex", "text_to_num"), "agents"),
 }
 
 

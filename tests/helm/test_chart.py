@@ -18,7 +18,6 @@ def test_lint(charts, chart):
         # To Kubernetes, an empty list lets everyone in.
         ("clingate", {"service": {"networkPolicy": {"metricsFrom": []}}}, "metricsFrom"),
         ("clingate", {"service": {"tls": {"mutual": True}}}, "needs service.tls.secret"),
-        ("clingate", {"gpu": {"enabled": True}}, "set model.volume"),
         ("example-agent", {"clingate": {"mode": "service"}}, "set clingate.mode to sidecar"),
     ],
 )

@@ -5,6 +5,10 @@ import pytest
 from grpc import StatusCode
 
 from clingate.v1 import gate_pb2 as pb
+from clingate_server.engine.engine import Engine
+from clingate_server.engine.errors import Overloaded
+from clingate_server.engine.limits import Limits
+from clingate_server.model.model import Model
 
 HUGE = 10_000
 
@@ -108,3 +112,16 @@ def test_threads_follow_the_affinity(cli):
     finally:
         os.sched_setaffinity(0, allowed)
     assert "threads 1)" in result.stdout
+
+
+def test_a_slow_reading_needs_a_place_in_the_queue_though_it_is_all_cached(unseen):
+    engine = Engine(Model.load(), limits=Limits(), lanes=1, max_queue=0, cache_mb=16)
+    few, many = unseen(200), unseen(200)
+    for request, count in ((few, 2), (many, 200)):
+        options = [pb.Option(name=f"ward {n}") for n in range(count)]
+        request.asks.add(ad_hoc=pb.AdHoc(type=pb.QUESTION_TYPE_CHOICE, options=options))
+        engine.decide(request)
+    with engine.queue.admit(wait=False):
+        assert engine.decide(few).answers
+        with pytest.raises(Overloaded):
+            engine.decide(many)

@@ -3,9 +3,6 @@
 {{- $service := eq .Values.mode "service" }}
 {{- $resources := deepCopy .Values.resources }}
 {{- if .Values.gpu.enabled }}
-{{- if not .Values.model.volume }}
-{{- fail "gpu.enabled is for a checkpoint, so set model.volume. Bundles run on the CPU." }}
-{{- end }}
 {{- $resources = merge $resources (dict "limits" (dict .Values.gpu.resource 1)) }}
 {{- end -}}
 name: clingate

@@ -19,6 +19,9 @@ from clingate_server.model.facts import Fact
 from clingate_server.model.model import Model
 from clingate_server.model.reading import Encoded, Reading
 
+# Of a fact and a subject or an option. Past this, the heads take longer than the encoder would.
+_MANY_PAIRS = 20_000
+
 
 class Engine:
     """Thread-safe. `lanes` is how many batches may be in the encoder at once."""
@@ -44,7 +47,7 @@ class Engine:
             batch_tokens=model.unified.encoder.run_tokens,
         )
         self._model = model
-        self._checkpoint_turn = threading.Lock()
+        self._slow_turn = threading.Lock()
         self._uncertified = frozenset(uncertified)
 
     def decide(
@@ -73,9 +76,9 @@ class Engine:
             for query, its in zip(asked.values(), texts, strict=True)
         ]
         read = partial(self._model.read, facts, encoded[: len(facts)], queries, day)
-        reading = (
-            self._in_turn(read, alive, wait) if self._model.needs_checkpoint(queries) else read()
-        )
+        pairs = len(facts) * (len(encoded) - len(facts))
+        slow = pairs > _MANY_PAIRS or self._model.needs_checkpoint(queries)
+        reading = self._in_turn(read, alive, wait) if slow else read()
         questions = [query.question for query in queries]
         decision = judge(questions, reading, max_error, self._uncertified)
 
@@ -92,8 +95,8 @@ class Engine:
         return decision
 
     def _in_turn(self, read: Callable[[], Reading], alive: Alive, wait: bool) -> Reading:
-        """A checkpoint reads the whole state again, so even cached facts must wait their turn."""
-        with self.queue.admit(wait=wait), self._checkpoint_turn:
+        """Slow readings go one at a time, and count toward the queue even if all was cached."""
+        with self.queue.admit(wait=wait), self._slow_turn:
             if not alive():
                 raise Abandoned
             return read()
