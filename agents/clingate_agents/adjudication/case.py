@@ -134,9 +134,10 @@ class Case:
         if not days.bounded:
             recent = days.low <= self.tree.long_illness_days
             return recent and same and not event.marks & {"past", "aside"}
-        # A chronic illness with no date of its own has only the last date before it.
-        chronic = self.kinds[event.name].weight == "chronic"
-        lasting = same and (event.inpatient or (chronic and not event.dated))
+        # With no date of its own or its document's, it may be later than the last one given.
+        written = self.extraction.record.documents[event.sentence.document].date
+        floating = not (event.dated or written or self.kinds[event.name].once)
+        lasting = same and (event.inpatient or floating)
         long = days.low <= self.tree.long_illness_days and (declined or lasting)
         return (same or declined) and (days.low <= self.tree.final_illness_days or long)
 
