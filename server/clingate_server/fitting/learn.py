@@ -13,7 +13,7 @@ from clingate_server.model.fitted.experts import hinges, scalars, weighted
 from clingate_server.model.fitted.features import WORDS, Features
 
 # Keeps the lexicon's table under 8 MB, however many options there are.
-_MAX_WEIGHTS = 2_000_000
+_MAX_WEIGHTS, _MAX_KEYS = 2_000_000, 100_000
 _RIDGE, _STEPS = 1.0, 12
 _AXES = 32
 _KNOTS = (0.01, 0.25, 0.5, 0.75, 0.99)
@@ -37,7 +37,7 @@ def experts(lessons: Lessons, options: int, numbers: Sequence[str]) -> dict[str,
     weights = np.bincount(lessons.cases)[lessons.cases].astype(np.float32) ** -0.75
     targets = np.eye(options, dtype=np.float32)[lessons.labels]
 
-    keys, idf = _lexicon(lessons, _MAX_WEIGHTS // options)
+    keys, idf = _lexicon(lessons, min(_MAX_WEIGHTS // options, _MAX_KEYS))
     vectors = [weighted(each, keys, idf) for each in lessons.features]
     rows, values = map(np.concatenate, zip(*vectors, strict=True))
     ends = np.cumsum([0, *(len(each.rows) for each in vectors)])
