@@ -4,7 +4,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test lint bench
 
-demo: .venv/server.installed
+demo: .venv/demo.installed
 	@$(BIN)/clingate demo
 
 test: .venv/test.installed
@@ -22,9 +22,9 @@ bench: .venv/test.installed
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/server.installed: pyproject.toml | $(BIN)/pip
-	@echo "Installing the sidecar into .venv ..."
-	@$(INSTALL) --editable '.[server]'
+.venv/demo.installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing the sidecar, its commands and the agents into .venv ..."
+	@$(INSTALL) --editable '.[eval,agents]'
 	@touch $@
 
 # The shipped bundle was trained with this torch.
