@@ -87,6 +87,23 @@ def test_a_criterion_that_cannot_be_vouched_for_escalates(gate, criterion):
     assert decision.reason.name == "OUT_OF_DOMAIN"
 
 
+@pytest.mark.parametrize(
+    ("plain", "odd", "criterion"),
+    [
+        ("She has diabetes.", "Her dog has diabetes.", "Diabetes"),
+        ("The transplant was in 2019.", "The transplant was abandoned.", "Prior transplant"),
+        ("She has gout.", "He says that he himself has gout.", "Gout"),
+        ("BMI is 24.", "BMI was 24 at age 20.", "BMI < 25"),
+        ("LDL was 90 on 2026-05-01.", "LDL was 90 in 2019.", "LDL < 100 mg/dL"),
+        ("She takes warfarin.", "Note date: 2026-01-05.\nShe takes warfarin.", "On warfarin"),
+    ],
+)
+def test_only_a_plain_and_current_statement_acts(gate, plain, odd, criterion):
+    options = {"ask": {"c": Ask("inclusion", criterion)}, "max_error": 0.3, "as_of": "2026-06-01"}
+    assert gate.decide([*NOTE, plain], **options).act
+    assert gate.decide([*NOTE, odd], **options).reason.name == "OUT_OF_DOMAIN"
+
+
 def test_an_empty_record_is_insufficient(gate):
     answer = gate.decide("", ask=ADULT).answers["adult"]
     assert (answer.choice, answer.act) == ("insufficient", False)

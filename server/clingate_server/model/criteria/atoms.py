@@ -153,6 +153,7 @@ def _bounded(
     terms = [Token("measure", "temperature") if t.value == "fever" else t for t in terms]
     measures = [token.value for token in terms if token.kind == "measure"]
     concepts = [token for token in terms if token.kind == "concept"]
+    terms = [token for token in terms if not (concepts and token.value == "dose")]
     others = [token for token in terms if token.kind not in ("measure", "concept")]
     named = any(token.kind in TERMS for token in before)
     scaled = any(token.kind == "scale" for token in before[-1:])

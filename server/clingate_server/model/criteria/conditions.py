@@ -87,16 +87,22 @@ class Outcome(IntEnum):
 class Finding(NamedTuple):
     outcome: Outcome
     facts: tuple[int, ...] = ()
+    # False if the facts say more than the rules understood. The answer stands, but cannot act.
+    plain: bool = True
 
 
+UNMENTIONED = Finding(Outcome.UNMENTIONED)
 _OPPOSITES = {Outcome.MET: Outcome.NOT_MET, Outcome.UNMENTIONED: Outcome.PRESUMED}
 _OPPOSITES |= {opposite: outcome for outcome, opposite in _OPPOSITES.items()}
 SETTLED = (Outcome.MET, Outcome.NOT_MET)
 
 
 def combine(node: Node, found: Sequence[Finding]) -> Finding:
+    # Most parts of most criteria are not in the record at all.
+    if node.op != "not" and found.count(UNMENTIONED) == len(found):
+        return UNMENTIONED
     outcomes = [each.outcome for each in found]
-    outcome = _outcome(node, outcomes) if found else Outcome.UNMENTIONED
+    outcome = _outcome(node, outcomes)
     deciding = [each for each in found if each.outcome == outcome and each.facts]
     if outcome not in (*SETTLED, Outcome.CONFLICT) or not deciding:
         deciding = list(found)

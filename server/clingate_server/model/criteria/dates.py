@@ -18,6 +18,7 @@ PATTERN = (
     rf"|(?:{_DAY}[ -](?:of )?)?{_MONTH}[ -](?:{_DAY},? |of )?{_YEAR}"
     rf"|(?:(?<=\bin )|(?<=since )|(?<=\()|(?<=until )){_YEAR}(?! ?(?:[/%]|mg|ml|u\b|iu|\.\d))"
 )
+YEARS = re.compile(_YEAR)
 _MONTH_DAYS = YEAR.size / 12
 
 

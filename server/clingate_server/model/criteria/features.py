@@ -4,7 +4,7 @@ fact is to it in words and in meaning."""
 import math
 import re
 import zlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -28,6 +28,10 @@ _CONSENT, _ADHERENCE = (list(GRAMMAR["topics"]).index(name) for name in ("consen
 # Words match by this many letters, so that "hepatic" finds "hepatitis".
 _ROOT = 5
 _CACHED_CHARACTERS = 4000
+_ONE_HOT = [[float(outcome == other) for other in Outcome] for outcome in Outcome]
+_WATCHED = (Outcome.NOT_MET, Outcome.MISSING, Outcome.UNSURE, Outcome.MET)
+_COUNTED = (*_WATCHED, Outcome.NOT_APPLICABLE)
+_PAIRS = [(kind, outcome) for kind in (Term, Threshold) for outcome in _WATCHED]
 
 
 class Wording(NamedTuple):
@@ -37,7 +41,7 @@ class Wording(NamedTuple):
     roots: list[str]
     kinds: frozenset[str]
     topics: list[bool]
-    numbers: list[float]
+    numbers: Floats
     words: Ints
 
 
@@ -53,6 +57,7 @@ class Features(NamedTuple):
     look_alike: bool
     # The record has at least half of the criterion's words.
     touched: bool
+    # The rules understood both the criterion and the facts that answer it.
     legible: bool
     record_tokens: int
     criterion_tokens: int
@@ -79,7 +84,8 @@ def _analysed(text: str, exclusion: bool) -> Wording:
         *topics,
     ]
     hashed = np.array(sorted({zlib.crc32(word.encode()) % BUCKETS for word in words}), np.int64)
-    return Wording(criterion, sorted(_roots(terms)), implied, topics, numbers, hashed)
+    roots = sorted(_roots(terms))
+    return Wording(criterion, roots, implied, topics, np.array(numbers, np.float32), hashed)
 
 
 _cached = lru_cache(512)(_analysed)
@@ -104,69 +110,79 @@ class Patient:
                 self._named[root].add(phrase.fact)
                 if own:
                     self._affirmed[root].add(phrase.fact)
-        self._agrees = np.zeros(len(state.facts), np.float32)
-        self._agrees[sorted(self._affirmed.get("conse", ()))] = 1
-        self._introduces = np.zeros(len(state.facts), np.float32)
-        self._introduces[[fact for _, fact in self.person.ages[:1]]] = 1
+        self._agrees = sorted(self._affirmed.get("conse", ()))
+        self._clinical = np.ones(len(state.facts), np.float32)
+        self._clinical[self._agrees] = 0
+        # A column for each fact. Its rows are those that `_table` names.
+        self._blank = np.zeros((12, len(state.facts)), np.float32)
+        self._blank[7, [fact for _, fact in self.person.ages[:1]]] = 1
+        self._blank[8], self._blank[10] = 1 - self._clinical, math.log(len(state.facts))
 
     def features(self, query: Query) -> Features:
         worded, exclusion = _wording(query), query.question.name == "exclusion"
         rules = Rules(self.record, self.person)
         finding = rules.judge(worded.criterion.condition)
-        meaning = self._meanings(query.encoded[0].vector.mean(0))
+        windows = query.encoded[0].vector
+        meaning = self._meanings(windows.sum(0) / len(windows))
         near = np.maximum.reduceat(self._windows @ meaning, self._starts)
-        clinical = near * (1 - self._agrees)
-        shared = np.zeros((2, len(near)), np.float32)
-        for root in worded.roots:
-            for row, index in zip(shared, (self._affirmed, self._named), strict=True):
-                row[list(index.get(root, ()))] += 1 / len(worded.roots)
+        clinical = (near * self._clinical).tolist()
+        nearest = sorted(clinical)[-3:]
+        agreed = (near * self._blank[8]).max() if self._agrees else 0
+        table = self._table(worded, finding, near, exclusion)
         found = [
-            sum(root in index for root in worded.roots) / max(len(worded.roots), 1)
+            len(index.keys() & worded.roots) / max(len(worded.roots), 1)
             for index in (self._affirmed, self._named)
         ]
-        nearest = sorted(clinical.tolist())[-3:]
         # The factors put the numbers on one scale, since one penalty holds them all.
         numbers = [
-            *(finding.outcome == outcome for outcome in Outcome),
+            *_ONE_HOT[finding.outcome],
             *_leaves(rules),
             8 * nearest[-1],
             4 * sum(nearest) / len(nearest),
             4 * clinical[0],
             4 * float(self._whole @ meaning),
-            4 * (near * self._agrees).max(),
-            *(2 * each for each in (*found, shared[0].max())),
+            4 * agreed,
+            *(2 * found[0], 2 * found[1], 2 * table[3].max() if found[0] else 0),
             found[0] == 1,
             found[0] == 0,
             *self._fit(worded),
-            *worded.numbers,
         ]
-        cited = np.zeros(len(near), np.float32)
-        cited[list(finding.facts)] = 1
-        near[list(self.record.datelines)] = -1
-        ones, top = np.ones(len(near)), near.max()
-        columns = [
-            *(4 * near, 4 * (near - top), near == top),
-            *(*shared, shared[1] > 0, cited, self._introduces, self._agrees),
-            self._agrees * (worded.topics[_CONSENT] or worded.topics[_ADHERENCE]),
-            *(ones * math.log(len(near)), ones * exclusion),
-        ]
+        plain = all(each.plain for _, each in rules.leaves)
         return Features(
             exclusion,
             finding,
-            np.array(numbers, np.float32),
+            np.concatenate([np.array(numbers, np.float32), worded.numbers]),
             meaning,
             worded.words,
-            np.array(columns, np.float32).T,
+            table.T,
             _looks_alike(rules, finding, *found),
             found[1] >= 0.5,
-            worded.criterion.legible,
+            worded.criterion.legible and plain and self.person.shared.isdisjoint(finding.facts),
             self._tokens,
             query.encoded[0].tokens,
         )
 
+    def _table(self, worded: Wording, finding: Finding, near: Floats, exclusion: bool) -> Floats:
+        """For each fact: its nearness in meaning (rows 0 to 2) and in words (3 to 5); whether the
+        rules cite it, it gives the age, and it tells of consent (6 to 9); and two constants."""
+        table = self._blank.copy()
+        for dateline in self.record.datelines:
+            near[dateline] = -1
+        top = near.max()
+        table[0], table[1], table[2] = 4 * near, 4 * (near - top), near == top
+        for root in filter(self._named.__contains__, worded.roots):
+            table[3, list(self._affirmed.get(root, ()))] += 1 / len(worded.roots)
+            table[4, list(self._named[root])] += 1 / len(worded.roots)
+        table[5], table[11] = table[4] > 0, exclusion
+        if finding.facts:
+            table[6, list(finding.facts)] = 1
+        if worded.topics[_CONSENT] or worded.topics[_ADHERENCE]:
+            table[9] = table[8]
+        return table
+
     def _fit(self, worded: Wording) -> list[float]:
         """Whether the criterion's topic suits this patient."""
-        years, agrees = self.person.years or 40, bool(self._agrees.any())
+        years, agrees = self.person.years or 40, bool(self._agrees)
         fertile = "@fertile" in worded.kinds
         return [
             years < 13,
@@ -185,11 +201,10 @@ class Patient:
 
 def _leaves(rules: Rules) -> list[float]:
     """The share of single conditions with each outcome, and whether any term or bound has it."""
-    counts = Counter(finding.outcome for _, finding in rules.leaves)
+    outcomes = [finding.outcome for _, finding in rules.leaves]
     seen = {(type(leaf), finding.outcome) for leaf, finding in rules.leaves}
-    watched = (Outcome.NOT_MET, Outcome.MISSING, Outcome.UNSURE, Outcome.MET)
-    shares = [counts[o] / max(len(rules.leaves), 1) for o in (*watched, Outcome.NOT_APPLICABLE)]
-    return [*shares, *((kind, o) in seen for kind in (Term, Threshold) for o in watched)]
+    shares = [outcomes.count(outcome) / (len(outcomes) or 1) for outcome in _COUNTED]
+    return shares + [pair in seen for pair in _PAIRS]
 
 
 def _looks_alike(rules: Rules, finding: Finding, affirmed: float, named: float) -> bool:
@@ -199,7 +214,7 @@ def _looks_alike(rules: Rules, finding: Finding, affirmed: float, named: float) 
         return plain and bool(terms) and affirmed == 0 < named
     known = all(term in PARENTS for leaf, _ in terms for term in leaf.terms)
     of_another = any(found.facts and found.outcome == Outcome.UNMENTIONED for _, found in terms)
-    return of_another or (bool(terms) and known and named > 0)
+    return of_another or (bool(terms) and ((known and named > 0) or affirmed < named == 1))
 
 
 def _roots(terms: Sequence[str] | frozenset[str]) -> set[str]:

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from clingate_server.model.bundle import BundleError, HeadBundle
 from clingate_server.model.criteria.conditions import Outcome
 from clingate_server.model.criteria.features import Features, Patient
@@ -72,7 +70,7 @@ def read(unified: Unified, state: State, queries: Sequence[Query]) -> list[Featu
 
 
 def answer(weights: Tensors, settings: Settings, features: Features) -> Estimate:
-    question, (outcome, cited) = QUESTIONS[features.exclusion], features.finding
+    question, (outcome, cited, _) = QUESTIONS[features.exclusion], features.finding
     if outcome in RULED:
         p = weights[f"{question}.ruled"][OPTIONS.index(RULED[outcome])]
     else:
@@ -107,5 +105,5 @@ def _learned(weights: Tensors, question: str, features: Features) -> Floats:
 def _support(weights: Tensors, features: Features, needed: bool) -> tuple[int, ...]:
     """The facts that physicians would likely cite. If one is `needed`, at least the likeliest."""
     scores = features.facts @ weights["support.weight"] + weights["support.bias"]
-    ranked = np.argsort(-scores, kind="stable")[:_MAX_SUPPORT].tolist()
+    ranked = (-scores).argsort(kind="stable")[:_MAX_SUPPORT].tolist()
     return tuple(fact for fact in ranked if scores[fact] > 0 or (needed and fact == ranked[0]))

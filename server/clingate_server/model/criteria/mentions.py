@@ -1,12 +1,13 @@
 """Finds what a record says of a condition, a drug or a procedure."""
 
 import math
+from functools import lru_cache
 
 from clingate_server.model.criteria import dates
-from clingate_server.model.criteria.conditions import Finding, Outcome, Term
+from clingate_server.model.criteria.conditions import UNMENTIONED, Finding, Outcome, Term
 from clingate_server.model.criteria.phrases import Phrase
 from clingate_server.model.criteria.quantities import Interval
-from clingate_server.model.criteria.record import Record, closure
+from clingate_server.model.criteria.record import STALE_DAYS, Record, closure
 from clingate_server.model.criteria.vocabulary import PARENTS, PHRASES, implied
 
 _QUALIFIERS = {" ".join(words) for words, (kind, _) in PHRASES.items() if kind == "qualifier"}
@@ -19,22 +20,34 @@ _LONGEST = 40
 
 
 def judge(term: Term, record: Record) -> Finding:
-    wanted = closure(term.terms)
-    keys = sorted(key for key in wanted if key[0] != "@") + ["@allergy"] * term.allergy
+    wanted, keys = sought(term.terms, term.allergy)
+    if record.mentions.keys().isdisjoint(keys):
+        return UNMENTIONED
     candidates = {id(p): p for key in keys for p in record.mentions.get(key, ())}
     said: dict[str, list[int]] = {}
+    plain = False
     for phrase in sorted(candidates.values(), key=lambda phrase: phrase.fact):
-        said.setdefault(_bearing(term, wanted, phrase, record), []).append(phrase.fact)
-    if "yes" in said and "no" in said:
-        return Finding(Outcome.CONFLICT, (said["yes"][0], said["no"][0], *said["yes"][1:]))
-    if "yes" in said and "over" in said and said["over"][-1] > said["yes"][-1]:
+        bearing = _bearing(term, wanted, phrase, record)
+        said.setdefault(bearing, []).append(phrase.fact)
+        plain |= bearing == "yes" and wanted.issuperset(phrase.governors)
+    bearing = next(filter(said.__contains__, _PRECEDENCE), "")
+    for rival in filter(said.__contains__, _CONTRADICTED_BY.get(bearing, ())):
+        return Finding(Outcome.CONFLICT, (said[bearing][0], said[rival][0], *said[bearing][1:]))
+    # An older event does not undo one inside the window.
+    undone = "over" in said and not (term.window and "@event" in wanted)
+    if "yes" in said and undone and said["over"][-1] > said["yes"][-1]:
         return Finding(Outcome.UNSURE, (said["yes"][-1], said["over"][-1]))
-    for bearing, outcome in _PRECEDENCE.items():
-        if bearing in said:
-            # An undated mention may be of the event that is dated elsewhere, or of another.
-            unsettled = {"no": "partly", "undated": "over"}.get(bearing) in said
-            return Finding(Outcome.UNSURE if unsettled else outcome, tuple(said[bearing]))
-    return Finding(Outcome.UNMENTIONED)
+    if not bearing:
+        return UNMENTIONED
+    outcome = Outcome.UNSURE if _UNSETTLED_BY.get(bearing) in said else _PRECEDENCE[bearing]
+    return Finding(outcome, tuple(said[bearing]), plain or outcome != Outcome.MET)
+
+
+@lru_cache(4096)
+def sought(terms: tuple[str, ...], allergy: bool = False) -> tuple[frozenset[str], list[str]]:
+    """All that a criterion's terms imply, and what to look up in a record for them."""
+    wanted = closure(terms)
+    return wanted, sorted(key for key in wanted if key[0] != "@") + ["@allergy"] * allergy
 
 
 _PRECEDENCE = {
@@ -42,15 +55,20 @@ _PRECEDENCE = {
     "unclear": Outcome.UNSURE,
     "no": Outcome.NOT_MET,
     "undated": Outcome.MISSING,
+    # It was so when an earlier note was written, and nothing says that it has changed.
+    "lately": Outcome.MET,
     "doubted": Outcome.UNSURE,
     "partly": Outcome.UNSURE,
     "over": Outcome.NOT_MET,
     "of another": Outcome.UNMENTIONED,
 }
+# An undated mention may be of the event that is dated elsewhere, or of another.
+_UNSETTLED_BY = {"no": "partly", "undated": "over"}
+_CONTRADICTED_BY = {"yes": ["no"], "lately": ["over", "not then"]}
 
 
 def _bearing(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record) -> str:
-    """How one phrase bears on the term: a key of `_PRECEDENCE`, or "" if it does not."""
+    """How one phrase bears on the term: a key of `_PRECEDENCE`, if it settles anything."""
     terms = phrase.terms[:_LONGEST]
     numbers = [number.text for number in phrase.numbers[:_LONGEST]]
     covers = closure([*terms, *numbers]).issuperset(term.terms)
@@ -99,7 +117,7 @@ def _denial(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record) 
         return "no" if days <= phrase.when.amount.days.high * 1.02 else ""
     ago = record.days_ago(phrase, measured=True)
     if (ago and not ago.within(_RECENT)) or phrase.tense == "ended":
-        return ""
+        return "not then"
     if phrase.tense == "current" and (term.tense == "past" or term.window):
         return ""
     # "Does not smoke" leaves a past habit open.
@@ -143,4 +161,6 @@ def _in_time(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record)
         return "over"
     dated = (phrase.when and not ongoing) or phrase.noted
     stale = dated and not (seen and seen.within(_RECENT))
-    return "doubted" if stale or phrase.tense in ("past", "done") else "yes"
+    if phrase.tense in ("past", "done") or (stale and seen and seen.low > STALE_DAYS):
+        return "doubted"
+    return "yes" if not stale else "doubted" if phrase.when and not ongoing else "lately"

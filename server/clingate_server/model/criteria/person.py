@@ -7,6 +7,7 @@ from typing import NamedTuple
 from clingate_server.model.criteria.phrases import Phrase
 from clingate_server.model.criteria.quantities import PLAIN, YEAR, Interval, Quantity, Unit
 from clingate_server.model.criteria.record import Record
+from clingate_server.model.criteria.scan import Token
 
 _OLDEST = 125
 
@@ -15,16 +16,12 @@ class Person(NamedTuple):
     # Each with the fact that gives it. More than one may conflict.
     ages: list[tuple[Quantity, int]]
     sexes: list[tuple[str, int]]
-
-    @property
-    def sex(self) -> str:
-        named = {sex for sex, _ in self.sexes}
-        return named.pop() if len(named) == 1 else ""
-
-    @property
-    def years(self) -> float | None:
-        """The greatest age that is given."""
-        return max((age.days.high / YEAR.size for age, _ in self.ages), default=None)
+    # "" unless all agree.
+    sex: str
+    # The greatest age that is given.
+    years: float | None
+    # The facts with a "he" or "she" that is someone else.
+    shared: set[int]
 
 
 def person(record: Record) -> Person:
@@ -50,7 +47,13 @@ def person(record: Record) -> Person:
                 direct = labelled or "sex" in kinds or phrase.fact == 0 or not phrase.terms
                 ages[2 if phrase.noted or not direct else 1].append((age, phrase.fact))
     ages = [[each for each in rank if each[0].days.high >= 0] for rank in ages]
-    return Person(next(filter(None, ages), []), next(filter(None, sexes), []))
+    best_ages, best_sexes = next(filter(None, ages), []), next(filter(None, sexes), [])
+    named = {sex for sex, _ in best_sexes}
+    sex = named.pop() if len(named) == 1 else ""
+    years = max((age.days.high / YEAR.size for age, _ in best_ages), default=None)
+    others = {Token("pronoun", each) for each in ("male", "female") if each != sex}
+    shared = {phrase.fact for phrase in record.phrases if not others.isdisjoint(phrase.person)}
+    return Person(best_ages, best_sexes, sex, years, shared)
 
 
 def _stated(age: Quantity, phrase: Phrase, record: Record) -> Quantity | None:

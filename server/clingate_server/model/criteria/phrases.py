@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from clingate_server.model.criteria.quantities import Quantity
+from clingate_server.model.criteria import dates
+from clingate_server.model.criteria.quantities import PLAIN, Quantity
 from clingate_server.model.criteria.scan import JOINS, TERMS, Token
 from clingate_server.model.criteria.vocabulary import implied
 
 _ENDS = JOINS | {"stop", "open", "close", "with", "but", "cause", "list"}
 _NOTHING = Token("stop")
-_EVENT_PHRASES = 3
+_EVENT_PHRASES = _GOVERNORS = 3
+# A word before one of these is a subject or a verb, and not a modifier.
+_GOVERNED = frozenset({"verb", "filler", "pronoun", "self", "cause"})
 
 
 class Number(NamedTuple):
@@ -44,6 +47,10 @@ class Phrase:
     person: list[Token] = field(default_factory=list)
     # It has a test's result, so "test" casts no doubt.
     result: bool = False
+    # Its numbers are goals, not measurements.
+    aim: bool = False
+    # Unknown subjects and verbs that govern it, as in "her dog has" and "qualifies for".
+    governors: tuple[str, ...] = ()
 
 
 class Reader:
@@ -62,12 +69,16 @@ class Reader:
         self._event, self._continues = 0, False
         # Where the list starts that a later cue may be about, and whether a verb came before it.
         self._list, self._after_verb = 0, False
+        # "Stopped" came before the drugs that it is about.
+        self._stopping = False
 
     def read(self, tokens: Sequence[Token]) -> list[Phrase]:
+        tokens = _without_relatives_ages(tokens)
         last_or = max((at for at, token in enumerate(tokens) if token.kind == "or"), default=-1)
         padded = [_NOTHING] * 2 + [*tokens, _NOTHING, _NOTHING]
         for at, token in enumerate(tokens):
             before, after = padded[at + 1], padded[at + 3]
+            self._note_governor(token, before)
             if token.kind in TERMS:
                 self._term(token, before)
             elif token.kind in ("quantity", "ago", "date"):
@@ -83,7 +94,23 @@ class Reader:
         self._close()
         return self.phrases
 
+    def _note_governor(self, token: Token, before: Token) -> None:
+        if before.kind == "word" and token.kind in _GOVERNED:
+            if token.value not in ("shows", "presents"):
+                self._set(governors=(*self.scope.governors, before.value)[-_GOVERNORS:])
+        elif before.kind in ("verb", "filler") and token.kind == "word" and self.phrase.terms:
+            if token.value.endswith("ed"):  # "The transplant was abandoned"
+                self.phrase.governors = (*self.phrase.governors, token.value)[-_GOVERNORS:]
+        elif token == Token("hedge", "age") and not self.phrase.person:
+            self.phrase.governors = ("at another age",) * bool(self.phrase.numbers)
+
     def _term(self, token: Token, before: Token) -> None:
+        if before.kind in JOINS:
+            self._stopping = self._stopping and "@drug" in implied(token.value)
+            if self._stopping and before.kind == "comma":
+                self.phrase.stance = "doubtful"
+            elif self._stopping:
+                self.phrase.tense = "ended"
         if token.kind == "measure" and self.scope.stance == "denied" and not self._just_cued:
             self._close()
             self._set(stance=self.base.stance)
@@ -97,6 +124,8 @@ class Reader:
 
     def _amount(self, token: Token, before: Token, after: Token) -> None:
         phrase, amount = self.phrase, token.amount
+        if before.kind in ("concept", "tense") and amount.exact and amount.unit == PLAIN:
+            token = _as_year(token, before, after)
         labelled = bool(phrase.person) and phrase.person[-1].kind == "age" and not phrase.terms
         if token.kind != "quantity":
             if any(each.kind == "born" for each in phrase.person):
@@ -127,8 +156,14 @@ class Reader:
         bare = not (self.phrase.terms or self.phrase.numbers)
         if kind == "with" and (before.kind == "verb" or (bare and self._just_cued)):
             return
+        if kind in ("with", "cause") and bare:
+            # "Presented on 2 April with a stroke"
+            scope.when = self.phrase.when or scope.when
         self._close()
-        self._continues = kind in ("cause", "open")
+        self._continues = kind in ("cause", "open", "slash")
+        self._stopping = self._stopping and kind in JOINS
+        if kind == "close" and scope.aim:
+            self._set(stance=self.base.stance, aim=False)
         if kind not in JOINS:
             self._list = len(self.phrases)
         self._after_verb = self._after_verb and kind != "stop"
@@ -153,6 +188,11 @@ class Reader:
             self._set(allergy=self.base.allergy)
 
     def _relative(self, token: Token, led_by: Token, after: Token) -> None:
+        if any(each.amount.aged for each in self.phrase.person) and not self.phrase.fact:
+            if len(self.phrase.person) > 1:
+                self._close()  # "A 38-year-old woman asks about her father"
+            elif not (self.phrases or self._after_verb):
+                return  # "A 30-year-old mother"
         informs = after.value == "reports" or led_by.value in ("by", "to")
         accompanies = led_by.kind == "with" and after.kind in _ENDS - {"with"}
         if self.phrase.terms and led_by.kind == "link" and self._joined and not self._after_verb:
@@ -167,10 +207,16 @@ class Reader:
         phrase, kind = self.phrase, token.kind
         if kind in ("sex", "sex_label", "pronoun", "possessive", "age", "born"):
             phrase.person.append(token)
-        if kind in ("verb", "self", "pronoun"):
+        if token.value == "aim":
+            self._open("doubtful", token, before)
+            self._set(aim=True)
+        elif kind in ("verb", "self", "pronoun"):
             self._turn(token, before, after)
         elif kind == "tense" and token.value == "ended":
             phrase.tense = self._hands_back["tense"] = "ended"
+            self._stopping = not phrase.terms
+            if self._stopping and after.kind in ("colon", "stop") and not self.phrases:
+                self.scope.tense = "ended"  # a heading
         elif kind == "tense" and token.value != "latest":
             self.scope.tense = token.value
             phrase.tense = phrase.tense if phrase.tense == "ended" else token.value
@@ -183,12 +229,12 @@ class Reader:
             if self._joined and not self._after_verb:
                 self._reach_back(stance="denied" if before.value == "plural" else "doubtful")
             self._close()
-        elif kind in ("deny", "deny_back", "doubt") or token == Token("hedge", "if"):
-            self._open("denied" if "deny" in kind else "doubtful", token, before)
-        elif kind == "doubt_back":
+        elif kind == "doubt_back" or (kind == "doubt" and after.kind in ("stop", "comma", "but")):
             phrase.stance = self._hands_back["stance"] = "doubtful"
             if self._joined and not self._after_verb:
                 self._reach_back(stance="doubtful")
+        elif kind in ("deny", "deny_back", "doubt") or token == Token("hedge", "if"):
+            self._open("denied" if "deny" in kind else "doubtful", token, before)
         elif kind == "positive":
             phrase.result = True
         elif kind == "allergy":
@@ -206,7 +252,7 @@ class Reader:
             self._close()
         # A denial of a doubt, or a doubt of a denial, settles nothing.
         twice = self._just_cued and self.scope.stance != "affirmed" and self.scope.stance != stance
-        self._set(stance="doubtful" if twice else stance)
+        self._set(stance="doubtful" if twice else stance, aim=False)
         self.phrase.result = token.value == "result"
         self._lists, self._just_cued = token.value == "list", True
 
@@ -252,7 +298,9 @@ class Reader:
 
     def _fresh(self) -> Phrase:
         scope = self.scope
-        return Phrase(scope.fact, scope.stance, scope.whose, scope.allergy, scope.tense)
+        phrase = Phrase(scope.fact, scope.stance, scope.whose, scope.allergy, scope.tense)
+        phrase.aim, phrase.governors = scope.aim, scope.governors
+        return phrase
 
     def _close(self) -> None:
         phrase, event = self.phrase, self.phrases[self._event :][-_EVENT_PHRASES:]
@@ -264,7 +312,9 @@ class Reader:
             if not told and earlier.whose == phrase.whose:
                 for name, value in self._hands_back.items():
                     setattr(earlier, name, value)
-            if not (earlier.when or self._hands_back):
+            # The day on which a drug was stopped is the last on which it was taken.
+            taken = any("@drug" in implied(term) for term in earlier.terms[:3])
+            if not earlier.when and (taken or not self._hands_back):
                 earlier.when, earlier.since = phrase.when, phrase.since
         if told:
             phrase.noted = self.base.noted
@@ -275,3 +325,20 @@ class Reader:
             self._event = self._event if self._continues else len(self.phrases)
             self.phrases.append(phrase)
         self.phrase, self._hands_back, self._continues = self._fresh(), {}, False
+
+
+def _without_relatives_ages(tokens: Sequence[Token]) -> list[Token]:
+    """As in "brought by her 28-year-old mother"."""
+    padded = [_NOTHING, *tokens, _NOTHING]
+    return [
+        token
+        for before, token, after in zip(padded, tokens, padded[2:], strict=False)
+        if not (token.amount.aged and before.kind == "possessive" and after.kind == "relative")
+    ]
+
+
+def _as_year(token: Token, before: Token, after: Token) -> Token:
+    """As in "CABG 2019", but not "metformin 2000"."""
+    dose = "@drug" in implied(before.value) or after.kind in TERMS
+    days = None if dose or not dates.YEARS.fullmatch(token.value) else dates.span(token.value)
+    return Token("date", amount=Quantity(days, PLAIN)) if days else token

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from clingate_server.model.criteria import dates
 from clingate_server.model.criteria.phrases import Phrase, Reader
-from clingate_server.model.criteria.quantities import PLAIN, Interval, Quantity
+from clingate_server.model.criteria.quantities import PLAIN, Interval, Quantity, converted
 from clingate_server.model.criteria.scan import TERMS, Token, scan
 from clingate_server.model.criteria.vocabulary import GRAMMAR, MEASURES, PARENTS, implied
 from clingate_server.model.facts import Fact
@@ -26,6 +26,8 @@ _SPECIMENS = frozenset(GRAMMAR["specimens"])
 _ROUNDED = 0.1
 # How many terms before a number may be its name.
 _LABEL = 8
+# What was so longer ago than this may no longer be.
+STALE_DAYS = 366
 
 
 class Value(NamedTuple):
@@ -107,7 +109,7 @@ class Record:
         muddled = Token("hedge", "paired") in tokens or any(t.value in _SPECIMENS for t in heading)
         last, self._last = self._last, None
         for value in _values(phrases, muddled, last):
-            self._last = value if value.amount.unit != PLAIN else None
+            self._last = value
             for term in set(value.label):
                 self.values[term].append(value)
 
@@ -120,6 +122,11 @@ def _date(tokens: Sequence[Token]) -> Token | None:
     return next((token for token in tokens if token.kind == "date"), None)
 
 
+def _may_repeat(last: Value, amount: Quantity) -> bool:
+    known = any(converted(name, amount) for name in last.label if name in MEASURES)
+    return known and bool(amount.second) == bool(last.amount.second)
+
+
 def _values(phrases: Sequence[Phrase], muddled: bool, earlier: Value | None) -> Iterator[Value]:
     """Each number with its name, which may be in an earlier phrase: "EF was 35%, now 55%"."""
     values: list[Value] = []
@@ -129,7 +136,15 @@ def _values(phrases: Sequence[Phrase], muddled: bool, earlier: Value | None) -> 
         for amount, _, place, role in phrase.numbers:
             label = tuple(phrase.terms[max(start, place - _LABEL) : place])
             last, start = values[-1] if values else earlier, place
-            if last and amount.unit == last.amount.unit and _OCCASIONS.issuperset(label or waiting):
+            paired = bool(last and amount.second and "blood_pressure" in last.label)
+            # A bare number is the last measurement again only if something says so.
+            cued = bool(label or phrase.tense or paired) and amount.unit == PLAIN
+            again = last is not None and (
+                (cued and _may_repeat(last, amount))
+                or (amount.unit == last.amount.unit and bool(values or amount.unit != PLAIN))
+            )
+            renamed = not MEASURES.keys().isdisjoint(label or waiting)
+            if again and (_OCCASIONS.issuperset(label or waiting) or (paired and not renamed)):
                 label = waiting = ()
             elif label[-1:] == ("fever",) and "time" not in amount.unit:
                 label = ("temperature",)
@@ -145,7 +160,7 @@ def _values(phrases: Sequence[Phrase], muddled: bool, earlier: Value | None) -> 
                 values.append(Value(phrase, label or waiting, amount, clear))
             elif following and following[0] in MEASURES and amount.unit != PLAIN:
                 values.append(Value(phrase, (following[0],), amount))
-            elif last and amount.unit == last.amount.unit and not following:
+            elif last and again and (paired or not following):
                 values.append(Value(phrase, last.label, amount, last.clear and role == "value"))
             waiting = ()
         unused = phrase.terms[start:][-_LABEL:]

@@ -1,7 +1,7 @@
 """Holds a criterion's conditions against a record."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from clingate_server.model.criteria import mentions, thresholds
 from clingate_server.model.criteria.conditions import (
@@ -17,10 +17,11 @@ from clingate_server.model.criteria.conditions import (
 )
 from clingate_server.model.criteria.person import Person
 from clingate_server.model.criteria.quantities import Interval
-from clingate_server.model.criteria.record import Record, closure
+from clingate_server.model.criteria.record import Record
 
 # Below this age, pregnancy and contraception do not apply.
 _FERTILE_YEARS = 10
+_OTHER_SEX = {"male": "@female", "female": "@male"}
 
 
 class Rules:
@@ -38,12 +39,13 @@ class Rules:
             finding = combine(condition, [self.judge(part) for part in condition.parts])
             self.negated |= condition.op == "not"
             if condition.op == "if_female":
-                return self._inapplicable(["pregnancy"]) or finding
+                return self._inapplicable(("pregnancy",)) or finding
             return finding
         # The two readings of an ambiguous criterion share most of their conditions.
-        finding = self._found[condition] = self._found.get(condition) or self._leaf(condition)
-        self.leaves.append((condition, finding))
-        return finding
+        if (found := self._found.get(condition)) is None:
+            found = self._found[condition] = self._leaf(condition)
+        self.leaves.append((condition, found))
+        return found
 
     def _leaf(self, condition: Term | Threshold | Age | Sex) -> Finding:
         if isinstance(condition, Age):
@@ -79,10 +81,9 @@ class Rules:
                 lived = Interval(age.interval.low, age.interval.high + 0.999)
                 yield lived.scaled(age.unit.size).within(bound.days), fact
 
-    def _inapplicable(self, terms: Iterable[str]) -> Finding | None:
-        kinds, person = closure(list(terms)), self._person
-        other = {"male": "@female", "female": "@male"}.get(person.sex)
-        if other in kinds:
+    def _inapplicable(self, terms: tuple[str, ...]) -> Finding | None:
+        kinds, person = mentions.sought(terms)[0], self._person
+        if _OTHER_SEX.get(person.sex) in kinds:
             return Finding(Outcome.NOT_APPLICABLE, (person.sexes[0][1],))
         if "@fertile" in kinds and self._young:
             return Finding(Outcome.NOT_APPLICABLE, (person.ages[0][1],))

@@ -13,7 +13,7 @@ from clingate_server.model.criteria.quantities import (
     plausible,
     unit,
 )
-from clingate_server.model.criteria.record import Record, Value, closure
+from clingate_server.model.criteria.record import STALE_DAYS, Record, Value, closure
 from clingate_server.model.criteria.vocabulary import GRAMMAR, MEASURES, PARENTS, PHRASES
 
 _ALTERS = {" ".join(words).lower() for words, (kind, _) in PHRASES.items() if kind == "alters"}
@@ -64,8 +64,14 @@ def judge(threshold: Threshold, record: Record) -> Finding:
     if unread and finding.outcome != Outcome.CONFLICT:
         return Finding(Outcome.UNSURE, (*finding.facts, *unread))
     if timed:
-        return finding
+        plain = any(_plain(threshold, value, ago) for value, ago in timed)
+        return finding._replace(plain=plain)
     return _valueless(threshold, record, [value.phrase.fact for value in named])
+
+
+def _plain(threshold: Threshold, value: Value, ago: Interval | None) -> bool:
+    stale = ago and ago.low > STALE_DAYS and not threshold.window
+    return not stale and set(threshold.name).issuperset(value.phrase.governors)
 
 
 def _valueless(threshold: Threshold, record: Record, facts: list[int]) -> Finding:
@@ -94,8 +100,8 @@ def _named(name: tuple[str, ...], record: Record) -> Iterator[Value]:
         whole = len(name) == 1 or closure([*label, *phrase.terms[:40]]).issuperset(name)
         if others or altered or not whole or len(gap) > _GAP:
             continue
-        if phrase.stance == "doubtful" and not value.amount.exact:
-            continue  # a target, as in "goal HbA1c < 7%"
+        if phrase.stance == "doubtful" and (phrase.aim or not value.amount.exact):
+            continue  # as in "goal HbA1c 7%" and "call if the pulse is < 50"
         near = (
             not gap
             or value.amount.unit != PLAIN

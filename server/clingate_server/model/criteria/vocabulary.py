@@ -55,6 +55,8 @@ def entries() -> Iterator[tuple[tuple[str, ...], tuple[str, str]]]:
 PHRASES = dict(entries())
 PREFIXES = {words[:end] for words in PHRASES for end in range(1, len(words))}
 PARENTS = {names[0]: kinds for names, kinds in _concepts()}
+_BY_ENDING = {ending: kind for kind, endings in GRAMMAR["endings"].items() for ending in endings}
+_ENDINGS = tuple(_BY_ENDING)
 
 
 @lru_cache(len(PARENTS) * 2)
@@ -64,4 +66,8 @@ def _ancestors(concept: str) -> frozenset[str]:
 
 def implied(term: str) -> frozenset[str]:
     """The term, and everything that it is a kind of."""
-    return _ancestors(term) if term in PARENTS else frozenset([term])
+    if term in PARENTS:
+        return _ancestors(term)
+    if term.endswith(_ENDINGS):
+        return implied(_BY_ENDING[next(filter(term.endswith, _ENDINGS))]) | {term}
+    return frozenset([term])
