@@ -84,6 +84,12 @@ def test_rows_that_share_an_id_are_one_record(tmp_path, name, content):
     assert [document.date for document in records[0].documents] == [date(2021, 3, 4), None]
 
 
+def test_a_tables_age_and_sex_are_put_above_its_text(tmp_path):
+    (tmp_path / "t.csv").write_text("MRN,Name,Age,Gender,Note\n7,Ann,67,F,Cough.\n8,Bo,,,Rash.\n")
+    texts = [record.documents[0].text for record in read_records(tmp_path / "t.csv")]
+    assert texts == ["Age: 67\nSex: F\nCough.", "Rash."]
+
+
 def test_columns_can_be_named(tmp_path):
     path = write(tmp_path, {"n.csv": "who,when,what\nx,1/2/2020,Well."}) / "n.csv"
     columns = {"id_column": "who", "text_column": "what", "date_column": "when"}

@@ -26,7 +26,10 @@ _COLUMNS = {
     "id": ("patient_id", "patient", "subject_id", "mrn", "id", "record_id"),
     "text": ("text", "note", "note_text", "notes"),
     "date": ("date", "note_date", "chart_date"),
+    "Age": ("age", "age_years"),
+    "Sex": ("sex", "gender"),
 }
+_OTHER_ORDER = " For another order, give --date-format, such as %m/%d/%Y."
 
 
 def read_records(
@@ -126,7 +129,9 @@ class _Reader:
         documents = defaultdict(list)
         for row in read_rows(path, self.columns, self.required, objects):
             name, text = f"{path.name}, row {row.number}", row.text("text", required=True)
-            document = Document(name, text, row.date("date", self.date_format))
+            person = (f"{key}: {cell}\n" for key in ("Age", "Sex") if (cell := row.text(key)))
+            day = row.date("date", self.date_format, _OTHER_ORDER)
+            document = Document(name, "".join(person) + text, day)
             documents[row.text("id", required=True)].append(document)
         return [Record(patient, tuple(each)) for patient, each in documents.items()]
 

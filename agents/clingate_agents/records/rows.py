@@ -37,7 +37,7 @@ class Row:
             raise self.error(f"`{name}` is missing or empty. Fill it in, or remove the row.")
         return whole(text)
 
-    def date(self, name: str, form: str | None = None) -> date | None:
+    def date(self, name: str, form: str | None = None, cure: str = "") -> date | None:
         """Year first, or as `form` says: any other order of day and month would be a guess."""
         if not (text := self.text(name)):
             return None
@@ -48,7 +48,7 @@ class Row:
                 return date(int(parts[1]), int(parts[3]), int(parts[4]))
         except ValueError:
             pass
-        raise self.error(f"`{name}` must be a date, written as {form or 'YYYY-MM-DD'}.")
+        raise self.error(f"`{name}` must be a date, written as {form or 'YYYY-MM-DD'}.{cure}")
 
 
 def whole(text: str) -> str:
@@ -64,7 +64,8 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise RecordError(f"{path} cannot be read: {error.strerror}.") from None
     if "\0" in text:
-        raise RecordError(f"{path} is not UTF-8 text, or holds a NUL. Save it as UTF-8.")
+        form = 'UTF-8 (in Excel, "CSV UTF-8")' if path.suffix.lower() == ".csv" else "UTF-8"
+        raise RecordError(f"{path} is not UTF-8 text, or holds a NUL. Save it as {form}.")
     if not text.strip():
         raise RecordError(f"{path} is empty. Fill it in, or remove it.")
     return text
