@@ -214,6 +214,8 @@ def test_served_questions_are_asked_by_name(server, client):
     got = answer(client, RASH, {"type": "noul", "x_question": "sufficient"})
     assert got["noul"] == expected["sufficient"].probabilities["yes"]
     assert answer(client, RASH, {"x_question": "depth"})["legend"] == {"0": "deep", "1": "shallow"}
+    levels = {"type": "score", "x_question": "depth", "criteria": [{"deep": "A joint"}, "shallow"]}
+    assert answer(client, RASH, levels)["legend"]["1"] == "shallow"
     assert client.get("/v1/models").json()["x_questions"]["exclusion"]["takes_subject"]
 
 
@@ -322,6 +324,9 @@ BAD = {
     "wrong type": body(question=FEVER | {"x_question": "specialty"}),
     "wrong options": body(
         question={"type": "choice", "x_question": "part", "criteria": {"a": "", "b": ""}}
+    ),
+    "levels out of order": body(
+        question={"type": "score", "x_question": "depth", "criteria": ["shallow", "deep"]}
     ),
     "no subject": body(question={"x_question": "answer_ok"}),
     "numbers": body(question=FEVER | {"x_subject": "a", "x_numbers": {CANARY: CANARY}}),

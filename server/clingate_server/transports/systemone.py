@@ -153,7 +153,12 @@ def _check_named(index: int, asked: _Question, served: pb.Question) -> None:
     agrees = asked.type in (None, type)
     if criteria and type != "noul":
         agrees &= len(criteria) == len(served.options)
-        agrees &= type == "score" or set(served.options) == set(map(str, criteria))
+        if type == "score":
+            # The answer is a place among the levels, so each must be in the question's place.
+            levels = zip(map(str, map(_level, criteria)), served.options, strict=False)
+            agrees &= all(f"{level}: ".startswith(f"{name}: ") for level, name in levels)
+        else:
+            agrees &= set(served.options) == set(map(str, criteria))
     if not agrees:
         raise Invalid(
             f"questions[{index}] differs from {served.name}, a {type} of {len(served.options)} "
