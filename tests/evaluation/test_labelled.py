@@ -33,6 +33,7 @@ def lines(*records):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\n\n,\n"),
         "Referrals, March\n\n" + CLEAN,
+        CLEAN.replace("Palpitations", "\ufefftext,label\nPalpitations"),
         CLEAN.replace("text,label", " Text , LABEL").replace("Dermatology", " dermatology "),
         "label;text\nDermatology;Itchy, red skin. Worse at night.\nCARDIOLOGY;Palpitations.",
         lines(*({"facts": facts, "label": label} for facts, label in EXPECTED)),
@@ -44,10 +45,15 @@ def lines(*records):
             {"text": "Palpitations.", "label": "Cardiology", "case": None},
         ),
     ],
-    ids=["clean", "Windows", "blank rows", "title", "case", "semicolons", "facts", "messages"],
+    ids=["clean", "Windows", "blanks", "title", "joined", "case", "semicolons", "facts", "chat"],
 )
 def test_a_file_as_people_save_it_gives_the_same_rows(read, content):
     assert [(list(map(str, row.facts)), row.label) for row in read(content)] == EXPECTED
+
+
+def test_a_whole_number_is_one_label_however_it_is_written(read):
+    rows = read("text,label\nA,1\nB,1.0\nC,1\nD,1.05\nE,10\n", ())
+    assert [row.label for row in rows] == ["1", "1", "1", "1.05", "10"]
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ _LIMITS = Limits()
 _OPTIONAL = ("case", "subject", "claimed_confidence", "llm_answer", "llm_confidence", "llm_tokens")
 YES_NO = {"true": "yes", "1": "yes", "false": "no", "0": "no"}
 _PROBABILITY = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?) ?(%?)", re.IGNORECASE)
+_WHOLE = re.compile(r"^(-?\d+)\.0$")
 _TITLE_LINES = 20
 
 Record = tuple[int, list[tuple[str, Any]]]
@@ -128,9 +129,9 @@ def commonest(labels: Iterable[str]) -> list[str]:
 
 
 def key(name: str) -> str:
-    """The same for names and labels that differ only in case, spacing or a last full stop."""
+    """The same for names that differ only in case, spacing, a last full stop, or as 1 and 1.0."""
     words = unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()
-    return "_".join(words).removesuffix(".")
+    return _WHOLE.sub(r"\1", "_".join(words).removesuffix("."))
 
 
 def _lines(content: str) -> Iterator[Record]:
@@ -158,10 +159,16 @@ def _table(content: str, *required: str) -> Iterator[Record]:
                     f"row {number}: more cells than the header has. "
                     f"Put quotes around text that holds {delimiter!r}."
                 )
-            if "".join(cells).strip():
+            # Files that were joined end to end repeat their header.
+            if "".join(cells).strip() and not _repeats(cells, header):
                 yield number, list(zip(header, cells, strict=False))
     except csv.Error as error:
         raise ValueError(f"row {number + 1}: not valid CSV ({error}). Check its quotes.") from None
+
+
+def _repeats(cells: Sequence[str], header: Sequence[str]) -> bool:
+    pairs = zip(cells, header, strict=False)
+    return all(key(cell.lstrip("\ufeff")) == name for cell, name in pairs)
 
 
 def _header(lines: Sequence[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
@@ -200,7 +207,8 @@ def _text(record: dict[str, Any], name: str) -> str:
     value = record.get(name)
     if isinstance(value, list | dict):
         raise ValueError(f"`{name}` must be a single value.")
-    return "" if value is None else str(value).strip()
+    # JSON can escape half of a character, which no file or request could hold.
+    return "" if value is None else str(value).encode(errors="replace").decode().strip()
 
 
 def _probability(record: dict[str, Any], name: str) -> float | None:

@@ -60,7 +60,7 @@ def runs_of(rows: Sequence[Row]) -> list[list[Row]]:
 
 def _states(question: Question, run: Sequence[Row]) -> Iterator[State]:
     # Whether evidence suffices, or meets a criterion, changes as it grows. A specialty does not.
-    if len(run) == 1 and question.type == "choice" and not question.takes_subject:
+    if len(run) == 1 and question.type != "noul" and not question.takes_subject:
         for length in range(1, min(len(run[0].facts), _MAX_PREFIX + 1)):
             yield State(run[0].facts[:length], frozenset([run[0].label]))
     for row in run:
