@@ -2,14 +2,18 @@
 
 import json
 import random
+import shutil
+from hashlib import sha256
 from pathlib import Path
 
+import numpy as np
 import pytest
+from typer import BadParameter
 
 from clingate import Ask, Choice
 from clingate_server.engine.verdict import choice_of
 from clingate_server.evaluation import cases
-from clingate_server.model import bundle, facts
+from clingate_server.model import bundle, facts, legibility
 from clingate_server.model.model import Model
 
 DESKS = ["skin", "gut", "joints", "ears"]
@@ -17,6 +21,7 @@ OPENING = (
     "A 41-year-old woman comes to the physician for a follow-up examination. She has no history of "
     "serious illness and takes no medications. Vital signs are within normal limits."
 )
+TOPICS = ["invoice", "password", "parcel"]
 FIXTURE = Path(__file__).with_name("desk")
 
 
@@ -116,6 +121,69 @@ def test_first_acts_stay_inside_the_bound_when_openings_mislead(fit, messages):
     assert sum(wrong) <= 0.2 * len(wrong)
 
 
+@pytest.fixture(scope="module")
+def tickets(fit):
+    """Templated one-liners with serial numbers, of which no held-out one is answered wrongly."""
+    rows = [(f"Ticket {n}: please help with the {TOPICS[n % 3]}.", n % 3) for n in range(270)]
+    return fit(rows, "--retrospective")
+
+
+def test_serial_numbers_may_grow_past_those_fitted(tickets):
+    numbers = [*range(400, 430), *range(10_000, 10_030)]
+    texts = [f"Ticket {n}: please help with the {TOPICS[n % 3]}." for n in numbers]
+    assert [tickets.decide(text).answers[0].choice for text in texts] == [
+        str(n % 3) for n in numbers
+    ]
+    assert sum(tickets.reason(text) == "CERTIFIED" for text in texts) >= 54
+
+
+@pytest.mark.parametrize("topic", ["invoice parcel", "printer"])
+def test_a_close_call_is_doubtful_even_if_no_fitted_case_was_wrong(tickets, topic):
+    text = f"Ticket 7: please help with the {topic}."
+    assert tickets.decide(text).answers[0].p_act < 0.9
+    assert tickets.reason(text) != "CERTIFIED"
+
+
+def test_a_few_cases_of_denials_do_not_vouch_for_a_yes_no_answer_on_denials(fit, messages):
+    def denied(text):
+        return "\n".join(f"No {fact.text.lower()}" for fact in facts.split(text))
+
+    rows = [(text, "yes" if label == "ears" else "no") for text, label in messages]
+    found = fit(rows[:150] + [(denied(text), "no") for text, _ in rows[:5]], "--retrospective")
+    assert sum(found.reason(text) == "CERTIFIED" for text, _ in rows[150:]) > 15
+    assert {found.reason(denied(text)) for text, _ in rows[:5]} == {"OUT_OF_DOMAIN"}
+
+
+def test_new_certificates_never_replace_the_weights(fit, messages, tmp_path):
+    out = shutil.copytree(FIXTURE, tmp_path / "desk")
+    with pytest.raises(ValueError, match="bundle desk, which is of another kind"):
+        fit(messages, "--calibrate-only", "--out", out, name="specialty")
+    assert bundle.read(out).hash == bundle.read(FIXTURE).hash
+
+
+@pytest.mark.parametrize("name", ["ad_hoc", "a b", "a/b", ".."])
+def test_a_name_that_could_not_be_served_is_refused(fit, messages, name):
+    with pytest.raises(BadParameter, match="--name"):
+        fit(messages, name=name)
+
+
+def test_a_damaged_bundle_is_refused_by_name_before_it_is_asked(model):
+    manifest, tensors = bundle.read(FIXTURE)
+    (question,) = manifest.questions
+    fewer = question.model_copy(update={"options": question.options[1:]})
+    damaged = [
+        (manifest.model_copy(update=update), tensors)
+        for update in ({"questions": (fewer,)}, {"questions": ()}, {"settings": {}})
+    ]
+    for name, tensor in tensors.items():
+        damaged += [(manifest, {n: t for n, t in tensors.items() if n != name})]
+        changes = [tensor[None], *([np.full(tensor.shape, np.nan)] if tensor.size else [])]
+        damaged += [(manifest, tensors | {name: changed}) for changed in changes]
+    for each in damaged:
+        with pytest.raises(bundle.BundleError, match="Bundle desk is damaged"):
+            Model(model.unified, beside=[bundle.HeadBundle(*each)])
+
+
 def test_no_text_reaches_the_output_or_the_bundle_and_rare_labels_never_act(fit, messages):
     rows = [(f"{text} Zebulon Canary.", label) for text, label in messages[:60]]
     found = fit([*rows, ("My tooth is chipped.", "teeth")], as_json=False)
@@ -182,6 +250,21 @@ def test_calibrate_only_counts_a_case_once_whatever_its_subjects(fit, messages, 
     assert {each.labelled_by for each in found.question.certificates} == {"a model"}
     assert {each.option for each in found.question.certificates} == {*found.question.options}
     assert "fit on turns" in found.report["notes"][0]
+
+
+def test_what_fitted_bundles_read_but_do_not_pin_is_unchanged():
+    """Each feeds users' answers. To change one, raise features.VERSION and keep the old way."""
+    tensors = bundle.read(bundle.SHIPPED).tensors
+    domain = {n: t for n, t in tensors.items() if n.startswith(("lexicon.", "lexical.", "domain."))}
+    assert bundle.weights_hash(domain)[:16] == "06bdd9a4de337e61"
+    words = json.loads(Path(legibility.__file__).with_name("polarity.json").read_bytes())
+    assert sha256(json.dumps(words).encode()).hexdigest()[:16] == "1cb95f3e7b09fc16"
+    texts = [chr(code) * 2 for code in range(0x2000)] + ["я", "a" * 100, "a" * 101, "1" * 101]
+    legible = bytes(legibility.in_known_script([facts.Fact(text)]) for text in texts)
+    # Letters that Unicode has had for long, so that Python's version does not matter.
+    assert all(legible[:0x400] + legible[0x1E00:0x2000])
+    assert not any(legible[0x410:0x450] + legible[0x5D0:0x5EB] + legible[0x905:0x93A])
+    assert list(legible[-4:]) == [True, True, False, False]
 
 
 def test_a_bundle_from_the_first_release_still_answers_the_same(model):

@@ -54,6 +54,7 @@ def test_the_turns_of_a_case_count_once_and_a_fast_path_acts_where_it_agrees(fit
         ]
     found = fit(records, "--retrospective")
     assert found.report["cases"] == 180
+    assert "Only the share of 'yes' skips" in found.report["notes"][0]
     states = (["Hello."], ["Hello.", RASH], ["Hello.", "My knee aches when I walk."])
     answers = [found.decide(state, Noul("Will it do?")).answers[0] for state in states]
     assert [answer.choice for answer in answers] == ["no", "yes", "no"]
@@ -73,6 +74,12 @@ def test_a_draft_is_judged_by_its_numbers_and_escalates_without_them(fit, messag
     assert (reason(logprob=-0.2), reason(logprob=-1.8)) == ("CERTIFIED", "DRAFT_REJECTED")
     unknown = reason(), reason(logprob=-0.2, other=1), reason(logprob=7), reason(logprob=1e300)
     assert set(unknown) == {"OUT_OF_DOMAIN"}
+
+
+def test_calls_about_one_question_do_not_certify_another(fit, messages):
+    records = calls(messages, question={"name": "emergency"}, label="no")
+    with pytest.raises(ValueError, match="about emergency, so they cannot certify sufficient"):
+        fit(records, "--calibrate-only", name="sufficient")
 
 
 def test_a_log_of_several_questions_needs_one_picked(fit, messages):

@@ -29,6 +29,11 @@ def test_a_small_set_certifies_and_so_does_a_small_easy_share_of_a_large_one():
     assert 250 <= search(hard)[0.10].whole.acts <= 350
 
 
+def test_if_every_case_is_sure_a_new_one_need_not_be_surer_than_the_least():
+    assert search(Trials.of([[(0.999, False)]] * 50))[0.10].threshold == 0.9
+    assert search(Trials.of([[(0.95, True), (0.999, False)]] * 50))[0.10].threshold == 0.999
+
+
 def test_a_threshold_that_fails_on_first_acts_is_not_certified():
     scores = np.random.default_rng(0).random(500).tolist()
     assert search(Trials.of([[(NEVER, True), (p, False)] for p in scores]))[0.10].threshold

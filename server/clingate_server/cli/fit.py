@@ -64,6 +64,8 @@ def fit(
     """Train and certify your own question, from labelled cases or from recorded LLM calls."""
     if not _NAME.fullmatch(name):
         raise BadParameter("--name takes up to 64 letters, digits, dots, dashes and underscores.")
+    if name == "ad_hoc":
+        raise BadParameter("ad_hoc is the name of every unfitted question. Give another --name.")
     if calibrate_only and (retrospective or takes_subject or instructions):
         raise BadParameter(
             "--calibrate-only leaves the question as it is, so it takes no --retrospective, "
@@ -84,17 +86,14 @@ def fit(
         raise BadParameter("a log defines its question: give no --takes-subject or --instructions.")
     if not logs and (len(files) > 1 or question or outcomes):
         raise BadParameter("several files, --question and --outcomes are for decision logs only.")
-    bundle.check_writable(out)
-    above = next(folder for folder in out.resolve().parents if folder.exists())
-    if not (above.is_dir() and os.access(above, os.W_OK)):
-        raise ValueError(f"Cannot write in {above}. Give another --out.")
+    _check_out(out, "recertified" if calibrate_only else "fitted")
     served = Model.load(model or (), encoder=encoder, threads=cpu_count(), device=device)
     asked = served.questions.get(name)
     if calibrate_only and not asked:
         raise ValueError(
             f"{name} is not served. Give --name one of: {', '.join(served.questions)}."
         )
-    if not calibrate_only and name in served.catalogue.heads:
+    if not calibrate_only and asked:
         raise ValueError(
             f"{name} is already served. Give another --name, or add --calibrate-only to certify "
             "it on your data."
@@ -120,10 +119,30 @@ def fit(
         served, examples, seed, _track
     )
 
-    summary = report.summary(examples, result, out)
+    # A question that was fitted here has to be served with its new certificates.
+    summary = report.summary(examples, result, out, model or () if calibrate_only else ())
     text = "\n".join(report.lines(summary))
     bundle.write(result.bundle, f"# {name}\n\n{text}\n", out)
     print(dumps(summary, indent=2) if json else f"{text}\nServe it with: {summary['serve']}")
+
+
+def _check_out(out: Path, kind: str) -> None:
+    from clingate_server.model import bundle
+
+    bundle.check_writable(out)
+    above = next(folder for folder in out.resolve().parents if folder.exists())
+    if not (above.is_dir() and os.access(above, os.W_OK)):
+        raise ValueError(f"Cannot write in {above}. Give another --out.")
+    try:
+        earlier = bundle.read(out).manifest
+    except bundle.BundleError:
+        return  # nothing there can be served, so nothing is lost
+    # New certificates, above all, must not take the place of the weights that they certify.
+    if getattr(earlier, "kind", "") != kind:
+        raise ValueError(
+            f"{out} holds the bundle {earlier.name}, which is of another kind and would be lost. "
+            "Give another --out."
+        )
 
 
 def _track(items: Sequence[T], title: str) -> Iterator[T]:

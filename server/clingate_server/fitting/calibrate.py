@@ -21,12 +21,17 @@ from clingate_server.model.reading import Estimate, Tensors
 
 # The share of the fitted cases that each bound of the domain check gives up.
 _TAIL = 0.005
-_WORDING = slice(DENIED, SUBJECT)
+# Of two options, one is confident about any text. So if a few of its cases are mostly denials, or
+# are about no patient when most are, up to this share is given up rather than vouch for such text.
+_ODD_TAIL, _MOSTLY = 0.05, 0.5
+_WORDING, _ODD = slice(DENIED, SUBJECT), [DENIED, OUTSIDE]
 _MAX_MIXED = 8000
 # Odds are scaled down for a state with fewer tokens than this share of cases, by this power.
 _SETTLED, _CAUTION = 0.8, 1.25
 # How many standard errors better than a guess the head must be, to have learned anything.
 _SIGNAL = 3.0
+# With fewer wrong choices than this under this probability, nothing shows that those are doubtful.
+_FEW_WRONG, _CLOSE = 3.0, 0.8
 
 
 def head_for(
@@ -40,7 +45,8 @@ def head_for(
     complete = np.array([state.numbers.keys() == {*numbers} for state in states])
     given = complete & (whole | (not with_prefixes))
     tensors = _mix(votes, held.labels, weights)
-    tensors |= _domain(votes.signs[given], outside, with_prefixes)
+    signs = np.vstack([votes.signs[given], *held.renumbered])
+    tensors |= _domain(signs, outside, with_prefixes, votes.scores.shape[-1])
     shares, p_act = head.probabilities(votes, tensors), np.zeros(len(whole))
     right = shares.argmax(1) == held.labels
 
@@ -89,14 +95,19 @@ def _act(votes: Votes, shares: Array, right: Array, weights: Array) -> dict[str,
     features, options = head.act_features(votes, shares), shares.shape[1]
     centre, scale = features.mean(0), features.std(0) + 1e-3
     # The penalty is lightest on what is scaled up: most of all, on the choice's own odds.
-    scale[head.ODDS] /= 10
+    few_wrong = weights[~right & (shares.max(1) < _CLOSE)].sum() < _FEW_WRONG
+    scale[head.ODDS] = 0.1 if few_wrong else scale[head.ODDS] / 10
     rows = ((features - centre) / scale).astype(np.float64)
     chosen = sparse.eye_array(options, format="csr")[shares.argmax(1)]
     rows = sparse.hstack([rows, chosen * 3, chosen * rows[:, [head.ODDS]] / 5])
     # An average row, once right and once wrong, keeps p_act below 1 if no answer was wrong.
-    rows = sparse.vstack([rows, sparse.csr_array((2, rows.shape[1]))], "csr")
+    # If few close calls were, a wrong one at even odds makes p_act fall with the odds.
+    added = np.zeros((3, rows.shape[1]))
+    added[2, head.ODDS] = -centre[head.ODDS] / scale[head.ODDS]
+    rows = sparse.vstack([rows, sparse.csr_array(added)], "csr")
+    weights = np.r_[weights, 0.5, 0.5, _FEW_WRONG * few_wrong]
     model = LogisticRegression(C=0.03, max_iter=1000, tol=1e-3)
-    model.fit(rows, np.r_[right, True, False], sample_weight=np.r_[weights, 0.5, 0.5])
+    model.fit(rows, np.r_[right, True, False, False], sample_weight=weights)
     shared, biases, bends = np.split(model.coef_[0], [-2 * options, -options])
     slopes = np.tile(shared, (options, 1))
     slopes[:, head.ODDS] += bends / 5
@@ -104,17 +115,23 @@ def _act(votes: Votes, shares: Array, right: Array, weights: Array) -> dict[str,
     return {"act.weight": (slopes / scale).astype(np.float32), "act.bias": bias.astype(np.float32)}
 
 
-def _domain(signs: Array, outside: float, with_prefixes: bool) -> dict[str, Array]:
+def _domain(signs: Array, outside: float, with_prefixes: bool, options: int) -> dict[str, Array]:
     """The range of each sign among the given states. `outside` is the shipped check's cut-off."""
     low = np.quantile(signs, _TAIL, 0, method="lower")
     # Wording cannot be too familiar. A subject's measures and the numbers have two sides.
     low[_WORDING] = -np.finfo(np.float32).max
-    # Wording varies most in short texts, so each band of lengths has its own bounds.
-    count = np.clip(len(signs) // 120, 1, 4)
+    # Wording varies most in short texts, so each band of lengths has its own bounds, unless
+    # all are about as long, when a token more or less would decide the band.
+    alike = np.ptp(np.quantile(signs[:, TOKENS], [0.05, 0.95])) < np.log(2)
+    count = 1 if alike else np.clip(len(signs) // 120, 1, 4)
     bands = np.array_split(signs[signs[:, TOKENS].argsort(kind="stable")], count)
     high = np.tile(np.quantile(signs, 1 - _TAIL, 0, method="higher"), (count, 1))
+    usual = np.array([_MOSTLY, 0 if np.median(signs[:, OUTSIDE]) < 0 else np.inf])
     for bound, band in zip(high, bands, strict=True):
         bound[_WORDING] = np.quantile(band[:, _WORDING], 1 - 2 * _TAIL, 0, method="higher")
+        if options == 2:
+            most = np.quantile(band[:, _ODD], 1 - _ODD_TAIL, 0, method="higher")
+            bound[_ODD] = np.minimum(bound[_ODD], np.maximum(most, usual))
     high[:, OUTSIDE] = high[:, OUTSIDE].clip(outside)
     # The final experts differ a little from those that measured these.
     high[:, _WORDING] += 0.05 * np.abs(high[:, _WORDING])

@@ -24,6 +24,8 @@ _GROWTH = 1.03
 # A few noisy labels among the surest cases would end the search, where many more acts would pass.
 # So it starts again at this share of the cases, with this share of the chance of a false claim.
 _SECOND_START, _SECOND_SHARE = 0.55, 0.4
+# The last threshold to test, if every case is above it. Else a new case could be too easily below.
+_SURE = 0.9
 
 
 class Level(NamedTuple):
@@ -50,6 +52,8 @@ def search(
     steps = np.arange(math.log(len(ranked) + 1, _GROWTH) + 1)
     ranks = np.unique(np.minimum(_GROWTH**steps, len(ranked)).astype(int))[: len(ranked)]
     thresholds = ranked[ranks - 1].tolist()
+    if thresholds and thresholds[-1] > _SURE:
+        thresholds, ranks = [*thresholds, _SURE], np.r_[ranks, ranks[-1]]
     claims = [tested.claims(threshold, on_last_act) for threshold in thresholds]
     levels, held = {}, -1
     for max_error in MAX_ERROR_GRID:

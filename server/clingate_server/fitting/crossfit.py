@@ -9,6 +9,7 @@ import numpy as np
 from clingate_server.evaluation.cases import Case, State
 from clingate_server.evaluation.intervals import Array
 from clingate_server.fitting import learn
+from clingate_server.fitting.serials import renumbered
 from clingate_server.model.facts import Fact
 from clingate_server.model.fitted.experts import Experts, Votes
 from clingate_server.model.fitted.features import Features, Piece, features, piece
@@ -30,6 +31,8 @@ class HeldOut(NamedTuple):
     # -1 where an LLM's reply was no option, so that every answer disagrees with it.
     labels: Array
     folds: Array
+    # Apart from those: the signs of whole cases under other serial numbers, if they have any.
+    renumbered: list[Array]
 
     @property
     def sizes(self) -> Array:
@@ -55,7 +58,9 @@ def cross_fit(
     def labels(states: Iterable[State]) -> Array:
         return np.array([index_of[min(state.right)] if state.right else -1 for state in states])
 
-    reader = _Reader(model, question, list(chain(*cases)), track)
+    variants = renumbered([case.states[-1] for case in certified])
+    variant_of = dict(zip((case.id for case in certified), variants, strict=False))
+    reader = _Reader(model, question, [*chain(*cases), *variants], track)
     taught = [(index, state) for index, its in enumerate(cases) for state in its if state.right]
     lessons = learn.Lessons(
         [reader.read(state, False)[0] for _, state in track(taught, "Reading examples")],
@@ -68,7 +73,7 @@ def cross_fit(
     folds = np.lexsort(lots).argsort() % count
 
     judged = sorted(certified, key=lambda case: folds[int(case.id)])
-    votes, emergencies, fold = [], [], None
+    votes, emergencies, signs, fold = [], [], [], None
     for case in track(judged, "Cross-fitting"):
         if fold != folds[int(case.id)]:
             fold = folds[int(case.id)]
@@ -78,12 +83,15 @@ def cross_fit(
             found, emergency = reader.read(state, not question.retrospective)
             votes.append(experts(found))
             emergencies.append(emergency)
+        if (variant := variant_of.get(case.id)) and variant.numbers.keys() == {*numbers}:
+            signs.append(experts(reader.read(variant, False)[0]).signs)
     held = HeldOut(
         judged,
         Votes(*map(np.array, zip(*votes, strict=True))),
         emergencies,
         labels(state for case in judged for state in case.states),
         folds[[int(case.id) for case in judged for _ in case.states]],
+        signs,
     )
     (tensors,) = (learn.experts(x, len(index_of), numbers) for x in track([lessons], "Training"))
     return tensors, held

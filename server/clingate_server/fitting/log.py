@@ -128,6 +128,11 @@ def examples_of(
     first = calls[0][0]
     cheap, labels = first.path != "answer", [truth[call.id] for call, _ in calls]
     question = served or _question(name, first, [label for label in labels if label])
+    if served and first.question.name not in ("", served.name):
+        raise ValueError(
+            f"The calls are about {first.question.name}, so they cannot certify {served.name}. "
+            "Give that --name, or pick other calls with --question."
+        )
     if cheap and question.type != "noul":
         raise ValueError(f"A {first.path} path's log can certify only a yes/no question.")
     spelled, strays = labelled.spelling(question.options), 0

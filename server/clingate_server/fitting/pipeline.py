@@ -14,7 +14,7 @@ from clingate_server.fitting.crossfit import CHUNK, HeldOut, Track, cross_fit
 from clingate_server.fitting.examples import Examples, Run, by_case, to_certify
 from clingate_server.model.bundle import HeadBundle, HeadManifest, weights_hash
 from clingate_server.model.fitted.features import VERSION
-from clingate_server.model.fitted.head import Settings
+from clingate_server.model.fitted.stored import Settings
 from clingate_server.model.heads import logit
 from clingate_server.model.model import Model
 from clingate_server.model.reading import Reading

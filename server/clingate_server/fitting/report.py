@@ -1,7 +1,8 @@
 """What `fit` tells its user, as JSON and as text. It holds figures, and nothing from the file."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,9 @@ _VETOES = {
 _NOTABLE = 0.05
 
 
-def summary(examples: Examples, result: Result, out: Path) -> dict[str, Any]:
+def summary(
+    examples: Examples, result: Result, out: Path, beside: Sequence[str] = ()
+) -> dict[str, Any]:
     findings, unchecked = result.findings, result.retrospective
     question, notes = findings.question, [*examples.notes]
     levels = [_level(findings, max_error) for max_error in MAX_ERROR_GRID]
@@ -31,6 +34,8 @@ def summary(examples: Examples, result: Result, out: Path) -> dict[str, Any]:
         )
     if rare := len(set(question.never_acts) - set(examples.question.never_acts)):
         notes.append(f"Options with under {RARE} cases, which never act: {rare}.")
+    if examples.about_cheap_path:
+        notes.append("Only the share of 'yes' skips the LLM. A certified 'no' still calls it.")
     if not (examples.in_turns or examples.carries):
         notes.append(
             "The bound is for states as complete as these. To ask after every turn, fit on turns."
@@ -45,6 +50,7 @@ def summary(examples: Examples, result: Result, out: Path) -> dict[str, Any]:
                 "The emergency check costs coverage. If the question is about a record, and no "
                 "patient is waiting on the answer, fit again with --retrospective."
             )
+    models = dict.fromkeys([*beside, str(out)])
     return {
         "question": question.name,
         "type": question.type,
@@ -58,7 +64,7 @@ def summary(examples: Examples, result: Result, out: Path) -> dict[str, Any]:
         "levels": levels,
         "vetoed": {name: round(share, 4) for name, share in findings.vetoed.items()},
         "notes": notes,
-        "serve": f"clingate serve --model {shlex.quote(str(out))}",
+        "serve": shlex.join(["clingate", "serve", *chain(*(("--model", each) for each in models))]),
     }
 
 
@@ -119,6 +125,6 @@ def _remark(part: dict[str, Any], parts: list[dict[str, Any]], cases: int) -> st
     need = (
         f"needs about {more:,} more cases"
         if more
-        else f"too often wrong: try {3 * cases:,} more cases"
+        else f"too rare, or too often wrong: try {3 * cases:,} more cases"
     )
     return f"{name}: {need}" if name else need

@@ -24,6 +24,8 @@ VERSION = 1
 # Keys below this are the state's words. Phrases, and all of the subject, are hashed above it.
 WORDS = 1 << TERM_BITS
 _PRIME = 2**31 - 1 - WORDS
+# The length of a subject's `Features.match`.
+MATCH = 4
 
 _DENIALS = frozenset(
     json.loads((Path(__file__).parents[1] / "polarity.json").read_bytes())["opens_denial"]

@@ -5,24 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from clingate_server.model.bundle import BundleError, HeadBundle
+from clingate_server.model.bundle import HeadBundle
 from clingate_server.model.facts import Fact
 from clingate_server.model.fitted.experts import SUBJECT, TOKENS, Experts, Votes
-from clingate_server.model.fitted.features import VERSION, features, piece
+from clingate_server.model.fitted.features import features, piece
+from clingate_server.model.fitted.stored import checked
 from clingate_server.model.head import State
-from clingate_server.model.question import Stored
 from clingate_server.model.reading import Estimate, Floats, Query, Tensors
 from clingate_server.model.unified import Unified
 
 POPULATION = "fitted"
 # The place of the choice's own odds in `act_features`.
 ODDS = 1
-
-
-class Settings(Stored):
-    features: int
-    # The names that `Ask.numbers` must have: no more, and no fewer.
-    numbers: tuple[str, ...]
 
 
 def shortness(signs: Floats) -> Floats:
@@ -67,11 +61,7 @@ def caution(signs: Floats, weights: Tensors) -> NDArray[np.float64]:
 
 class Fitted:
     def __init__(self, bundle: HeadBundle, unified: Unified) -> None:
-        if bundle.manifest.settings.get("features") != VERSION:
-            raise BundleError(
-                f"Bundle {bundle.manifest.name} was fitted by a later release. Upgrade clingate."
-            )
-        self._numbers = Settings.model_validate(bundle.manifest.settings).numbers
+        self._numbers = checked(bundle, len(unified.weights["meaning.bias"])).numbers
         self._experts = Experts(bundle.tensors, self._numbers)
         self._weights, self._unified = bundle.tensors, unified
 
