@@ -86,6 +86,10 @@ class LLM:
         self._client = openai.OpenAI(
             base_url=base_url, api_key=key, timeout=timeout, max_retries=retries
         )
+        # It would send $OPENAI_CUSTOM_HEADERS and the OpenAI account's ids there too.
+        unasked = self._client.default_headers.keys() - {"Accept", "Content-Type", "User-Agent"}
+        self._headers: dict[str, Any] = dict.fromkeys(unasked, openai.omit)
+        self._headers["Authorization"] = f"Bearer {key}"
 
     def ask(self, instructions: str, data: Mapping[str, Any], **options: Any) -> Reply:
         """The reply to `instructions` about `data`. `options` are more fields for this request.
@@ -163,6 +167,7 @@ class LLM:
                     {"role": "system", "content": instructions},
                     {"role": "user", "content": content},
                 ],
+                extra_headers=self._headers,
                 extra_body=options,
             )
         except openai.APIStatusError as error:
