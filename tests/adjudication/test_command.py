@@ -57,6 +57,33 @@ def test_the_printed_tree_can_be_given_back(cli, write):
     assert json.loads(run.stdout)["cause"] == "sudden_cardiac_death"
 
 
+@pytest.mark.parametrize(
+    ("right", "slip", "said"),
+    [
+        ("", "", None),
+        ("title =", "titel =", "causes.outbreak.titel: no such setting"),
+        ('"ebola [virus_disease]"', '"ebola, EVD"', "semicolons"),
+        ('weight = "acute"', "", "give it a weight"),
+        ('events = ["ebola"]', "", "belongs to no cause"),
+    ],
+)
+def test_the_docs_new_cause_works_and_a_slip_in_it_is_named(cli, write, right, slip, said):
+    docs = (ROOT / "docs/adjudication-tree.md").read_text()
+    (added,) = re.findall(r"```toml\n(.*?)```", docs, re.DOTALL)
+    tree = write("tree.toml", cli("adjudicate", "--show-tree").stdout + added.replace(right, slip))
+    run = cli("adjudicate", write("a.txt", "He died of Ebola."), "--tree", tree, "--json")
+    assert said in str(run.exception) if said else json.loads(run.stdout)["cause"] == "outbreak"
+
+
+def test_with_no_gate_nothing_looks_like_its_verdict(cli, tmp_path):
+    command = ["adjudicate", EXAMPLES / "narrative.txt", "--html", tmp_path / "a.html"]
+    outputs = [cli(*command).stdout, cli(*command, "--json").stdout]
+    for output in (*outputs, (tmp_path / "a.html").read_text()):
+        assert "No gate was asked, and no node is certified." in output
+        assert "uncertified" not in output.lower()
+    assert {node["gate_reason"] for node in json.loads(outputs[1])["nodes"]} == {None}
+
+
 @pytest.mark.parametrize("flags", [["--baseline"], ["--cleart"], ["--export=x"], ["--llm-model=m"]])
 def test_flags_that_need_others_are_refused(cli, flags):
     assert cli("adjudicate", EXAMPLES / "narrative.txt", *flags).exit_code == 2

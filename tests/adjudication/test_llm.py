@@ -11,6 +11,7 @@ import threading
 
 import pytest
 
+import mock_llm
 from clingate import Gate
 from clingate_agents import LLM
 from clingate_agents.adjudication import Adjudicator
@@ -139,11 +140,33 @@ def test_a_cause_with_no_evidence_is_flagged(server, llm):
     assert len(result.warnings()) == 2
 
 
-def test_a_false_claim_is_flagged(server, llm):
-    server.reply = committee("stroke", rationale="A stroke [E1], 12 days before death.")
+def test_an_event_whose_words_are_not_in_its_quote_is_dropped(server, llm):
+    invented = mention("myocardial_infarction", "He died on 2024-03-04.", "heart attack")
+    server.reply = committee("stroke", events=[invented])
+    result = Adjudicator(llm=llm).adjudicate(STROKE)
+    assert (result.cause, result.case.extraction.dropped) == ("stroke", 1)
+
+
+def test_the_second_opinion_does_not_share_the_llms_misreading(server, llm):
+    misread = mention("myocardial_infarction", "He had no MI.", "MI")
+    server.reply = committee("myocardial", events=[misread], cause="acute_mi", rationale="[E2].")
+    result = Adjudicator(llm=llm).adjudicate(STROKE.replace("He", "He had no MI. He"))
+    assert (result.cause, result.rules_propose, result.needs_review) == ("acute_mi", "stroke", True)
+
+
+@pytest.mark.parametrize(
+    ("rationale", "false"),
+    [
+        ("A stroke [E1], 12 days before death.", "12 days"),
+        ("The patient's note says 'a massive stroke', and that's all [E1].", "a massive stroke"),
+        ("A stroke (E1; E44).", "E44"),
+    ],
+)
+def test_a_false_claim_is_flagged(server, llm, rationale, false):
+    server.reply = committee("stroke", rationale=rationale)
     result = Adjudicator(llm=llm).adjudicate(STROKE)
     assert result.needs_review
-    assert [check.claim for check in result.checks if not check.true] == ["12 days"]
+    assert [check.claim for check in result.checks if not check.true] == [false]
 
 
 @pytest.mark.parametrize("fault", ["Events", "Finding", "Verdict", "truncated", "status"])
@@ -184,6 +207,25 @@ def test_a_batch_resumes_with_only_the_calls_that_failed(cli, server, write, tmp
     assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob("out.*")} == {0o600}
 
 
+def test_each_server_gets_its_own_key_and_nothing_meant_for_openai(cli, server, write, monkeypatch):
+    seen, post = {}, mock_llm._Handler.do_POST
+
+    def record(handler):
+        seen[handler.server.llm] = str(handler.headers)
+        post(handler)
+
+    monkeypatch.setattr(mock_llm._Handler, "do_POST", record)
+    monkeypatch.setenv("CLINGATE_LLM_API_KEY", "adjudicators-key")
+    for name in ("API_KEY", "ORG_ID", "PROJECT_ID", "CUSTOM_HEADERS"):
+        monkeypatch.setenv(f"OPENAI_{name}", "X-Proxy: for-openai")
+    with MockLLM(committee()) as judge:
+        flags = ["--llm-url", server.openai_url, "--llm-model=big", "--judge-url", judge.openai_url]
+        assert cli("adjudicate", write("a.txt", STROKE), *flags).exit_code == 0
+    assert "Bearer adjudicators-key" in seen[server]
+    assert "adjudicators-key" not in seen[judge]
+    assert "for-openai" not in seen[server] + seen[judge]
+
+
 def test_spans_hold_no_patient_text(server, write):
     script = """
 import sys
@@ -203,7 +245,7 @@ Adjudicator(llm=LLM(sys.argv[1], "big")).adjudicate(sys.argv[2])
 def test_unfitted_nodes_escalate_as_uncertified_and_not_as_emergencies(gate):
     result = Adjudicator(gate).adjudicate("He has crushing chest pain and collapsed. He died.")
     assert {finding.gate.reason for finding in result.findings} == {"UNCERTIFIED"}
-    assert "No node is certified" in result.gating()
+    assert "was asked, but no node is certified" in result.gating()
 
 
 def test_a_gate_that_is_down_escalates(tmp_path):

@@ -38,6 +38,11 @@ def test_wrapping_and_line_endings_change_nothing(rules):
             assert rules.adjudicate("\r\n".join(textwrap.wrap(text, 72))).cause == cause, text
 
 
+def test_a_wrapped_abbreviation_is_no_bullet(rules):
+    text = "The troponins and the ECG showed no evidence of an acute\nMI. He died that day."
+    assert rules.adjudicate(text).cause == "undetermined"
+
+
 def test_a_relatives_death_and_a_denied_event_change_nothing(rules):
     preface = "His father died of a myocardial infarction. No history of stroke or cancer.\n\n"
     for text, cause in CASES.values():

@@ -143,14 +143,13 @@ class Adjudicator:
         return write_examples(rows, self.tree, Path(folder))
 
     def _decide(self, case: Case, calls: Calls | None) -> Adjudication:
-        result = Adjudication(
-            case=case, method=self.method, llm=self.llm.model if self.llm else None
-        )
+        # From the local extraction, so that it does not share an LLM's misreading.
+        opinion, model = propose(case).cause, self.llm.model if self.llm else None
+        result = Adjudication(case=case, method=self.method, llm=model, rules_propose=opinion)
         try:
             if calls and self.method == "baseline":
                 verdict = summarize_and_adjudicate(case, calls)
                 cause, rationale = verdict.cause, verdict.rationale
-                result = replace(result, rules_propose=propose(case).cause)
                 return replace(result, cause=cause, rationale=rationale, decided_by="llm")
             # The gate reads the local extraction, as it did when it was certified.
             state = gate_state(case) if self.gate else ""
@@ -158,7 +157,7 @@ class Adjudicator:
             if calls and self.llm_extraction:
                 result = replace(result, case=self.read(case.extraction.record, calls))
             walk = Walk(result.case, answers, calls)
-            result = replace(result, findings=walk.findings(), rules_propose=walk.proposal.cause)
+            result = replace(result, findings=walk.findings())
             cause, rationale, decider = walk.consolidate(result.findings)
         except LLMError as error:
             return replace(result, error=str(error))

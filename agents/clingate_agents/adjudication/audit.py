@@ -13,7 +13,7 @@ from clingate_agents.adjudication.moments import YEARLESS, Range
 from clingate_agents.adjudication.sentences import split
 from clingate_agents.adjudication.times import DAY, NO_YEAR, Time, find_lengths, find_times
 
-_QUOTE = re.compile(r'"([^"]+)"|“([^”]+)”')
+_QUOTE = re.compile(r""""([^"]+)"|“([^”]+)”|(?<!\w)['‘](\w+ [^'’]+)['’](?!\w)""")
 _WINDOW = re.compile(r"\s*(?:window|limit|period|rule|threshold)")
 _DENIED = re.compile(r"(?:\bnot?|n't|\bnever)\b[^,;]{0,40}$", re.IGNORECASE)
 _LOWER = re.compile(r"\b(?:beyond|outside|past|exceeds?|exceeding)\s+$", re.IGNORECASE)

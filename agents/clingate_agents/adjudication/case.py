@@ -62,7 +62,7 @@ class Case:
         alive = max((event.number for event in self.named("alive")), default=0)
         if all(death.number < alive and death.words.lower() == "death" for death in deaths):
             deaths = []
-        self.deaths = deaths or ([] if alive else self.named("death_record"))
+        self.deaths = deaths = deaths or ([] if alive else self.named("death_record"))
         dated = [death for death in deaths if death.dated]
         self._timed = [*{d.moments: d for d in dated or deaths[:1]}.values()][:_DEATHS]
         ends = (
@@ -72,6 +72,7 @@ class Case:
         self.death_is_dated = bool(dated) or any(ends)
         last = (e.dated for e in self.events if deaths and e.episode == deaths[0].episode)
         self._end_is_dated = self.death_is_dated or any(last)
+        self._last_dated = [event for event in self.events if event.dated][-_DEATHS:]
         self._days: dict[Event, Range] = {}
         self._decline = max((e.place for e in self.named("decline")), default=None)
 
@@ -123,7 +124,9 @@ class Case:
             return within
         if event.marks & {"past", "aside"}:
             return False
-        return True if self.same_illness(event) else None
+        # The story itself may have gone past the window, though it does not date the death.
+        outlived = any(self.apart(event, each).low > limit for each in self._last_dated)
+        return True if self.same_illness(event) and not outlived else None
 
     def final(self, event: Event) -> bool:
         """Whether it is part of the illness that ended in death."""

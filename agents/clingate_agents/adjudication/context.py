@@ -67,6 +67,8 @@ class Context:
         if name == "relative" and first in self.stops(name):  # "his wife last saw him"
             return False
         between = self._keys[cue.last : first]
+        if name == "relative" and "," in between and "whose" in self._keys[: cue.first][-2:]:
+            return False  # "the patient, whose father had a stroke, died"
         if self._stopped(name, cue.last, first) or between[:1] in ([","], ["and"], ["by"]):
             # "His father, a smoker, died" goes on, and "was ruled out, and" does not.
             return name == "relative" and not self._stopped(name, cue.last, first)
@@ -76,6 +78,8 @@ class Context:
 
     def _back(self, name: str, cue: Match, last: int) -> bool:
         between = self._keys[last : cue.first]
+        if name == "cause" and between[:2] == [",", "not"] and between[-1] == ",":
+            return True  # "this, not that, was the cause"
         if self._stopped(name, last, cue.first):
             return False
         if cue.last - cue.first == 1 and name not in ("worsening", "advanced"):

@@ -67,6 +67,10 @@ class Course:
         minor = [e for e in self._final if self.weight(e) == "minor" and not self.is_procedure(e)]
         if cardiac := [e for e in minor if (cause := self.cause(e)) and cause.cardiovascular]:
             return self._latest(cardiac)
+        # "A cardiac arrest due to hyperkalemia."
+        blamed = (e for e in minor if arrest and e.sentence is arrest.sentence)
+        if because := self._latest(e for e in blamed if "earlier" in e.marks):
+            return because
         abrupt = arrest and (cause := self.cause(arrest)) and cause.sudden
         unexpected = abrupt or any(map(case.final, case.named(*UNSEEN)))
         declining = not abrupt and any(map(case.final, case.named("decline")))

@@ -60,11 +60,12 @@ class Event:
         return self.status == "affirmed"
 
     @property
-    def place(self) -> tuple[int, int, bool, int]:
+    def place(self) -> tuple[int, int, int, int]:
         """Sorts as the story goes: in "PCI for an MI", the MI is first."""
         first = self.repeats or self
         sentence = first.sentence
-        return sentence.document, sentence.start, "earlier" not in first.marks, first.start
+        rank = 0 if "treated" in first.marks else 1 if "earlier" in first.marks else 2
+        return sentence.document, sentence.start, rank, first.start
 
     def dates(self) -> list[str]:
         """ISO 8601. Two, if day and month could be either way round. A/B is a span of days."""

@@ -10,7 +10,7 @@ from clingate_agents.adjudication.events import Event
 # A record no longer than this is shown whole.
 _SHORT = 4000
 _EVENTS, _OF_A_KIND = 80, 3
-CITATION = re.compile(r"\s?\[(E\d+(?:,\s*E\d+)*)\]")
+CITATION = re.compile(r"\s?[\[(](E\d+(?:[,;]\s*E\d+)*)[\])]")
 
 
 def cited(text: str) -> list[str]:

@@ -54,19 +54,20 @@ def revise(record: Record, vocabulary: Vocabulary, calls: Calls, readings: list[
     for run, mentions in zip(runs, run_batch(ask, runs, workers=calls.concurrency), strict=True):
         for mention in mentions:
             spans = [m.span() for m in _pattern(mention.sentence).finditer(text(run))]
-            dropped += not spans
-            for start, end in spans:
-                start, end = start + run[0].start, end + run[0].start
-                _add([of[s] for s in run if s.start < end and start < s.end], mention)
+            places = [(start + run[0].start, end + run[0].start) for start, end in spans]
+            quoted = ([of[s] for s in run if s.start < b and a < s.end] for a, b in places)
+            dropped += not sum(_add(each, mention) for each in quoted)
     return dropped
 
 
-def _add(quoted: list[Reading], mention: _Mention) -> None:
+def _add(quoted: list[Reading], mention: _Mention) -> bool:
+    """False if the quoted sentence has neither the mention's words nor such an event."""
     words = _pattern(mention.words)
     found = ((r, match.span()) for r in quoted for match in words.finditer(r.sentence.text))
     named = ((r, (e.start, e.end)) for r in quoted for e in r.events if e.name == mention.event)
-    whole = quoted[0], (0, len(quoted[0].sentence.text))
-    reading, (start, end) = next(found, None) or next(named, whole)
+    if not (place := next(found, None) or next(named, None)):
+        return False
+    reading, (start, end) = place
     beside = [e for e in reading.events if e.start < end and start < e.end]
     # A finer kind, such as an unwitnessed death, is kept beside the LLM's "death".
     same = [e for e in beside if e.name == mention.event or (e.start, e.end) == (start, end)]
@@ -84,6 +85,7 @@ def _add(quoted: list[Reading], mention: _Mention) -> None:
             hint=mention.date,
         )
     )
+    return True
 
 
 def _pattern(quote: str) -> re.Pattern[str]:

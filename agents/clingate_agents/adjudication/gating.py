@@ -16,9 +16,9 @@ _LABELS = {"id": ("patient_id", "patient", "subject_id", "id"), "cause": ("cause
 
 @dataclass(frozen=True)
 class GateAnswer:
-    """`choice` is set only if the gate acts."""
+    """`reason` is None if no gate was asked. `choice` is set only if the gate acts."""
 
-    reason: str = Reason.UNCERTIFIED.name
+    reason: str | None = None
     choice: Literal["yes", "no"] | None = None
     p_act: float | None = None
 
@@ -40,7 +40,7 @@ def ask_gate(
     for name, answer in decision.answers.items():
         # A question that was not fitted as retrospective takes a death for an emergency.
         if answer.reason in (Reason.EMERGENCY, Reason.UNCERTIFIED):
-            found[name] = GateAnswer()
+            found[name] = GateAnswer(Reason.UNCERTIFIED.name)
         else:
             choice: Literal["yes", "no"] = "yes" if answer.choice == "yes" else "no"
             found[name] = GateAnswer(

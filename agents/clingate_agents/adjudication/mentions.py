@@ -14,7 +14,7 @@ from clingate_agents.adjudication.vocabulary import Vocabulary
 _STATUSES: tuple[Status, ...] = ("relative", "negated", "hypothetical", "possible")
 _OF_SENTENCES = ("stay", "person", "onward")
 # Cues that say nothing of an event by being near it.
-_NOT_MARKS = {"because", "vague", "people", *_OF_SENTENCES}
+_NOT_MARKS = {"because", "vague", "people", "joined", "names_cause", *_OF_SENTENCES}
 # How many words after "died" its cause may come, and how often a sentence may say "died".
 _CAUSE_REACH, _DEATHS = 16, 4
 
@@ -54,6 +54,7 @@ def read(sentences: Sequence[Sentence], vocabulary: Vocabulary) -> Iterator[Read
             theirs = any(event.status == "relative" for event in events)
             pronoun = next((each for each in people if each != "patient" and theirs), "")
         clauses = {tokens[at].start for at in context.stops("clause")}
+        clauses -= {tokens[cue.first + 1].start for cue in context.cues("joined")}
         clauses |= {token.start for token in tokens if token.key == ";"}
         cues = frozenset(filter(context.cues, _OF_SENTENCES))
         yield Reading(sentence, events, times, sorted(clauses), tokens, cues)
@@ -94,6 +95,10 @@ def _causes(
     """Marks what follows "died of". If no term does, gives an event for the unknown cause."""
     ills = {term.first: weight for term in found if (weight := vocabulary.kinds[term.label].weight)}
     grave = {at for at, weight in ills.items() if weight in ("acute", "chronic")}
+    for cue in context.cues("names_cause")[:1]:
+        after = [*(term.first for term in found), *(each.first for each in context.cues("vague"))]
+        if all(at < cue.last for at in after) and not ills and sentence.section != "relative":
+            yield from _unlisted(sentence, _next_words(tokens, cue))
     deaths = [term for term, event in found.items() if term.label in DEATHS and event.happened]
     for death in deaths[:_DEATHS]:
         for cue in context.cues("because"):
@@ -106,12 +111,22 @@ def _causes(
             named = [e for t, e in found.items() if context.reaches("because", cue, *t[:2])]
             for event in named:
                 event.marks.add("cause")
-            words = [*takewhile(lambda token: token.key not in ",.;", tokens[cue.last :])][:6]
+            words = _next_words(tokens, cue)
             end = cue.last + len(words)
             known = [*ills, *(each.first for each in context.cues("vague"))]
             verb = cue.first <= death.last and tokens[death.first].key != "death"
             unknown = not named and not any(cue.last <= at < end for at in known)
-            if verb and unknown and words and words[0].key.isalpha():
-                start, end = words[0].start, words[-1].end
-                yield Event(name=UNLISTED, sentence=sentence, start=start, end=end, marks={"cause"})
+            if verb and unknown and (unlisted := _unlisted(sentence, words)):
+                yield from unlisted
                 return
+
+
+def _next_words(tokens: list[Token], cue: Match) -> list[Token]:
+    return [*takewhile(lambda token: token.key not in ",.;", tokens[cue.last :])][:6]
+
+
+def _unlisted(sentence: Sentence, words: list[Token]) -> list[Event]:
+    if not (words and words[0].key.isalpha()):
+        return []
+    start, end = words[0].start, words[-1].end
+    return [Event(name=UNLISTED, sentence=sentence, start=start, end=end, marks={"cause"})]

@@ -4,7 +4,7 @@ A list separates its phrases with semicolons. In a phrase:
 
     a|b_c    either "a" or "b c"         [a|b]    the same, or nothing
     ~        one to four other words     #        a number
-    *oma     any word with this ending    MI       capitals match only capitals
+    *oma     any other word that ends so  MI       capitals match only capitals
 
 Case, hyphens, slashes, plurals and British spellings make no difference otherwise.
 """
@@ -81,7 +81,8 @@ class Phrases:
     def find(self, tokens: Sequence[Token]) -> Iterator[Match]:
         """Every match, overlapping ones too."""
         for first, token in enumerate(tokens):
-            if token.key.endswith(self._endings):
+            listed = _LABELS in self._root.get(token.key, ())
+            if not listed and token.key.endswith(self._endings):
                 ending = next(each for each in self._endings if token.key.endswith(each))
                 yield from (Match(first, first + 1, x) for x in self._root[f"*{ending}"][_LABELS])
             paths = [(self._root, first)]

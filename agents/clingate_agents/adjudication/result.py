@@ -85,14 +85,18 @@ class Adjudication:
 
     def gating(self) -> str:
         """One line on what the gate did."""
-        acted = sum(each.decided_by == "gate" for each in self.findings)
-        certified = sum(each.gate.reason != "UNCERTIFIED" for each in self.findings)
-        to = "the LLM" if self.llm else "the rules"
         if not self.findings:
-            return "The gate was not asked."
-        if not certified:
-            return f"No node is certified yet, so each one that code left open escalated to {to}."
-        return f"The gate answered {acted} of {len(self.findings)} nodes. Open ones went to {to}."
+            return "No node was answered." if self.method == "tree" else "No gate was asked."
+        acted = sum(each.decided_by == "gate" for each in self.findings)
+        reasons = {each.gate.reason for each in self.findings}
+        deciders = {each.decided_by for each in self.findings}
+        to = "the LLM" if "llm" in deciders else "the rules" if "rules" in deciders else ""
+        rest = f" Open nodes escalated to {to}." if to else ""
+        if reasons == {None}:
+            return f"No gate was asked, and no node is certified.{rest}"
+        if reasons == {"UNCERTIFIED"}:
+            return f"The gate was asked, but no node is certified.{rest}"
+        return f"The gate answered {acted} of {len(self.findings)} nodes.{rest}"
 
     def to_dict(self) -> dict[str, Any]:
         extraction = self.case.extraction

@@ -21,7 +21,7 @@ def propose(case: Case) -> Proposal:
     if case.deceased is None:
         return Proposal(UNDETERMINED, "The record does not say whether the patient is alive.")
     if not case.deceased:
-        return Proposal(NOT_DECEASED, "The record reports no death of the patient.")
+        return Proposal(NOT_DECEASED, "No report of the patient's death was found.")
     course = Course(case)
     stated, ends = _stated(course), dict[str, list[Event]]()
     for each in map(course.underlying, stated):
@@ -63,7 +63,7 @@ def _rivals(course: Course, first: list[Event], second: list[Event]) -> bool:
         course.node[first[-1].name] in other.outranks
         or course.node[second[-1].name] in one.outranks
     )
-    ordered = "earlier" in second[0].marks or "autopsy" in first[0].marks
+    ordered = second[0].marks & {"earlier", "ordered"} or "autopsy" in first[0].marks
     certificate = first[0].sentence.section == "cause" and first[0].sentence != second[0].sentence
     return not (ranked or ordered or certificate)
 
@@ -84,7 +84,7 @@ def _chain(case: Case, course: Course, stated: list[Event]) -> tuple[list[Event]
 
 
 def _circumstances(case: Case) -> tuple[str | None, str]:
-    reason = "The record gives no cause of death."
+    reason = "No cause of death was recognized."
     for name in (name for name, cause in case.tree.causes.items() if cause.sudden):
         holds, reason = sudden(case, name)
         if holds:
@@ -103,7 +103,7 @@ def _ranked(case: Case, course: Course, name: str | None, why: list[str]) -> Pro
             continue
         if each.within is None:
             return Proposal(UNDETERMINED, " ".join([*why, str(each)]))
-        why = [*why, str(each)] if name else [str(each), "The record gives no other cause."]
+        why = [*why, str(each)] if name else [str(each), "No other cause was found."]
         root = course.underlying(each.event)[-1]
         winner = each.node if name == each.node else course.node[root.name]
         if winner != each.node:

@@ -11,12 +11,15 @@ from clingate_agents.adjudication.phrases import Phrases, data, tokenize
 
 # Longer runs without a full stop are cut, so that work within a sentence stays bounded.
 _PIECE = re.compile(r"\S(?:.{0,1200}(?=\s|$)|.{1200})", re.DOTALL)
-_ITEM = re.compile(r"\s*(?:[-*•#>|]|\w{1,2}[.)]\s|[^\s:,.][^:,.]{0,40}:(?!\d)|\d+[-/.:]\d)")
+# A bullet, a label, or a date that does not end a sentence.
+_ITEM = re.compile(
+    r"\s*(?:[-*•#>|]|(?:\d\w?|[A-Za-z]|[Ii][Iia-d])[.)]\s|[^\s:,.][^:,.]{0,40}:(?!\d)|\d+(?:[-/.:]\d+)++(?!\.))"
+)
 _OPEN_END = re.compile(r"(?:,|\b(?:a|an|the|of|on|in|at|to|by|for|and|or|with|(?<!: )no|was|had))$")
 _HEADING = re.compile(r"[\s#*_]*([^\W\d][^:.\n]{0,45}?|\d)[\s*_]*(?::|$)[\s*_]*")
 # The splitter takes a capital and a full stop for an initial, and wants a capital to follow.
 _MISSED = re.compile(r"(?<=\b[A-Z]\.)\s+(?=(?:He|She|The|On|No)\b)|(?<=[a-z\d)]{4}\.)\s+(?=[a-z])")
-_WRAPPED = 55
+_WRAPPED = 50
 
 
 @dataclass(frozen=True)

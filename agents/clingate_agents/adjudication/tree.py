@@ -2,7 +2,9 @@
 
 import re
 import tomllib
+from collections.abc import Iterator
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -73,9 +75,13 @@ class Tree(_Table):
         except tomllib.TOMLDecodeError as error:
             raise InvalidRequestError(f"{path} is not valid TOML: {error}.") from None
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            plain = {"extra_forbidden": "no such setting, so check its spelling"}
+            faults = (
+                f"{'.'.join(map(str, each['loc']))}: {plain.get(each['type'], each['msg'])}"
+                for each in error.errors()
+            )
             raise InvalidRequestError(f"{path} is not a tree. {'; '.join(faults)}.") from None
-        if fault := tree._fault():
+        if fault := next(chain(tree._cause_faults(), tree._event_faults()), None):
             raise InvalidRequestError(f"{path}: {fault}")
         return tree
 
@@ -96,31 +102,38 @@ class Tree(_Table):
         """Every guideline, for an LLM that decides or judges the whole case."""
         return {"general": self.guideline} | {n: each.guideline for n, each in self.nodes.items()}
 
-    def _fault(self) -> str | None:
-        kinds = [*data("terms")["events"], *self.events]
-        if unknown := {n for kind in self.events.values() for n in kind.becomes.values()} - {
-            *kinds
-        }:
-            return f"`becomes` names {min(unknown)}, which is not an event."
+    @property
+    def _kinds(self) -> set[str]:
+        return {*data("terms")["events"], *self.events}
+
+    def _cause_faults(self) -> Iterator[str]:
         for name, cause in self.causes.items():
-            if name in (DECEASED, UNDETERMINED, NOT_DECEASED) or not re.fullmatch(
-                r"[a-z]\w*", name
-            ):
-                return f"rename causes.{name}: use letters, digits and _, and no reserved name."
+            reserved = name in (DECEASED, UNDETERMINED, NOT_DECEASED)
+            if reserved or not re.fullmatch(r"[a-z]\w*", name):
+                yield f"rename causes.{name}: use letters, digits and _, and no reserved name."
             named = {*cause.events, *cause.complications}.union(*cause.complications.values())
-            if unknown := named - {*kinds}:
-                event = min(unknown)
-                return (
-                    f"causes.{name} names the event {event}. Define [events.{event}], or mend it."
-                )
-            if unknown := {*cause.outranks} - (self.causes.keys() - {name}):
-                return f"causes.{name} outranks {min(unknown)}, which is not another cause."
+            for event in sorted(named - self._kinds):
+                yield f"causes.{name} names the event {event}. Define [events.{event}], or mend it."
+            for other in sorted({*cause.outranks} - (self.causes.keys() - {name})):
+                yield f"causes.{name} outranks {other}, which is not another cause."
             for other, rival in self.causes.items():
                 if other != name and (shared := {*cause.events} & {*rival.events}):
-                    return f"{name} and {other} both list {min(shared)}. Remove it from one."
+                    yield f"{name} and {other} both list {min(shared)}. Remove it from one."
                 if other in cause.outranks and name in rival.outranks:
-                    return f"{name} and {other} outrank each other. Remove one of the two."
-        return None
+                    yield f"{name} and {other} outrank each other. Remove one of the two."
+
+    def _event_faults(self) -> Iterator[str]:
+        """Slips that would leave a trial's own event without effect."""
+        listed = {event for cause in self.causes.values() for event in cause.events}
+        for name, kind in self.events.items():
+            for other in sorted({*kind.becomes.values()} - self._kinds):
+                yield f"`becomes` names {other}, which is not an event."
+            if re.search(r"\w, ", kind.terms):
+                yield f"events.{name}.terms has a comma. Separate its terms with semicolons."
+            if name in listed and not kind.weight:
+                yield f'events.{name} belongs to a cause, so give it a weight, such as "acute".'
+            if name not in listed and kind.weight not in (None, "mechanism"):
+                yield f"events.{name} belongs to no cause. Add it to the `events` of one."
 
 
 def shipped() -> str:
