@@ -1,5 +1,6 @@
 """Sets up the sidecars, the collector and the baselines, and takes every measurement."""
 
+import gc
 import os
 import platform
 import time
@@ -63,6 +64,8 @@ def run(
             published(cases[0])
         elif with_a:
             report.notes.append("Baseline A was skipped. It needs: pip install '.[torch]'")
+        # A full collection of what the baselines imported would pause the callers, and set the p99.
+        gc.freeze()
 
         for step, figures in {
             "Timing one caller": latency.against_baselines(

@@ -1,8 +1,10 @@
 """`clingate serve`. Its options are the sidecar's settings."""
 
+import ctypes
 import gc
 import logging
 import os
+import platform
 import signal
 import sys
 import threading
@@ -18,6 +20,7 @@ from clingate_server.engine.limits import Limits
 from clingate_server.transports.listener import Listener, ListenError, Security
 
 _log = logging.getLogger(__name__)
+_M_ARENA_MAX = -8
 
 
 def _load(help: str, least: int = 0) -> Any:
@@ -114,6 +117,8 @@ def serve(
     # Requests run side by side. These libraries' own pools would only add hand-offs, and spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    # Exporting the SDK's usual 512 spans at once holds up requests for long enough to set the p99.
+    os.environ.setdefault("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "48")
 
     from loky import cpu_count
 
@@ -136,6 +141,7 @@ def serve(
 
         monitor = MetricsServer(metrics)
     threads = threads or cpu_count()
+    _limit_heaps(threads)
     limits = Limits(
         max_request_bytes=max_request_bytes,
         max_facts=max_facts,
@@ -200,6 +206,12 @@ def _stop_requests(with_stdin: bool) -> SimpleQueue[object]:
         # The parent holds the other end, which closes however the parent dies.
         threading.Thread(target=lambda: stops.put(os.read(0, 1)), daemon=True).start()
     return stops
+
+
+def _limit_heaps(threads: int) -> None:
+    """glibc would keep up to eight heaps a core, each as large as the most that it ever held."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, threads)
 
 
 def _tune_interpreter() -> None:

@@ -27,7 +27,7 @@ _LAYER_PARTS = {
 NARROWED = {"channels": (("query", "key", "value"), "output"), "neurons": (("up",), "down")}
 # Work is done in runs of about this many tokens, which bounds memory and stays in cache.
 # It is enough that a run's fixed cost is small, and few enough that nobody waits long for a core.
-_RUN_TOKENS, _GPU_RUN_TOKENS = 512, 8192
+_RUN_TOKENS, _GPU_RUN_TOKENS = 1024, 8192
 # A run is too little work to share among more.
 _MAX_THREADS = 4
 
