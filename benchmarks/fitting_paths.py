@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from fitting import arguments, growing, shown, text_of, tfidf
 from fitting_sets import lines, phenopackets
 
 from clingate.v1 import gate_pb2 as pb
@@ -22,7 +23,6 @@ from clingate_server.evaluation.intervals import error_rate, share
 from clingate_server.fitting import log, pipeline
 from clingate_server.model import facts
 from clingate_server.model.model import Model
-from fitting import arguments, growing, shown, text_of, tfidf
 
 LEVELS = (0.10, 0.20)
 # The strong model, the one that drafts, and one whose agreement with it is sent as a number.
