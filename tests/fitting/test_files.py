@@ -205,6 +205,7 @@ def test_no_text_reaches_the_output_or_the_bundle_and_rare_labels_never_act(fit,
         (list, ("--calibrate-only",), "mine is not served"),
         (list, ("--takes-subject",), "row 2: `subject`"),
         (list, ("--out", Path(__file__).parent), "not a bundle's"),
+        (list, ("--out", "."), "a folder inside it"),
         (list, ("--out", Path(__file__, "out")), "Cannot write"),
     ],
 )

@@ -1,19 +1,17 @@
 """Reads text, JSON, and the rows of a CSV or JSONL file."""
 
 import csv
-import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
+from clingate import _table
 from clingate_agents.records.record import RecordError
 
-_TITLE_LINES = 20
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d\d)\2(\d\d)(?:[T ].*)?")
 
 
@@ -140,31 +138,14 @@ def _row(
 def _csv(
     path: Path, required: Mapping[str, list[str]]
 ) -> Iterator[tuple[int, list[str], list[str]]]:
+    def suffices(names: set[str]) -> bool:
+        return all(names.intersection(keys) for keys in required.values())
+
     text = read_text(path)
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    for (number, line), mark in product(
-        enumerate(islice(io.StringIO(text), _TITLE_LINES)), ",;\t|"
-    ):
-        names = set(map(_key, line.split(mark)))
-        if all(names.intersection(keys) for keys in required.values()):
-            lines = islice(io.StringIO(text), number, None)
-            table = csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=True)
-            break
-    else:
-        raise RecordError(f"{path} needs a header with the columns: {', '.join(required)}.")
-    header: list[str] = []
     try:
-        for cells in table:
-            number += 1
-            if not header:
-                header = list(map(_key, cells))
-            elif "".join(cells[len(header) :]).strip():
-                raise RecordError(
-                    f"{path}, row {number}: more cells than the header has. "
-                    f"Put quotes around text that holds {mark!r}."
-                )
-            elif "".join(cells).strip() and list(map(_key, cells[:2])) != header[:2]:
-                yield number, header, cells
-    except csv.Error as error:
-        problem = f"not valid CSV ({error}). Check its quotes."
-        raise RecordError(f"{path}, row {number + 1}: {problem}") from None
+        yield from _table.rows(text, _key, suffices, max(len(text), csv.field_size_limit()))
+    except _table.NoHeaderError:
+        columns = ", ".join(required)
+        raise RecordError(f"{path} needs a header with the columns: {columns}.") from None
+    except ValueError as error:
+        raise RecordError(f"{path}, {error}") from None

@@ -19,7 +19,7 @@ from clingate_server.model.facts import Fact
 from clingate_server.model.model import Model
 from clingate_server.model.reading import Encoded, Reading
 
-# Of a fact and a subject or an option. Past this, the heads take longer than the encoder would.
+# Of a fact and a question or an option. Past this, the heads can take longer than the encoder.
 _MANY_PAIRS = 20_000
 
 
@@ -76,7 +76,7 @@ class Engine:
             for query, its in zip(asked.values(), texts, strict=True)
         ]
         read = partial(self._model.read, facts, encoded[: len(facts)], queries, day)
-        pairs = len(facts) * (len(encoded) - len(facts))
+        pairs = len(facts) * sum([len(its) or 1 for its in texts])
         slow = pairs > _MANY_PAIRS or self._model.needs_checkpoint(queries)
         reading = self._in_turn(read, alive, wait) if slow else read()
         questions = [query.question for query in queries]

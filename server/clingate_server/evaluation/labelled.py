@@ -1,6 +1,5 @@
 """Reads a labelled CSV or JSONL file. An error names the row and the cause, and quotes no cell."""
 
-import csv
 import io
 import json
 import re
@@ -11,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from clingate import GateError
+from clingate import GateError, _table
 from clingate._request import build
 from clingate_server.engine.errors import TooLarge
 from clingate_server.engine.limits import Limits
@@ -23,7 +22,6 @@ _OPTIONAL = ("case", "subject", "claimed_confidence", "llm_answer", "llm_confide
 YES_NO = {"true": "yes", "1": "yes", "false": "no", "0": "no"}
 _PROBABILITY = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?) ?(%?)", re.IGNORECASE)
 _WHOLE = re.compile(r"^(-?\d+)\.0$")
-_TITLE_LINES = 20
 
 Record = tuple[int, list[tuple[str, Any]]]
 
@@ -70,7 +68,7 @@ def read(
     states = (text_column, "facts", "messages") if jsonl else (text_column,)
     spellings, rows = spelling(options), []
     try:
-        for number, cells in _lines(content) if jsonl else _table(content, *states, label_column):
+        for number, cells in _lines(content) if jsonl else _cells(content, *states, label_column):
             try:
                 record = _once(cells, (*states, label_column, *_OPTIONAL))
                 facts = _facts(record, states)
@@ -146,43 +144,16 @@ def _lines(content: str) -> Iterator[Record]:
             yield number, [(key(name), value) for name, value in record.items()]
 
 
-def _table(content: str, *required: str) -> Iterator[Record]:
-    csv.field_size_limit(_LIMITS.max_request_bytes)
-    lines = list(io.StringIO(content, newline=""))
-    number, delimiter, header = _header(lines, required)
-    records = csv.reader(lines[number:], delimiter=delimiter, skipinitialspace=True, strict=True)
+def _cells(content: str, *required: str) -> Iterator[Record]:
     try:
-        for cells in records:
-            number += 1
-            if "".join(cells[len(header) :]).strip():
-                raise ValueError(
-                    f"row {number}: more cells than the header has. "
-                    f"Put quotes around text that holds {delimiter!r}."
-                )
-            # Files that were joined end to end repeat their header.
-            if "".join(cells).strip() and not _repeats(cells, header):
-                yield number, list(zip(header, cells, strict=False))
-    except csv.Error as error:
-        raise ValueError(f"row {number + 1}: not valid CSV ({error}). Check its quotes.") from None
-
-
-def _repeats(cells: Sequence[str], header: Sequence[str]) -> bool:
-    pairs = zip(cells, header, strict=False)
-    return all(key(cell.lstrip("\ufeff")) == name for cell, name in pairs)
-
-
-def _header(lines: Sequence[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The first line that names the required columns, and the delimiter with which it does."""
-    for number, line in enumerate(lines[:_TITLE_LINES], 1):
-        for delimiter in ",;\t|":
-            header = [key(name.strip().strip('"')) for name in line.split(delimiter)]
-            if set(required) <= set(header):
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                return number, delimiter, list(map(key, cells))
-    raise ValueError(
-        f"header: no line names the columns `{'` and `'.join(required)}`. "
-        "Add a header, or give --text-column and --label-column."
-    )
+        table = _table.rows(content, key, set(required).issubset, _LIMITS.max_request_bytes)
+        for number, header, cells in table:
+            yield number, list(zip(header, cells, strict=False))
+    except _table.NoHeaderError:
+        raise ValueError(
+            f"header: no line names the columns `{'` and `'.join(required)}`. "
+            "Add a header, or give --text-column and --label-column."
+        ) from None
 
 
 def _once(cells: Sequence[tuple[str, Any]], names: Sequence[str]) -> dict[str, Any]:

@@ -176,6 +176,8 @@ def write(bundle: Bundle | HeadBundle, card: str, folder: Path) -> None:
 
 
 def check_writable(folder: Path) -> None:
+    if folder.is_mount() or folder.resolve() == Path.cwd():
+        raise BundleError(f"{folder} cannot be replaced as a whole. Give a folder inside it.")
     held = {file.name for file in folder.iterdir()} if folder.exists() else set()
     if not held <= {MANIFEST, WEIGHTS, CARD}:
         raise BundleError(f"{folder} holds files that are not a bundle's. Give a new folder.")
