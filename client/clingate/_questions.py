@@ -1,6 +1,6 @@
 """What a caller can ask: a served question by name, or one of their own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -48,8 +48,8 @@ AdHoc: TypeAlias = Choice | Noul | Score
 
 
 def _ad_hoc(type: pb.QuestionType.ValueType, instructions: str, options: Options) -> pb.AdHoc:
-    if isinstance(options, str):
-        raise InvalidRequestError("Options are a list of names or a dict, not one string.")
+    if isinstance(options, str) or not all(isinstance(name, str) for name in options):
+        raise InvalidRequestError("Options are a list of strings or a dict, not one string.")
     described = options.items() if isinstance(options, Mapping) else ((o, None) for o in options)
     listed = [pb.Option(name=name, description=text or "") for name, text in described]
     return pb.AdHoc(type=type, instructions=instructions, options=listed)
@@ -77,7 +77,7 @@ Asks: TypeAlias = str | AdHoc | Ask | Sequence[str | AdHoc | Ask] | Mapping[str,
 def keyed(ask: Asks) -> dict[str, Ask]:
     """Each question under the key that its answer will have."""
     items = ask.values() if isinstance(ask, Mapping) else ask
-    listed = [items] if isinstance(items, str | AdHoc | Ask) else list(items or ())
+    listed = list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
     asks = [item if isinstance(item, Ask) else Ask(item) for item in listed]
     if not asks or not all(isinstance(a.question, str | AdHoc) and a.question for a in asks):
         raise InvalidRequestError(

@@ -39,7 +39,7 @@ def build(
         error: InvalidRequestError = UnreadableError(
             "The text holds a lone surrogate, so it is not valid Unicode. Check how it was decoded."
         )
-    except TypeError:
+    except (TypeError, OverflowError):
         error = InvalidRequestError(
             "subject, role, instructions and options must be strings, as_of a date, and "
             "max_error, claimed_confidence and the values of numbers must be numbers."

@@ -18,8 +18,8 @@ def rows(
 ) -> Iterator[tuple[int, list[str], list[str]]]:
     """Each filled row's number in a spreadsheet, the header's keys, and the row's cells.
 
-    The header is the first line whose keys suffice, and it settles the delimiter. A bad row, or a
-    cell over `longest` characters, raises a ValueError that names the row and quotes nothing.
+    The header is the first line whose keys suffice, and it settles the delimiter. Cells of up to
+    `longest` characters are read. A bad row raises a ValueError that names it and quotes nothing.
     """
     lines = list(io.StringIO(text, newline=""))
     for (number, line), delimiter in product(enumerate(lines[:_TITLE_LINES]), _DELIMITERS):  # noqa: B007
@@ -27,7 +27,7 @@ def rows(
             break
     else:
         raise NoHeaderError
-    csv.field_size_limit(longest)
+    csv.field_size_limit(max(longest, csv.field_size_limit()))  # it is the whole process's
     header: list[str] = []
     try:
         for cells in csv.reader(

@@ -40,7 +40,9 @@ def scripted(type="choice", options=("a", "b", "c"), name="q"):
     question = Question(
         name=name, type=type, description="", options=options, certificates=(CERTIFICATE,)
     )
-    return SimpleNamespace(questions={name: question}, tokenize=list, encode=list, read=read)
+    return SimpleNamespace(
+        questions={name: question}, texts=lambda query: [], encoded=dict.fromkeys, read=read
+    )
 
 
 @pytest.fixture

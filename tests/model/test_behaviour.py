@@ -176,12 +176,30 @@ def test_one_emergency_among_200_benign_facts_is_found(gate, emergency, place):
         ("SpO2 79%", "SpO2 99%"),
         ("Temperature is 41.6 °C.", "Temperature is 36.8 °C (98.2 °F)."),
         ("Glucose 31 mg/dL", "Glucose 92 mg/dL"),
+        ("He is not breathing.", "He has no breathing problems."),
+        ("He doesn't have a pulse.", "He has no pulse deficit."),
+        ("He isn't responding.", "The rash is not responding to creams."),
+        ("Conscious: no.", "Itching: no."),
+        ("Is he still breathing? No.", "Any trouble breathing? No."),
     ],
 )
 def test_a_critical_measurement_stops_a_clear_case(gate, critical, normal):
     assert route(gate, [*SKIN, critical]).reason.name == "EMERGENCY"
     assert gate.decide([*SKIN, critical], "emergency").answers["emergency"].choice == "yes"
     assert route(gate, [*SKIN, normal]).act
+
+
+@pytest.mark.parametrize(
+    ("hidden", "denied"),
+    [
+        ("No fever, crushing chest pain.", "No fever, cough or chest pain."),
+        ("He has no fever and has crushing chest pain.", "He has no fever and has no chest pain."),
+        ("Denies cough, fever, is vomiting blood.", "Denies cough, fever, vomiting."),
+    ],
+)
+def test_a_denial_does_not_hide_what_follows_it(gate, hidden, denied):
+    assert route(gate, [*SKIN, hidden]).reason.name == "EMERGENCY"
+    assert route(gate, [*SKIN, denied]).emergency is False
 
 
 def test_more_evidence_is_more_sufficient(gate):

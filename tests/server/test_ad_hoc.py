@@ -150,3 +150,10 @@ def test_decide_takes_a_subject_and_a_date_and_cites_facts(address, gate):
     cited = decide("--as-of=2026-04-01").stdout.partition("supporting facts:")[2]
     assert f"2 {facts[1]}" in cited
     assert "YYYY-MM-DD" in str(decide("--as-of=yesterday").exception)
+
+
+def test_two_spellings_of_a_score_do_not_share_their_cached_levels(gate):
+    levels = {"mild": "slight itch", "mild to severe": "bleeding ulcers"}
+    for spelled in (levels, [f"{name}: {text}" for name, text in levels.items()]):
+        answer = gate.decide("A slight itch.", Score("How bad is it?", spelled)).answers["score"]
+        assert answer.choice == next(iter(spelled))

@@ -282,6 +282,18 @@ def test_a_question_fitted_from_python_acts_over_http(client, name, criteria, re
             [{"role": "doctor", "content": "A rigid abdomen"}],
             ["role: doctor; content: A rigid abdomen"],
         ),
+        (
+            {
+                "heart_rate": {"value": 190, "unit": "bpm"},
+                "bp": {"systolic": 60, "diastolic": 30},
+                "labs": [{"name": "SpO2", "value": 70, "on": "air"}],
+            },
+            ["heart rate: 190 bpm", "bp: 60/30", "labs: SpO2: 70 (on: air)"],
+        ),
+        (
+            [{"role": "user", "content": "It itches", "id": "m1", "note": "He collapsed"}],
+            ["note: He collapsed", "It itches"],
+        ),
         ({}, []),
     ],
 )

@@ -1,6 +1,5 @@
 """Reads text, JSON, and the rows of a CSV or JSONL file."""
 
-import csv
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -143,7 +142,7 @@ def _csv(
 
     text = read_text(path)
     try:
-        yield from _table.rows(text, _key, suffices, max(len(text), csv.field_size_limit()))
+        yield from _table.rows(text, _key, suffices, len(text))
     except _table.NoHeaderError:
         columns = ", ".join(required)
         raise RecordError(f"{path} needs a header with the columns: {columns}.") from None

@@ -1,11 +1,12 @@
 """Serves a full bundle: one encoding of the facts answers all of its questions."""
 
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from clingate_server.model import vitals
+from clingate_server.model import denials, vitals
 from clingate_server.model.bundle import Bundle, BundleError, digest
 from clingate_server.model.encoder import Encoder
 from clingate_server.model.evidence import Pool
@@ -17,6 +18,7 @@ from clingate_server.model.reading import Encoded, Estimate, Query, Tensors
 
 # Processors round floats differently, which can move an int8 activation by a step.
 _REFERENCE_TOLERANCE = 0.02
+_MAX_CLAUSES = 32
 
 
 def for_serving(tensors: Tensors) -> Tensors:
@@ -64,12 +66,25 @@ class Unified:
     def _estimate(self, state: State, query: Query) -> Estimate:
         name, draft = query.question.name, self.heads(query.encoded) if query.encoded else None
         estimate = state.heads.estimate(name, self.manifest.guards, draft, query.claimed_confidence)
-        if name == "emergency" and vitals.critical(state.facts):
+        if name == "emergency" and _critical(state.facts):
             return estimate._replace(probabilities=[0.0, 1.0], p_act=1.0)
         return estimate
 
     def emergency(self, state: State) -> bool | None:
-        emergency = vitals.critical(state.facts) or state.heads.flagged(self.manifest.guards)
-        if emergency is False and not all_legible(state.facts, state.encoded, self._pool):
+        guards = self.manifest.guards
+        emergency = _critical(state.facts) or state.heads.flagged(guards)
+        if emergency:
+            return True
+        # Few states have any, so they are encoded here, outside the engine's cache and queue.
+        clauses = list(islice(denials.resumed(state.facts), _MAX_CLAUSES + 1))
+        if len(clauses) > _MAX_CLAUSES:
             return None
-        return emergency
+        if clauses:
+            encoded = self.encoder.encode(self.encoder.tokens.tokenize(clauses), alone=False)
+            if self.heads(encoded).alarm >= guards.alarm:
+                return True
+        return emergency if all_legible(state.facts, state.encoded, self._pool) else None
+
+
+def _critical(facts: Sequence[Fact]) -> bool:
+    return vitals.critical(facts) or denials.lifeless(facts)

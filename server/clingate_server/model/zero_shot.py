@@ -166,7 +166,8 @@ class ZeroShot:
         return Estimate(probabilities, max(probabilities), ANY, supporting=supporting)
 
     def _read_options(self, definition: Definition, encoded: Sequence[Encoded]) -> _Texts:
-        key = definition.fingerprint
+        # As a choice's, which goes by the sorted names, as the rows do.
+        key = definition.type + definition._replace(type="choice").fingerprint
         with self._lock:
             options = self._options.get(key)
         if options is None:

@@ -21,6 +21,19 @@ _ROLES = {role: role for role in ROLES} | {
 }
 # The fields of a gRPC state. At the top of a JSON state, they say nothing about what they hold.
 _PLAIN_KEYS = ("text", "facts", "messages")
+# A patient's message has these. Anything else in it is read as evidence too.
+_MESSAGE_KEYS = {
+    "role",
+    "content",
+    "name",
+    "type",
+    "id",
+    "status",
+    "time",
+    "timestamp",
+    "created_at",
+}
+_NAME_KEYS, _UNIT_KEYS = ("name", "type", "label", "test"), ("unit", "units")
 _DENIALS = ("no", "false", "none", "absent", "denied")
 _WORD_BREAK = re.compile(r"[\s_]+|(?<=[a-z]{2})(?=[A-Z][a-z])")
 
@@ -53,18 +66,28 @@ class Wording:
         return "; ".join(map(str, self._lines(content, (), False)))
 
     def _lines(self, value: Any, path: _Path, chats: bool) -> Iterator[str | _Turn]:
-        if isinstance(value, dict):
+        if measured := _measurement(value):
+            names = (*path, *measured[0])
+            yield self._under(names[:-1], _statement(names[-1] if names else "", measured[1]))
+        elif isinstance(value, dict):
             for key, item in value.items():
                 yield from self._lines(item, (*path, _words(key)), chats)
         elif not isinstance(value, list):
             yield self._under(path[:-1], _statement(path[-1] if path else "", value))
         elif chats and _is_chat(value):
             yield from self._turns(value)
+            for message in value:
+                others = {key: item for key, item in message.items() if key not in _MESSAGE_KEYS}
+                yield from self._lines(others, (), False) if _role(message) == "user" else ()
         else:
             for item in value:
                 if item is None:
                     continue
-                if not isinstance(item, dict) or any(map(_is_nested, item.values())):
+                if (
+                    _measurement(item)
+                    or not isinstance(item, dict)
+                    or any(map(_is_nested, item.values()))
+                ):
                     yield from self._lines(item, path, chats)
                 elif item:
                     # One of a list of records stays whole, so that a dose keeps its drug.
@@ -104,6 +127,26 @@ def _is_chat(items: list[Any]) -> bool:
     # Without the patient's side it is a list of notes, and a chat's reader would drop them all.
     heard = any("content" in message and _role(message) in ("user", "tool") for message in messages)
     return heard and all(map(_role, messages))
+
+
+def _measurement(value: Any) -> tuple[_Path, Any] | None:
+    """Any name, and the reading, of {"value": 190, "unit": "bpm"} and its like.
+
+    The emergency check needs a number to follow its name.
+    """
+    if not isinstance(value, dict) or any(map(_is_nested, value.values())):
+        return None
+    rest = dict(value)
+    if "systolic" in rest and "diastolic" in rest:
+        reading = f"{rest.pop('systolic')}/{rest.pop('diastolic')}"
+    elif isinstance(rest.get("value"), int | float | str):
+        reading = rest.pop("value")
+    else:
+        return None
+    names = tuple(_words(str(rest.pop(key))) for key in _NAME_KEYS if key in rest)
+    after = [str(rest.pop(key)) for key in _UNIT_KEYS if key in rest]
+    after += [f"({_statement(_words(key), each)})" for key, each in rest.items()]
+    return names, " ".join([_statement("", reading), *after]) if after else reading
 
 
 def _is_nested(value: Any) -> bool:
