@@ -48,7 +48,7 @@ def test_a_killed_gate_comes_back_with_its_own_bundle_in_the_same_container(
     sidecar = agent.run("clingate")
     until(lambda: get(agent.probe("startupProbe")))
     with Gate(agent.container("agent")["env"][0]["value"], timeout=30) as gate:
-        assert {question.bundle for question in gate.info().questions} == {"ours"}
+        assert {question.bundle for question in gate.info().questions} == {"ours", "criteria"}
         psutil.Process(sidecar.pid).children()[0].kill()
         until(lambda: gate.decide("A cough.").reason is Reason.GATE_UNAVAILABLE)
         until(lambda: gate.decide("A cough.").answers)

@@ -488,7 +488,8 @@ def test_a_guarded_sidecar_from_load_to_sigterm(tmp_path, otlp, unseen, until):
             def refused():
                 try:
                     served.append(post(1).status_code)
-                except httpx.ConnectError:
+                # One that the kernel had accepted as the listener closed is reset, unread.
+                except (httpx.NetworkError, httpx.RemoteProtocolError):
                     return True
 
             until(refused)

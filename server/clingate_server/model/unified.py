@@ -19,6 +19,8 @@ from clingate_server.model.reading import Encoded, Estimate, Query, Tensors
 # Processors round floats differently, which can move an int8 activation by a step.
 _REFERENCE_TOLERANCE = 0.02
 _MAX_CLAUSES = 32
+# A rule knows no context, such as an infant's normal range, so it only tips the answer to yes.
+_BY_RULE = 0.51
 
 
 def for_serving(tensors: Tensors) -> Tensors:
@@ -67,7 +69,8 @@ class Unified:
         name, draft = query.question.name, self.heads(query.encoded) if query.encoded else None
         estimate = state.heads.estimate(name, self.manifest.guards, draft, query.claimed_confidence)
         if name == "emergency" and _critical(state.facts):
-            return estimate._replace(probabilities=[0.0, 1.0], p_act=1.0)
+            yes = max(estimate.probabilities[1], _BY_RULE)
+            return estimate._replace(probabilities=[1 - yes, yes], p_act=yes)
         return estimate
 
     def emergency(self, state: State) -> bool | None:
