@@ -6,13 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from clingate_server.model.facts import Fact
+from clingate_server.model.tokens import POLARITY
 
-_POLARITY, _RULES = (
-    json.loads(Path(__file__).with_name(name).read_bytes())
-    for name in ("polarity.json", "denials.json")
-)
-_DENIALS = frozenset(_POLARITY["opens_denial"])
-_DENIAL = re.compile(rf"\b(?:{'|'.join(_DENIALS)})\b")
+_RULES = json.loads(Path(__file__).with_name("denials.json").read_bytes())
+_DENIAL = re.compile(rf"\b(?:{'|'.join(POLARITY['opens_denial'])})\b")
 _WORD = re.compile(r"[a-z]+")
 _SIGNS = frozenset(_RULES["signs_of_life"])
 _LIFELESS = re.compile("|".join(_RULES["lifeless"]))

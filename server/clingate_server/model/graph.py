@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from clingate_server.model.reading import Floats
-from clingate_server.model.tokens import WINDOW, Batch
+from clingate_server.model.tokens import TAKEN, WINDOW, Batch
 
 LAYERS, WIDTH, HEADS, HEAD_SIZE = 2, 384, 6, 32
 NORM_EPSILON = 1e-12
@@ -23,7 +23,7 @@ _IN_ROW = np.arange(_PRODUCT_ROWS).reshape(-1, HEADS, 1)
 _IN_WINDOW = np.arange(HEADS) * WINDOW
 # For each size of window: what to add to its attention scores to hide the empty places, and the
 # weights that average the others.
-_TAKEN = np.tri(WINDOW + 1, WINDOW, -1, np.float32)
+_TAKEN = TAKEN.astype(np.float32)
 _MASKS = np.tile((_TAKEN - 1) * 1e4, WINDOW)[:, None]
 _MEANS = (_TAKEN / np.maximum(_TAKEN.sum(1, keepdims=True), 1))[:, None]
 

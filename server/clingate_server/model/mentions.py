@@ -13,17 +13,16 @@ from numpy.typing import NDArray
 
 from clingate_server.model.encoder import Encoder
 from clingate_server.model.facts import Fact
+from clingate_server.model.meaning import unit
 from clingate_server.model.reading import Floats, Ints
+from clingate_server.model.tokens import POLARITY
 
-_POLARITY, _LISTS = (
-    json.loads(Path(__file__).with_name(name).read_bytes())
-    for name in ("polarity.json", "mentions.json")
-)
-_DENIALS = frozenset(_POLARITY["opens_denial"] + _LISTS["opens_denial"])
+_LISTS = json.loads(Path(__file__).with_name("mentions.json").read_bytes())
+_DENIALS = frozenset(POLARITY["opens_denial"] + _LISTS["opens_denial"])
 _FRAME = _DENIALS | frozenset(_LISTS["frame"])
 _WORD = re.compile(r"[^\W_]+")
 _CLAUSE_END = re.compile(
-    rf"[;.?]\s|\b(?:{'|'.join(_POLARITY['closes_denial'])})\b"
+    rf"[;.?]\s|\b(?:{'|'.join(POLARITY['closes_denial'])})\b"
     rf"|(?:,|\band) (?:{'|'.join(_LISTS['resumes'])})\b"
 )
 # Matched against a clause's last two words, as in "Fever: no" and "A murmur was not heard".
@@ -84,10 +83,6 @@ class Mentioned:
         return Mentions(
             unit(vectors), rows, owners, denied > 0, shares.astype(np.float32), len(texts)
         )
-
-
-def unit(vectors: Floats) -> Floats:
-    return vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors) + 1e-12)[:, None]  # type: ignore[no-any-return]
 
 
 def _words(fact: Fact) -> Iterator[tuple[str, bool]]:

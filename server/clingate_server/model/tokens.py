@@ -19,6 +19,7 @@ WINDOW = 24
 
 AFFIRMED, DENIED, CONTEXT = ROLES = range(3)
 TERM_BITS = 20
+POLARITY = json.loads(Path(__file__).with_name("polarity.json").read_bytes())
 
 # A fact's tokens: its text, a separator, then its context.
 Ids = list[int]
@@ -27,8 +28,8 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 # How BERT's tokenizer cuts lowercase, printable ASCII into words.
 _WORD = re.compile(r"[a-z0-9]+|\S")
 # For each size of window: which places are taken, and whose token each place shows.
-_TAKEN = np.tri(WINDOW + 1, WINDOW, -1, np.bool_)
-_SHOWN = _TAKEN.cumsum(1) - 1
+TAKEN = np.tri(WINDOW + 1, WINDOW, -1, np.bool_)
+_SHOWN = TAKEN.cumsum(1) - 1
 
 
 class Batch(NamedTuple):
@@ -57,11 +58,10 @@ class Tokens:
         self._tokenizer.encode_special_tokens = True
         self._pieces = self._tokenizer.model.tokenize
         self._vocabulary = vocabulary = self._tokenizer.get_vocab()
-        words = json.loads(Path(__file__).with_name("polarity.json").read_bytes())
         self._separator = vocabulary["[SEP]"]
-        self._affirms = {vocabulary[word] for word in words["affirms"]}
-        self._role_from = {vocabulary[word]: DENIED for word in words["opens_denial"]}
-        self._role_from |= {vocabulary[word]: AFFIRMED for word in words["closes_denial"]}
+        self._affirms = {vocabulary[word] for word in POLARITY["affirms"]}
+        self._role_from = {vocabulary[word]: DENIED for word in POLARITY["opens_denial"]}
+        self._role_from |= {vocabulary[word]: AFFIRMED for word in POLARITY["closes_denial"]}
         self._continues_word = bytearray(len(vocabulary))
         for piece, id in vocabulary.items():
             self._continues_word[id] = piece.startswith("##")
@@ -100,7 +100,7 @@ class Tokens:
         return Batch(
             ids=np.array(ids, np.int64),
             roles=np.array(roles, np.int64),
-            slots=_TAKEN.take(window_sizes, 0).ravel().nonzero()[0],
+            slots=TAKEN.take(window_sizes, 0).ravel().nonzero()[0],
             window_sizes=window_sizes,
             grid=_SHOWN.take(window_sizes, 0) + (window_sizes.cumsum() - window_sizes)[:, None],
             windows_per_fact=windows_per_fact,

@@ -19,7 +19,8 @@ from cachetools import LRUCache
 from clingate_server.model.facts import Fact
 from clingate_server.model.head import State
 from clingate_server.model.heads import ANY, sigmoid, softmax
-from clingate_server.model.mentions import Mentioned, Mentions, unit
+from clingate_server.model.meaning import meanings
+from clingate_server.model.mentions import Mentioned, Mentions
 from clingate_server.model.question import NO_YES, Definition
 from clingate_server.model.reading import Encoded, Estimate, Floats, Query, Tensors
 from clingate_server.model.unified import Unified
@@ -111,7 +112,7 @@ class ZeroShot:
         return [self._estimate(seen, query) for query in queries]
 
     def see(self, state: State) -> _Seen:
-        (summary,) = self._meaning(state.heads.evidence.summary[None])
+        (summary,) = meanings(state.heads.evidence.summary[None], self._weights)
         return _Seen(self._read(state.facts, state.encoded), summary)
 
     def features(self, seen: _Seen, query: Query) -> Features:
@@ -181,10 +182,7 @@ class ZeroShot:
         self, texts: Sequence[Fact], encoded: Sequence[Encoded], most: int | None = None
     ) -> _Texts:
         means = [v[0] if len(v := each.vector) == 1 else v.mean(0) for each in encoded]
-        return _Texts(self._meaning(np.array(means)), self._mentioned(texts, most))
-
-    def _meaning(self, vectors: Floats) -> Floats:
-        return unit(vectors @ self._weights["meaning.weight"] + self._weights["meaning.bias"])
+        return _Texts(meanings(np.array(means), self._weights), self._mentioned(texts, most))
 
 
 def _definition(query: Query) -> Definition:

@@ -19,6 +19,7 @@ from clingate_server.model.criteria.rules import Rules
 from clingate_server.model.criteria.scan import TERMS
 from clingate_server.model.criteria.vocabulary import GRAMMAR, PARENTS, stem
 from clingate_server.model.head import State
+from clingate_server.model.meaning import meanings, unit
 from clingate_server.model.reading import Floats, Ints, Query, Tensors
 
 BUCKETS = 4096
@@ -98,9 +99,11 @@ class Patient:
         self._weights, self._tokens = weights, sum(each.tokens for each in state.encoded)
         self.record = Record(state.facts, state.as_of)
         self.person = person(self.record)
-        self._windows = self._meanings(np.concatenate([each.vector for each in state.encoded]))
+        self._windows = meanings(
+            np.concatenate([each.vector for each in state.encoded]), self._weights
+        )
         self._starts = np.cumsum([0, *(len(each.vector) for each in state.encoded[:-1])])
-        self._whole = _unit(self._windows.mean(0))
+        self._whole = unit(self._windows.mean(0))
         # The facts that affirm each root of the patient, and those that have it in any way.
         self._affirmed: dict[str, set[int]] = defaultdict(set)
         self._named: dict[str, set[int]] = defaultdict(set)
@@ -123,7 +126,7 @@ class Patient:
         rules = Rules(self.record, self.person)
         finding = rules.judge(worded.criterion.condition)
         windows = query.encoded[0].vector
-        meaning = self._meanings(windows.sum(0) / len(windows))
+        meaning = meanings(windows.sum(0) / len(windows), self._weights)
         near = np.maximum.reduceat(self._windows @ meaning, self._starts)
         clinical = (near * self._clinical).tolist()
         nearest = sorted(clinical)[-3:]
@@ -195,9 +198,6 @@ class Patient:
             agrees and worded.topics[_ADHERENCE],
         ]
 
-    def _meanings(self, vectors: Floats) -> Floats:
-        return _unit(vectors @ self._weights["meaning.weight"] + self._weights["meaning.bias"])
-
 
 def _leaves(rules: Rules) -> list[float]:
     """The share of single conditions with each outcome, and whether any term or bound has it."""
@@ -220,7 +220,3 @@ def _looks_alike(rules: Rules, finding: Finding, affirmed: float, named: float) 
 def _roots(terms: Sequence[str] | frozenset[str]) -> set[str]:
     words = (word for term in terms if term[0] != "@" for word in term.split())
     return {word[:_ROOT] for word in words if word not in GRAMMAR["vague"]}
-
-
-def _unit(vectors: Floats) -> Floats:
-    return vectors / np.sqrt((vectors * vectors).sum(-1, keepdims=True))  # type: ignore[no-any-return]

@@ -3,11 +3,9 @@
 Users' bundles are bound to these features. To change one, raise `VERSION` and keep the old way.
 """
 
-import json
 import math
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
@@ -17,8 +15,9 @@ from clingate_server.model.facts import Fact
 from clingate_server.model.head import State
 from clingate_server.model.heads import logit
 from clingate_server.model.legibility import in_known_script
+from clingate_server.model.meaning import meanings, unit
 from clingate_server.model.reading import Encoded, Floats, Ints, Query, Tensors
-from clingate_server.model.tokens import TERM_BITS
+from clingate_server.model.tokens import POLARITY, TERM_BITS
 
 VERSION = 1
 # Keys below this are the state's words. Phrases, and all of the subject, are hashed above it.
@@ -27,9 +26,7 @@ _PRIME = 2**31 - 1 - WORDS
 # The length of a subject's `Features.match`.
 MATCH = 4
 
-_DENIALS = frozenset(
-    json.loads((Path(__file__).parents[1] / "polarity.json").read_bytes())["opens_denial"]
-)
+_DENIALS = frozenset(POLARITY["opens_denial"])
 _CONTRASTS = frozenset(["but", "however", "although", "though", "except"])
 _WORD = re.compile(r"\w+")
 
@@ -92,7 +89,7 @@ def features(state: State, pieces: Sequence[Piece], query: Query, weights: Tenso
         float(not in_known_script([*state.facts, Fact(query.subject)])),
     ]
     keys, counts = np.unique(keys, return_counts=True)
-    return Features(keys, counts, _unit(np.array(views)), signs, match, query.numbers)
+    return Features(keys, counts, unit(np.array(views)), signs, match, query.numbers)
 
 
 def _keys(pieces: Sequence[Piece]) -> Ints:
@@ -105,8 +102,4 @@ def _keys(pieces: Sequence[Piece]) -> Ints:
 
 def _meanings(pieces: Sequence[Piece], weights: Tensors) -> Floats:
     vectors = np.concatenate([each.encoded.vector for each in pieces])
-    return _unit(vectors @ weights["meaning.weight"] + weights["meaning.bias"])
-
-
-def _unit(rows: Floats) -> Floats:
-    return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows) + 1e-12)[:, None]  # type: ignore[no-any-return]
+    return meanings(vectors, weights)
