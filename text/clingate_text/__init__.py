@@ -1,0 +1,1 @@
+"""The one reader of clinical text. It imports nothing else of clingate."""
