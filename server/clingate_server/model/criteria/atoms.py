@@ -14,9 +14,9 @@ from clingate_server.model.criteria.conditions import (
     hedged,
     joined,
 )
-from clingate_server.model.criteria.quantities import PLAIN, YEAR, Interval, Quantity
 from clingate_server.model.criteria.scan import TERMS, Token
 from clingate_server.model.criteria.vocabulary import GRAMMAR
+from clingate_text.quantities import PLAIN, YEAR, Interval, Quantity
 
 LINKS = ("link", "cause")
 PEOPLE = ("sex", "group")

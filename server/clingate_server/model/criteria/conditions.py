@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Literal, NamedTuple, cast
 
-from clingate_server.model.criteria.quantities import Quantity
+from clingate_text.quantities import Quantity
 
 
 class Term(NamedTuple):

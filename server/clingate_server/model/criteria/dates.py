@@ -4,7 +4,7 @@ import calendar
 import re
 from datetime import date
 
-from clingate_server.model.criteria.quantities import YEAR, Interval, Quantity
+from clingate_text.quantities import YEAR, Interval, Quantity
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = (

@@ -5,7 +5,8 @@ from itertools import groupby
 
 from clingate_server.model.criteria.atoms import LINKS, PEOPLE, Frame, framed
 from clingate_server.model.criteria.scan import JOINS, TERMS, Token, Tokens
-from clingate_server.model.criteria.vocabulary import GRAMMAR, MEASURES, implied
+from clingate_server.model.criteria.vocabulary import GRAMMAR, implied
+from clingate_text.quantities import MEASURES
 
 _SHARED = 8
 _WHOLE_NAMES = tuple(GRAMMAR["whole_names"])

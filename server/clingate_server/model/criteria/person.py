@@ -5,9 +5,9 @@ from datetime import date
 from typing import NamedTuple
 
 from clingate_server.model.criteria.phrases import Phrase
-from clingate_server.model.criteria.quantities import PLAIN, YEAR, Interval, Quantity, Unit
 from clingate_server.model.criteria.record import Record
 from clingate_server.model.criteria.scan import Token
+from clingate_text.quantities import PLAIN, YEAR, Interval, Quantity, Unit
 
 _OLDEST = 125
 

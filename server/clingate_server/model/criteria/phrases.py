@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from clingate_server.model.criteria import dates
-from clingate_server.model.criteria.quantities import PLAIN, Quantity
 from clingate_server.model.criteria.scan import JOINS, TERMS, Token
 from clingate_server.model.criteria.vocabulary import implied
+from clingate_text.quantities import PLAIN, Quantity
 
 _ENDS = JOINS | {"stop", "open", "close", "with", "but", "cause", "list"}
 _NOTHING = Token("stop")

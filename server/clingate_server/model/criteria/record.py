@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from clingate_server.model.criteria import dates
 from clingate_server.model.criteria.phrases import Phrase, Reader
-from clingate_server.model.criteria.quantities import PLAIN, Interval, Quantity, converted
 from clingate_server.model.criteria.scan import TERMS, Token, scan
-from clingate_server.model.criteria.vocabulary import GRAMMAR, MEASURES, PARENTS, implied
+from clingate_server.model.criteria.vocabulary import GRAMMAR, PARENTS, implied
 from clingate_server.model.facts import Fact
+from clingate_text.quantities import MEASURES, PLAIN, Interval, Quantity, converted
 
 _DATELINE = re.compile(
     rf"(?:(?:note|document|visit|encounter|report) )?(?:date(?: of service)?:? )?"

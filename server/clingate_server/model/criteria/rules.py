@@ -16,8 +16,8 @@ from clingate_server.model.criteria.conditions import (
     combine,
 )
 from clingate_server.model.criteria.person import Person
-from clingate_server.model.criteria.quantities import Interval
 from clingate_server.model.criteria.record import Record
+from clingate_text.quantities import Interval
 
 # Below this age, pregnancy and contraception do not apply.
 _FERTILE_YEARS = 10

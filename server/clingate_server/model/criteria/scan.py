@@ -5,9 +5,10 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from clingate_server.model.criteria import dates, quantities
-from clingate_server.model.criteria.quantities import PLAIN, Interval, Quantity
+from clingate_server.model.criteria import dates
 from clingate_server.model.criteria.vocabulary import GRAMMAR, PHRASES, PREFIXES, stem
+from clingate_text import quantities
+from clingate_text.quantities import PLAIN, Interval, Quantity
 
 # The kinds of token that say what a phrase is about.
 TERMS = frozenset({"word", "concept", "measure", "qualifier", "alters", "scale", "test"})

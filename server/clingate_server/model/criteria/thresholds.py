@@ -5,7 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from clingate_server.model.criteria import dates
 from clingate_server.model.criteria.conditions import Finding, Outcome, Threshold
-from clingate_server.model.criteria.quantities import (
+from clingate_server.model.criteria.record import STALE_DAYS, Record, Value, closure
+from clingate_server.model.criteria.vocabulary import GRAMMAR, PARENTS, PHRASES
+from clingate_text.quantities import (
+    MEASURES,
     PLAIN,
     Interval,
     Quantity,
@@ -13,8 +16,6 @@ from clingate_server.model.criteria.quantities import (
     plausible,
     unit,
 )
-from clingate_server.model.criteria.record import STALE_DAYS, Record, Value, closure
-from clingate_server.model.criteria.vocabulary import GRAMMAR, MEASURES, PARENTS, PHRASES
 
 _ALTERS = {" ".join(words).lower() for words, (kind, _) in PHRASES.items() if kind == "alters"}
 # How many words may come between a name and its value, if the value has a unit.

@@ -5,18 +5,13 @@ import tomllib
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+
+from clingate_text.quantities import MEASURES
 
 _DATA = Path(__file__).with_name("data")
 _PIECES = re.compile(r"\w+(?:-\d+\b)?|[^\w\s-]")
 _BRITISH = re.compile(r"(?<=\w)[ao](?=e[a-z]{2})|^o(?=e)|(?<=rh)o(?=ea)|(?<=pn)o(?=ea)|(?<=umo)u")
-
-
-def table(name: str) -> dict[str, Any]:
-    return tomllib.loads((_DATA / f"{name}.toml").read_text("utf-8"))
-
-
-GRAMMAR, MEASURES = table("grammar"), table("measures")
+GRAMMAR = tomllib.loads((_DATA / "grammar.toml").read_text("utf-8"))
 
 
 def stem(word: str) -> str:

@@ -2,16 +2,19 @@
 
 import math
 import re
+import tomllib
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
-from clingate_server.model.criteria.vocabulary import MEASURES, table
+_DATA = Path(__file__).with_name("data")
+MEASURES = tomllib.loads((_DATA / "measures.toml").read_text("utf-8"))
 
 # An open end is moved by this share, which is more than any conversion's rounding.
 _OPEN, _ROUNDING = 1e-6, 1e-8
 _SPELLINGS = {
     spelling: (dimension, size)
-    for dimension, sizes in table("units").items()
+    for dimension, sizes in tomllib.loads((_DATA / "units.toml").read_text("utf-8")).items()
     for spellings, size in sizes.items()
     for spelling in spellings.split()
 }
