@@ -1,7 +1,7 @@
 """What the model is asked and what it gives back, before any verdict."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,8 @@ class Estimate(NamedTuple):
     caution: float = 1.0
     # Indexes of the facts that bear on the subject, most relevant first.
     supporting: Sequence[int] = ()
+    # A veto of this answer's own, beside the emergency check: a format-1 bundle keeps its old ones.
+    vetoed: Literal["EMERGENCY", "OUT_OF_DOMAIN"] | None = None
 
     @property
     def score(self) -> float:
