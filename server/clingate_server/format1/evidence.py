@@ -1,0 +1,61 @@
+"""Pools a state's encoded facts into what every head reads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from clingate_server.format1.encoder import Encoded
+from clingate_server.format1.tokens import TERM_BITS
+from clingate_server.model.reading import Floats, Ints, Tensors
+
+
+class Terms(NamedTuple):
+    """A unit TF-IDF vector over the lexicon's rows. Row 0 stands for any term never seen."""
+
+    rows: Ints
+    values: Floats
+
+    def dot(self, weights: Floats) -> Floats:
+        return self.values @ weights.take(self.rows, 0)
+
+
+class Evidence(NamedTuple):
+    # The facts' vectors, averaged by attention.
+    summary: Floats
+    # The neural heads' logits.
+    logits: Floats
+    # The emergency logit of the most alarming window. Other facts cannot dilute it.
+    alarm: float
+    terms: Terms
+    facts: int
+    tokens: int
+
+
+class Pool:
+    def __init__(self, tensors: Tensors) -> None:
+        self._window = tensors["pool.window.weight"], tensors["pool.window.bias"]
+        self._state = tensors["pool.state.weight"], tensors["pool.state.bias"]
+        self._idf = tensors["lexicon.idf"]
+        self.rows = np.zeros(1 << TERM_BITS, np.int32)
+        self.rows[tensors["lexicon.terms"]] = np.arange(1, len(self._idf))
+
+    def __call__(self, facts: Sequence[Encoded]) -> Evidence:
+        vectors = np.concatenate([fact.vector for fact in facts])
+        scores = vectors @ self._window[0] + self._window[1]
+        peaks = scores.max(0)
+        attention = np.exp(scores[:, 0] - peaks[0])
+        summary = attention @ vectors / attention.sum()
+        features = np.concatenate([summary, np.maximum(peaks[2:], 0)])
+        terms, counts = np.unique(np.concatenate([f.terms for f in facts]), return_counts=True)
+        rows = self.rows[terms]
+        values = (1 + np.log(counts, dtype=np.float32)) * self._idf[rows]
+        values /= np.sqrt(values @ values) or 1
+        return Evidence(
+            summary=summary,
+            logits=features @ self._state[0] + self._state[1],
+            alarm=float(peaks[1]),
+            terms=Terms(rows, values),
+            facts=len(facts),
+            tokens=sum(fact.tokens for fact in facts),
+        )
