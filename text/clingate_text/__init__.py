@@ -1,1 +1,20 @@
 """The one reader of clinical text. It imports nothing else of clingate."""
+
+from clingate_text.rules import SPLITTER_RULES
+from clingate_text.sentences import Sentence, SentenceFinder
+from clingate_text.splitter import ROLES, Fact, Splitter
+
+_SPLITTER = Splitter(SPLITTER_RULES)
+split = _SPLITTER.split
+find_sentences = _SPLITTER.sentences
+
+__all__ = [
+    "ROLES",
+    "SPLITTER_RULES",
+    "Fact",
+    "Sentence",
+    "SentenceFinder",
+    "Splitter",
+    "find_sentences",
+    "split",
+]
