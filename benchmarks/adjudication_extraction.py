@@ -18,12 +18,12 @@ import numpy as np
 import typer
 
 from clingate_agents.adjudication import Adjudicator, Event
-from clingate_agents.adjudication.context import Context
-from clingate_agents.adjudication.mentions import status_of
-from clingate_agents.adjudication.phrases import tokenize
-from clingate_agents.adjudication.times import find_times
+from clingate_agents.adjudication.mentions import cues, status_of
 from clingate_agents.records import Document, Record
 from clingate_server.evaluation.intervals import Interval, bootstrap, share
+from clingate_text.context import Context
+from clingate_text.phrases import tokenize
+from clingate_text.times import find_times
 
 Split = Literal["development", "test"]
 
@@ -224,12 +224,13 @@ def negex(data: Path, split: Split, errors: bool) -> Iterator[tuple[str, Interva
             for i, t in enumerate(tokens)
             if found and t.start < found.end() and found.start() < t.end
         ]
-        cues = Context(tokens, inside).marks(inside[0], inside[-1] + 1) if inside else set()
-        status = status_of(cues - {"relative"})
+        context = Context(cues(), tokens, inside)
+        said = context.marks(inside[0], inside[-1] + 1) if inside else set()
+        status = status_of(said - {"relative"})
         hit = (status == "negated") == (negation == "Negated")
         marks["negation"].append((hit, key))
         marks[f"negation, of those {negation.lower()}"].append((hit, key))
-        marks["history or not"].append((("past" in cues) == (temporality == "Historical"), key))
+        marks["history or not"].append((("past" in said) == (temporality == "Historical"), key))
         if errors and not hit:
             print(negation, "|", target[:40], "|", sentence)
     for name, rows in sorted(marks.items()):

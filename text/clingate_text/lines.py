@@ -30,10 +30,11 @@ class Lines:
         self._stops, self._headings = stops, headings
         self._open_ends = entries(rules["lines"]["open_ends"])
         self._narrowest, self._widest = rules["limits"]["wrapped"]
+        self._width = rules["limits"]["assumed_width"]
 
     def find(self, text: str) -> Iterator[Line]:
         held: Line | None = None
-        at, number, width, previous, blank = 0, 0, 0, "", False
+        at, number, width, previous, blank = 0, 0, self._width, "", False
         for raw in text.splitlines(keepends=True):
             line = raw.strip()
             start, at = at + raw.find(line[:1]), at + len(raw)

@@ -11,7 +11,7 @@ from clingate_agents.adjudication.events import DEATHS, Event
 from clingate_agents.adjudication.evidence import cited, key_events
 from clingate_agents.adjudication.moments import YEARLESS, Range
 from clingate_agents.adjudication.sentences import split
-from clingate_agents.adjudication.times import DAY, NO_YEAR, Time, find_lengths, find_times
+from clingate_text.times import DAY, NO_YEAR, Time, find_lengths, find_times
 
 _QUOTE = re.compile(r""""([^"]+)"|“([^”]+)”|(?<!\w)['‘](\w+ [^'’]+)['’](?!\w)""")
 _WINDOW = re.compile(r"\s*(?:window|limit|period|rule|threshold)")

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from clingate_agents.adjudication.phrases import data
+from clingate_agents.adjudication.lists import data
 from clingate_agents.adjudication.sentences import Sentence
 from clingate_agents.llm import LLM, LLMError, Reply
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from clingate_agents.adjudication.events import DEATHS, ENDS, Event
 from clingate_agents.adjudication.mentions import Reading
-from clingate_agents.adjudication.times import Time
+from clingate_text.times import Time
 
 # A clause has one of these, and may have a time of day beside it.
 DAYS = ("date", "month", "year", "day_of_month", "near_day", "numbered")

@@ -9,7 +9,7 @@ from pydantic import BaseModel, create_model
 from clingate_agents.adjudication.calls import Calls
 from clingate_agents.adjudication.case import Case
 from clingate_agents.adjudication.evidence import briefing
-from clingate_agents.adjudication.phrases import data
+from clingate_agents.adjudication.lists import data
 
 
 class Criterion(BaseModel):

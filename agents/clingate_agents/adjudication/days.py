@@ -6,7 +6,7 @@ from datetime import date
 from clingate_agents.adjudication.clauses import Clause
 from clingate_agents.adjudication.events import Event
 from clingate_agents.adjudication.moments import CALENDAR, YEARLESS, Moment, Point
-from clingate_agents.adjudication.times import DAY, NO_YEAR, Time
+from clingate_text.times import DAY, NO_YEAR, Time
 
 
 class Days:

@@ -7,9 +7,9 @@ from clingate_agents.adjudication.clauses import DAYS, Clause
 from clingate_agents.adjudication.events import DEATHS, SYMPTOMS, Event
 from clingate_agents.adjudication.mentions import Reading
 from clingate_agents.adjudication.sentences import Sentence
-from clingate_agents.adjudication.times import Time
 from clingate_agents.adjudication.vocabulary import Vocabulary
 from clingate_agents.records import Record
+from clingate_text.times import Time
 
 _LAST_HOURS = ("seen_well", "collapse", *SYMPTOMS)
 

@@ -12,9 +12,9 @@ from clingate_agents.adjudication.events import Event
 from clingate_agents.adjudication.mentions import Reading, read
 from clingate_agents.adjudication.sentences import Sentence, split
 from clingate_agents.adjudication.timeline import Timeline
-from clingate_agents.adjudication.times import NO_YEAR
 from clingate_agents.adjudication.vocabulary import Vocabulary
 from clingate_agents.records import Record
+from clingate_text.times import NO_YEAR
 
 DateOrder = Literal["month-first", "day-first"]
 

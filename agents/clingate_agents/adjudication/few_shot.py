@@ -9,11 +9,11 @@ from pydantic import BaseModel, create_model
 from clingate_agents.adjudication.calls import Calls, passages
 from clingate_agents.adjudication.events import Event, Status
 from clingate_agents.adjudication.mentions import Reading
-from clingate_agents.adjudication.phrases import examples
 from clingate_agents.adjudication.sentences import Sentence
 from clingate_agents.adjudication.vocabulary import Vocabulary
 from clingate_agents.batch import run_batch
 from clingate_agents.records import Record
+from clingate_text.phrases import examples
 
 _SYNONYMS = 6
 

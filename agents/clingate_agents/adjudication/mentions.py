@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import takewhile
 
-from clingate_agents.adjudication.context import Context
 from clingate_agents.adjudication.events import DEATHS, UNLISTED, Event, Status
-from clingate_agents.adjudication.phrases import Match, Token, tokenize
+from clingate_agents.adjudication.lists import data
 from clingate_agents.adjudication.sentences import Sentence
-from clingate_agents.adjudication.times import Time, find_times
 from clingate_agents.adjudication.vocabulary import Vocabulary
+from clingate_text.context import Context, Cues
+from clingate_text.phrases import Match, Token, tokenize
+from clingate_text.times import Time, find_times
 
 _STATUSES: tuple[Status, ...] = ("relative", "negated", "hypothetical", "possible")
 _OF_SENTENCES = ("stay", "person", "onward")
@@ -39,7 +41,9 @@ def read(sentences: Sequence[Sentence], vocabulary: Vocabulary) -> Iterator[Read
         tokens, times = tokenize(sentence.text), find_times(sentence.text)
         timed = {at for t in times for at, k in enumerate(tokens) if t.start <= k.start < t.end}
         terms = [t for t in vocabulary.find(tokens) if not timed.issuperset(range(t.first, t.last))]
-        context = Context(tokens, timed.union(*(range(term.first, term.last) for term in terms)))
+        context = Context(
+            cues(), tokens, timed.union(*(range(term.first, term.last) for term in terms))
+        )
         people = [cue.label for cue in context.cues("people") if cue.first == 0]
         dies = any(term.label in DEATHS for term in terms)
         section = sentence.section
@@ -56,8 +60,13 @@ def read(sentences: Sequence[Sentence], vocabulary: Vocabulary) -> Iterator[Read
         clauses = {tokens[at].start for at in context.stops("clause")}
         clauses -= {tokens[cue.first + 1].start for cue in context.cues("joined")}
         clauses |= {token.start for token in tokens if token.key == ";"}
-        cues = frozenset(filter(context.cues, _OF_SENTENCES))
-        yield Reading(sentence, events, times, sorted(clauses), tokens, cues)
+        whole = frozenset(filter(context.cues, _OF_SENTENCES))
+        yield Reading(sentence, events, times, sorted(clauses), tokens, whole)
+
+
+@cache
+def cues() -> Cues:
+    return Cues({name: roles for name, roles in data("cues").items() if name != "sections"})
 
 
 def status_of(marks: set[str]) -> Status:

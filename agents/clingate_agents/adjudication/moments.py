@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple, Self
 
-from clingate_agents.adjudication.times import DAY
+from clingate_text.times import DAY
 
 # Past this many rough offsets in a chain, they are merged. That keeps long records linear.
 _DEPTH = 24

@@ -9,7 +9,7 @@ from clingate_agents.adjudication.days import Days
 from clingate_agents.adjudication.events import DEATHS, ENDS, PROCEDURES, SYMPTOMS, Event
 from clingate_agents.adjudication.mentions import Reading
 from clingate_agents.adjudication.moments import Moment
-from clingate_agents.adjudication.times import DAY, Time
+from clingate_text.times import DAY, Time
 
 # Named after a death, these came before it.
 _LOOK_BACK = ("seen_well", *SYMPTOMS)

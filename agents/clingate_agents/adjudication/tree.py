@@ -11,10 +11,10 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from clingate import InvalidRequestError
-from clingate_agents.adjudication.phrases import data
-from clingate_agents.adjudication.times import DAY
+from clingate_agents.adjudication.lists import data
 from clingate_agents.adjudication.vocabulary import Kind
 from clingate_agents.records.rows import read_text
+from clingate_text.times import DAY
 
 DECEASED, UNDETERMINED, NOT_DECEASED = "deceased", "undetermined", "not_deceased"
 

@@ -8,8 +8,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from clingate_agents.adjudication.events import DEATHS
-from clingate_agents.adjudication.phrases import Match, Phrases, Token, data, longest
+from clingate_agents.adjudication.lists import data
 from clingate_agents.records.rows import read_rows
+from clingate_text.phrases import Match, Phrases, Token, longest
 
 _COLUMNS = {
     "event": ("event",),

@@ -9,7 +9,7 @@ from functools import cache
 from dateutil.parser import parse
 from text_to_num import alpha2digit
 
-from clingate_agents.adjudication.phrases import data
+from clingate_text.rules import data
 
 DAY = 1440
 # Stands for a year that the text leaves out. It is a leap year, so that 29 February can be read.

@@ -6,14 +6,13 @@ A list separates its phrases with semicolons. In a phrase:
     ~        one to four other words     #        a number
     *oma     any other word that ends so  MI       capitals match only capitals
 
-Case, hyphens, slashes, plurals and British spellings make no difference otherwise.
+Case, hyphens, slashes, the apostrophe in "n't", plurals and British spellings make no other
+difference.
 """
 
 import re
-import tomllib
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, lru_cache
-from importlib.resources import files
+from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -42,18 +41,13 @@ class Match(NamedTuple):
     label: str
 
 
-@cache
-def data(name: str) -> dict[str, Any]:
-    return tomllib.loads(files(__package__).joinpath("data", f"{name}.toml").read_text("utf-8"))
-
-
 def tokenize(text: str) -> list[Token]:
     return [Token(*found.span(), *_keys(found[0])) for found in _TOKEN.finditer(text)]
 
 
 @lru_cache(1 << 14)
 def _keys(word: str) -> tuple[str, str]:
-    key = word.lower().replace("’", "'").removesuffix("'s")
+    key = word.lower().replace("’", "'").removesuffix("'s").replace("n't", "nt")
     if len(key) > 3:
         key = re.sub(r"is(?=ed$|ation|ing$)", "iz", re.sub("[ao]e", "e", key))
         key = re.sub(r"(?<![siu])s$", "", key)
