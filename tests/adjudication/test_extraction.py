@@ -172,3 +172,13 @@ def test_code_checks_a_rationale(rules, rationale, false):
     checks = audit(rationale, case)
     assert len(checks) > 1
     assert [check.claim for check in checks if not check.true] == false
+
+
+def test_a_heading_for_the_cause_or_the_autopsy_covers_what_it_should(rules):
+    def marked(text, mark):
+        return {event.name for event in rules.adjudicate(text).events if mark in event.marks}
+
+    stated = marked("He died. Cause of death: sepsis. Heart failure was stable.", "cause")
+    assert "sepsis" in stated
+    assert "heart_failure" not in stated
+    assert "stroke" in marked("Autopsy: The heart was large. He had a stroke.", "autopsy")

@@ -53,6 +53,7 @@ def test_a_run_on_message_is_cut_between_clauses():
     ("text", "expected"),
     [
         ("- cough\r\n1) rash\r\n2) itch\r\n\r\n", ["cough", "rash", "itch"]),
+        ("It is red. - It hurts.", ["It is red.", "It hurts."]),
         ("Temperature:\n> 40 C", ["Temperature: > 40 C"]),
         ("Denies:\n- fever\n\n- chest pain", ["Denies: fever", "Denies: chest pain"]),
         ("Denies:\n- fever\nChest pain", ["Denies: fever", "Chest pain"]),

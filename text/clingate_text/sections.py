@@ -59,6 +59,8 @@ class Headings:
                 return True
             if section == "relative" and self._relative.match(sentence):
                 return False
+        elif section:
+            return False  # A caller's own section, such as an autopsy's, is about the patient.
         return bool(self._subject.match(sentence))
 
 

@@ -8,6 +8,7 @@ from clingate_text.lines import Lines
 from clingate_text.sections import Headings, Outline
 from clingate_text.stops import Stops
 
+_BULLET = re.compile(r"[-*•]\s+")
 _MARKS = " \t\r\n.,;:!?-_=*#|`~\"'()[]{}"
 
 
@@ -50,6 +51,9 @@ class SentenceFinder:
                 continue
             outline.line(listed, after_blank)
             for start, end in self._stops.spans(text, first, last):
+                # A list whose line breaks were lost keeps its bullets.
+                if start > first and (bullet := _BULLET.match(text, start, end)):
+                    start = bullet.end()
                 sentence = text[start:end]
                 if not sentence.strip(_MARKS):
                     continue

@@ -79,14 +79,12 @@ class Stops:
         opens = next_key in self.openers and not initial
         if key in self._never:
             return opens and following[0].isupper()
-        if word in self._titles or (len(word) == 1 and word.isupper()):
+        if len(word) == 1 and word.isupper():
+            return True
+        if word in self._titles:
             before = "".join(text[max(at - _REACH, 0) : at - len(word)].split()[-1:])
-            if word in self._titles and before.lower() not in self._determiners:
+            if before.lower() not in self._determiners:
                 return opens and following not in self._continuers
-            if before.rstrip(".") in self._titles:  # "Dr. J. Rao"
-                return opens or not following.istitle()
-            if len(word) == 1:
-                return True
         if not (key in self._short or _DOTTED.fullmatch(key)):
             return True
         if following in self._continuers or _GOES_ON.match(text, stop.end()):

@@ -26,9 +26,13 @@ class Sentence:
 
 
 def split(text: str, document: int) -> Iterator[Sentence]:
-    part_two = False
+    part_two = titled = False
     for found in _finder().find(text):
         section = "negated" if found.section == "denied" else found.section
+        titled = section == "cause" and (titled or found.is_heading)
+        # "Cause of death: sepsis. Gout was stable." The heading is for the first only.
+        if section == "cause" and found.heading and not titled:
+            section = ""
         # Part two of a certificate is what only contributed.
         part_two = section == "cause" and (part_two or bool(_PART_TWO.match(found.text)))
         yield Sentence(document, found.start, found.text, "past" if part_two else section)
