@@ -3,9 +3,10 @@
 import math
 import re
 import tomllib
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _DATA = Path(__file__).with_name("data")
 MEASURES = tomllib.loads((_DATA / "measures.toml").read_text("utf-8"))
@@ -123,9 +124,9 @@ def converted(measure: str, value: Quantity) -> Interval | None:
     """In the measure's own unit. None if the unit is not the measure's, or cannot be told."""
     known = MEASURES[measure]
     if value.unit != PLAIN:
-        return _in_unit(measure, value.interval, value.unit)
+        return in_unit(known, value.interval, value.unit)
     for spelling in known.get("bare", [known["unit"]]):
-        interval = _in_unit(measure, value.interval, unit(spelling))
+        interval = in_unit(known, value.interval, unit(spelling))
         if interval and plausible(measure, interval):
             return interval
     return None
@@ -137,8 +138,8 @@ def plausible(measure: str, interval: Interval) -> bool:
     return any(low - _OPEN * high <= end <= high + _OPEN * high for end in ends)
 
 
-def _in_unit(measure: str, interval: Interval, given: Unit) -> Interval | None:
-    known = MEASURES[measure]
+def in_unit(known: Mapping[str, Any], interval: Interval, given: Unit) -> Interval | None:
+    """In the unit of `known`, an entry like those of MEASURES. None if `given` is not its kind."""
     for spelling, conversion in {known["unit"]: [1], **known.get("other", {})}.items():
         if (listed := unit(spelling)).dimension == given.dimension:
             return interval.scaled(given.size / listed.size).scaled(*conversion)

@@ -1,0 +1,1 @@
+"""The checks that stop an act at any threshold."""
