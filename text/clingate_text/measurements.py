@@ -2,14 +2,13 @@
 
 import math
 import re
-import tomllib
 from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from clingate_text import numerals, quantities
-from clingate_text.quantities import MEASURES, PLAIN, Interval, Quantity, in_unit, unit
+from clingate_text.measure_names import KNOWN, LABELLED_UNIT, LINKING, WORD, WORDS, Name, find_names
+from clingate_text.quantities import PLAIN, Interval, Quantity, in_unit, unit
 
 
 class Measurement(NamedTuple):
@@ -29,85 +28,29 @@ class Measurement(NamedTuple):
         return ends.pop() if len(ends) == 1 else None
 
 
-class _Name(NamedTuple):
-    measure: str
-    short: bool
-    start: int
-    end: int
+UNITS: dict[str, str] = {name: each["unit"] for name, each in KNOWN.items() if "as" not in each}
+_LEADING, _STATING, _REFERENCE = WORDS["leading"], WORDS["stating"], WORDS["reference"]
 
 
-_DATA = tomllib.loads((Path(__file__).parent / "data/measurements.toml").read_text("utf-8"))
-_KNOWN: dict[str, dict[str, Any]] = {
-    name: MEASURES.get(name, {}) | entry for name, entry in _DATA["measures"].items()
-}
-UNITS: dict[str, str] = {name: each["unit"] for name, each in _KNOWN.items() if "as" not in each}
-_WORDS = {key: frozenset(listed.split()) for key, listed in _DATA["words"].items()}
-_LEADING, _STATING, _REFERENCE = _WORDS["leading"], _WORDS["stating"], _WORDS["reference"]
-_LINKING = _WORDS["linking"] | _LEADING
-
-
-def _names() -> Iterator[tuple[str, tuple[str, bool]]]:
-    """Each name with its measure, and whether it is short. A later one replaces an earlier."""
-    lists = [(each["names"], name, False) for name, each in MEASURES.items()]
-    lists.append((_DATA["words"]["other_names"], "", False))
-    for name, entry in _DATA["measures"].items():
-        lists += [(entry.get(key, ""), name, key == "short") for key in ("names", "short")]
-    for listed, name, short in lists:
-        for spelling in filter(None, re.split(r",\s+", listed.lower())):
-            yield spelling, (name if name in _KNOWN else "", short)
-
-
-def _tree(spellings: list[str]) -> str:
-    """A pattern for the longest of them. Shared beginnings make it many times quicker."""
-    firsts = dict.fromkeys(spelling[0] for spelling in spellings if spelling)
-    branches = "|".join(
-        ("[ -]?" if first == " " else re.escape(first))
-        + _tree([each[1:] for each in spellings if each[:1] == first])
-        for first in firsts
-    )
-    return f"(?:{branches}){'?' * ('' in spellings)}" if branches else ""
-
-
-_SQUEEZED = str.maketrans("", "", " -")
-_NAMES = {spelling.translate(_SQUEEZED): meaning for spelling, meaning in _names()}
-# A value may touch its name, as in "HR190", but "K2" and "P53" are names of their own.
-_NAME = re.compile(
-    rf"(?<![a-z\d'])({_tree([spelling for spelling, _ in _names()])})(?:(?<=[a-z]{{2}})s)?"
-    r"(?:(?![a-z\d])|(?<=[a-z]{2})(?=\d\d|\d\.)|(?=\d+\.\d))(?:\+\+?|2\+)?"
-)
 _QUANTITY = re.compile(rf"(?=[\d.<>=~−-]|between|from|within){quantities.PATTERN}")
-_WORD, _DIGIT = re.compile(r"[a-z][a-z']*"), re.compile(r"\d")
 # Keeps letters, and makes every digit a zero: the quickest way to see that a text has no value.
 _SPACED = bytes(
     byte if 97 <= byte <= 122 else 48 if 48 <= byte <= 57 else 32 for byte in range(256)
 )
 _VALUE_WORDS = frozenset(word.encode() for word in [*numerals.WORDS, "hi", "lo"])
-_PLAIN = str.maketrans('_*"’µμ·≤≥˚º\\İ', "   'uu.<>°°/i")
-# Dates, times of day and fractions.
-_NO_VALUE = re.compile(
-    r"(?<![\d.])(?:\d{4}-\d\d-\d\d(?:t[\d:.]{5,15}z?)?|\d\d?([/.-])\d\d?\1\d{2,4}|\d\d?:\d\d"
-    r"|\d\d? [13]/[24])(?!\d)"
-)
-# As in "Platelets (10^9/L): 5". The number alone tells its unit.
-_POWER_LABEL = re.compile(r"[(\[] ?[x×]? ?10[ ^e]?\d\d? ?/ ?[a-z]{1,3}3?[)\]]")
-_COMA_SCORE = re.compile(r"\be([1-4]) ?v([1-5]) ?m([1-6])\b")
-_ARROW = re.compile(r"[-=]>")
 _OFF_THE_METER = re.compile(
     r"(?:meter|sugar|glucose|dexcom|libre|cgm)s?:?(?: (?:just|only|now|is|keeps|still)){0,2}"
     r"(?: (?:say|said|read|show)\w{0,3})? {1,2}'?(hi|lo)\b(?! there| doc)"
 )
 _METER_LIMITS = {"hi": Interval(600, math.inf), "lo": Interval(-math.inf, 20)}
-_DECADE = re.compile(r"(?<=\d0)'?s\b")
 _NO_UNIT = re.compile(r"[a-fh-jl-z]/|/ ?(?:p|palp|mt|m)$")
 _NEXT_NUMBER, _PER_PERIOD = re.compile(r"\W{0,4}\d"), re.compile(r"/ ?24 ?h")
-_A_MINUTE = re.compile(r"(?:times|x) (?:an?|per|every|each|in a) min")
+_STILL_A_VALUE = re.compile(r"(?:times|x) (?:an?|per|every|each|in a) min|x ?\d")
 _LAKH = re.compile(r" ?la(?:kh|c|ck)s?\b")
-_LABELLED_UNIT = re.compile(
-    r"(?<![a-z'])(?:(?:mg|g|mmol|umol|meq|ng|pg|ug)[/ ]?[dm]?l|kpa|celsius|fahrenheit|[cf])\b(?!/)"
-)
 _UNDER, _OVER = ("below", "under", "less", "lower"), ("above", "over", "more", "higher", "greater")
 _CLAUSE = re.compile(r"[,;|]|\b(?:and|but|while|with)\b")
 _TESTED = re.compile(r"(?:test|check|take)\w{0,2} at $")
+_HOUR = re.compile(r"(?:1[012]|\d) ?")
 _FURTHEST, _MOST_WORDS = 120, 12
 # What a unit measures, for a number that has no name.
 _BY_UNIT = re.compile(
@@ -121,71 +64,45 @@ def measurements(text: str, context: str = "") -> list[Measurement]:
     letters = text.lower().encode(errors="replace").translate(_SPACED)
     if b"0" not in letters and _VALUE_WORDS.isdisjoint(letters.split()):
         return []
-    plain = _plain(text)
-    names = list(_named(plain))
-    asked = [name for name in _named(_plain(context)) if name.measure]
-    names.insert(0, _Name(asked[-1].measure, True, 0, 0) if asked else _Name("", False, 0, 0))
+    plain = numerals.plain(text)
+    names = list(find_names(plain))
+    asked = [name for name in find_names(numerals.plain(context)) if name.measure]
+    names.insert(0, Name(asked[-1].measure, True, 0, 0) if asked else Name("", False, 0, 0))
     found = [
         Measurement("glucose", (_METER_LIMITS[off[1]],), *off.span(1))
         for off in _OFF_THE_METER.finditer(plain)
     ]
-    sampled = not _WORDS["samples"].isdisjoint(_WORD.findall(context.lower()))
+    sampled = not WORDS["samples"].isdisjoint(WORD.findall(context.lower()))
     read = 0
-    for name, following in pairwise([*names, _Name("", False, len(plain), len(plain))]):
-        before, read = _WORD.findall(plain, read, name.start), name.start
-        sampled = sampled or not _WORDS["samples"].isdisjoint(before)
+    for name, following in pairwise([*names, Name("", False, len(plain), len(plain))]):
+        before, read = WORD.findall(plain, read, name.start), name.start
+        sampled = sampled or not WORDS["samples"].isdisjoint(before)
         # In other fluids, what would be fatal in blood may be normal.
-        in_blood = not sampled and _WORDS["fluids"].isdisjoint(before[-1:])
+        in_blood = not sampled and WORDS["fluids"].isdisjoint(before[-1:])
         for each in _after(name, following, plain, text):
             written = plain[each.start : each.end]
-            weak = len(names) < 3 and plain[name.start : name.end] in _WORDS["weak"]
-            if (in_blood or _KNOWN[each.name].get("vital")) and not (weak and written.isdigit()):
+            weak = len(names) < 3 and plain[name.start : name.end] in WORDS["weak"]
+            if (in_blood or KNOWN[each.name].get("vital")) and not (weak and written.isdigit()):
                 found.append(each)
             elif each.readings:
                 found.append(each._replace(sure=False))
     return found
 
 
-def _plain(text: str) -> str:
-    """Lower case with every number in digits, and every offset as it was."""
-    text = text.translate(_PLAIN).lower()
-    if not numerals.WORDS.isdisjoint(_WORD.findall(text)):
-        text = numerals.in_digits(text)
-    text = _COMA_SCORE.sub(lambda m: str(sum(map(int, m.groups()))).ljust(len(m[0])), text)
-    text = _ARROW.sub("  ", text)
-    for pattern in (_NO_VALUE, _DECADE, _POWER_LABEL):
-        text = pattern.sub(lambda match: " " * len(match[0]), text)
-    return text
-
-
-def _named(plain: str) -> Iterator[_Name]:
-    for match in _NAME.finditer(plain):
-        measure, short = _NAMES[match[1].translate(_SQUEEZED)]
-        start, end = match.span()
-        before = plain[max(0, start - 20) : start]
-        if short or len(match[1]) < 3:
-            # Without a number of its own it is a word or a unit, as in "8 k" or "a 2 hr glucose".
-            number = _DIGIT.search(plain, end, end + _FURTHEST // 2)
-            gap = plain[end : number.start()] if number else "none"
-            if not _LINKING.issuperset(_WORD.findall(_LABELLED_UNIT.sub("", gap))):
-                continue
-            if match[1] == "hr" and re.search(r"(?<![\d.])[1-4][ -]$|/$|per $", before):
-                continue
-        yield _Name(measure, short, start, end)
-
-
-def _after(name: _Name, following: _Name, plain: str, text: str) -> Iterator[Measurement]:
+def _after(name: Name, following: Name, plain: str, text: str) -> Iterator[Measurement]:
     """The values between one name and the next."""
     position, first, last, labelled = name.end, True, None, PLAIN
     # Words that were passed over on the way to a number that was not the value.
     passed: list[str] = []
+    first_end = 0
     for match in _QUANTITY.finditer(plain, name.end, following.start):
         gap = plain[position : match.start()]
         position, amount = match.end(), _amount(match, text)
-        if label := _LABELLED_UNIT.search(gap) if first else None:
+        first_end = first_end or position
+        if label := LABELLED_UNIT.search(gap) if first else None:
             labelled = unit(re.sub(r"(?<=[glq])[/ ]?(?=[dm]?l$)", "/", label[0]))
             gap = gap.replace(label[0], " ")
-        words = _WORD.findall(gap)
+        words = WORD.findall(gap)
         if last and last.name == "sbp" and gap.strip() in ("/", "over", "by", "on"):
             found = [_measurement("dbp", amount, match, last.sure)]
         elif amount is None or (gap[-1:].isalpha() and match.start() > name.end):
@@ -201,7 +118,12 @@ def _after(name: _Name, following: _Name, plain: str, text: str) -> Iterator[Mea
             found = [each for each in found if each.readings or (owned and not passed)]
         else:
             found = []
-        if not found and amount and (name.measure or not (name.end and first)):
+        # The first number after a name that is not measured here belongs to that name.
+        if (
+            not found
+            and amount
+            and (name.measure or not name.end or position > first_end or len(words) > 2)
+        ):
             found = list(_unnamed(amount, match, words, following))
         elif found:
             first = False
@@ -213,27 +135,35 @@ def _after(name: _Name, following: _Name, plain: str, text: str) -> Iterator[Mea
 
 def _amount(match: re.Match[str], text: str) -> Quantity | None:
     """None if the number counts something else."""
-    amount, plain = quantities.quantity(match), match.string
-    if match["first"][0] in "-−":  # A dash, as in "Hb -4.5".
-        again = _QUANTITY.match(plain, match.start("first") + 1, match.end())
-        amount = quantities.quantity(again) if again else amount
-    written = match["last_unit"] or match["unit"] or ""
-    if _LAKH.match(plain, match.end()):
+    amount, plain, end = quantities.quantity(match), match.string, match.end()
+    # A dash may be only a dash, as in "Hb -4.5" and "K 7.5 - 2 days ago".
+    if match["first"][0] in "-−":
+        return _part(plain, match.start("first") + 1, end, text)
+    if match["last_unit"] and amount.unit.dimension == "time":
+        own = _part(plain, match.start(), max(match.end("unit"), match.end("first")), text)
+        if own and (own.second or own.interval.low == amount.interval.high):
+            return own
+    written, value = match["last_unit"] or match["unit"] or "", amount.interval.low
+    if _LAKH.match(plain, end):
         return amount._replace(interval=amount.interval.scaled(1e5))
-    following = _WORD.match(plain, match.end())
-    if amount.aged or _PER_PERIOD.match(plain, match.end()):
+    graded = match["after"] == "+" and value <= 4  # "pulses 2+"
+    if graded or amount.aged or _PER_PERIOD.match(plain, end):
         return None
-    counts = not written and following and following[0] in _WORDS["counted"]
-    if counts and not _A_MINUTE.match(plain, match.end()):
-        return None
-    if match["after"] == "+" and amount.interval.low <= 4:  # A grade, as in "pulses 2+".
-        return None
+    if not (written or amount.second or value % 1 or _STILL_A_VALUE.match(plain, end)):
+        word = following[0] if (following := WORD.match(plain, end)) else ""
+        if word in WORDS["counted"] or (value <= 31 and word in WORDS["dating"]):
+            return None
     # A laboratory's mark for high or low, or shorthand such as "c/o" and "60/palp".
-    if text[match.end() - 2 : match.end()] in (" H", " L") or _NO_UNIT.match(written):
+    if text[end - 2 : end] in (" H", " L") or _NO_UNIT.match(written):
         return amount._replace(unit=PLAIN)
     if amount.unit.dimension == "":
         return amount._replace(interval=amount.interval.scaled(amount.unit.size), unit=PLAIN)
     return amount
+
+
+def _part(plain: str, start: int, end: int, text: str) -> Quantity | None:
+    match = _QUANTITY.match(plain, start, end)
+    return _amount(match, text) if match else None
 
 
 def _linked(
@@ -244,29 +174,31 @@ def _linked(
         return None
     if not _REFERENCE.isdisjoint(words[-3:]) and (match["last"] or match["before"]):
         return None
-    clause = _WORD.findall(_CLAUSE.split(gap)[-1])
+    clause = WORD.findall(_CLAUSE.split(gap)[-1])
     if first and not clause and words[-1:] in (["and"], ["but"], ["with"]):
         return None
     # An age or a time of day, more often than not.
-    if words[-2:] == ["i", "am"] or (words[-1:] == ["at"] and _TESTED.search(gap)):
+    if words[-2:] == ["i", "am"]:
         return None
+    if words[-1:] == ["at"] and _TESTED.search(gap):
+        return None if _HOUR.fullmatch(match[0]) else False
     if words[-2:-1] in (["i"], ["he"], ["she"]) and not (match["unit"] or match["second"]):
         return False
-    if not _LINKING.issuperset(passed):
+    if not LINKING.issuperset(passed):
         return False if first and clause and words[-1] in _STATING else None
-    if _LINKING.issuperset(words):
+    if LINKING.issuperset(words):
         led = not clause or words[-1] in _LEADING or match["between"] or match["before"]
         if led or ":" in gap or match["second"] or (match["unit"] and words[-1] != "on"):
             # After a bare comma may come another vital sign, as in "37.0, 88, 16".
             return bool(first or clause or not _CLAUSE.search(gap))
         return None
     # An unknown word in a new clause names something else, as in "pulse normal, weight is 190".
-    if (len(clause) < len(words) or not first) and not _LINKING.issuperset(clause):
+    if (len(clause) < len(words) or not first) and not LINKING.issuperset(clause):
         return None
     if first and gap.rstrip().endswith(("):", ")")):  # "Blood pressure (manual): 60/30"
         return True
     if words[-1] in _LEADING or match["second"] or match["between"] or (first and gap[-2:] == ": "):
-        return not _WORDS["reporting"].isdisjoint(words[-3:])
+        return not WORDS["reporting"].isdisjoint(words[-3:])
     return None
 
 
@@ -280,9 +212,9 @@ def _bounded(amount: Quantity, words: list[str]) -> Quantity:
 
 
 def _values(
-    name: _Name, amount: Quantity, match: re.Match[str], words: list[str], sure: bool
+    name: Name, amount: Quantity, match: re.Match[str], words: list[str], sure: bool
 ) -> Iterator[Measurement]:
-    measure, known = name.measure, _KNOWN[name.measure]
+    measure, known = name.measure, KNOWN[name.measure]
     dated = amount.second and max(amount.interval.low, amount.second.low) <= 31
     if dated and words and words[-1] not in _LEADING:
         return
@@ -293,8 +225,10 @@ def _values(
         falls = match["last"] and not match["between"] and match["first"] == f"{high:g}"
         if falls and "-" in match[0] and not amount.second and high - low >= 20:  # "120-80"
             amount = Quantity(Interval(high, high), amount.unit, Interval(low, low))
-    elif amount.second and measure != "gcs" and amount.second.low <= 31:  # A date, or a score.
-        return
+    elif amount.second and amount.second.low <= 31 and measure != "gcs":
+        if not amount.interval.low % 1:  # A date, or a score.
+            return
+        amount = amount._replace(second=None)
     kind, _, per = amount.unit.dimension.partition("/")
     if amount.unit != PLAIN and not in_unit(known, amount.interval, amount.unit):
         if per and per.rpartition("/")[2] in ("time", "mass", "hpf", "area"):
@@ -316,23 +250,21 @@ def _values(
         yield _measurement("dbp" if measure == "sbp" else measure, second, match, sure)
 
 
-def _dose(name: _Name, amount: Quantity, match: re.Match[str], words: list[str]) -> bool:
-    taken, plain = _KNOWN[name.measure].get("taken"), match.string
-    before = [w for w in _WORD.findall(plain, max(0, name.start - 30), name.start) if w != "my"][
-        -1:
-    ]
+def _dose(name: Name, amount: Quantity, match: re.Match[str], words: list[str]) -> bool:
+    taken, plain = KNOWN[name.measure].get("taken"), match.string
+    before = WORD.findall(plain[max(0, name.start - 30) : name.start].removesuffix("my "))[-1:]
     if not taken or amount.interval.low % 1 or not _STATING.isdisjoint(words + before):
         return False
     rounded = amount.interval.low % 10 == 0
     if taken == "food" or name.short:
         return rounded and amount.unit == PLAIN and not _readings(name.measure, amount)
-    after = _WORD.findall(plain, match.end(), match.end() + 30)[:1]
-    cued = _WORDS["taking"].intersection(before) or _WORDS["schedule"].intersection(after)
+    after = WORD.findall(plain, match.end(), match.end() + 30)[:1]
+    cued = WORDS["taking"].intersection(before) or WORDS["schedule"].intersection(after)
     return rounded or bool(cued) or amount.unit != PLAIN
 
 
 def _unnamed(
-    amount: Quantity, match: re.Match[str], words: list[str], following: _Name
+    amount: Quantity, match: re.Match[str], words: list[str], following: Name
 ) -> Iterator[Measurement]:
     """A value whose name comes after it, or is told by its unit or its shape."""
     plain = match.string
@@ -342,7 +274,7 @@ def _unnamed(
     leads = following.measure and not following.short and between in ("", "degree", "degrees")
     # In "age 40 pulse 80" the name has a value of its own.
     free = not _NEXT_NUMBER.match(plain, following.end)
-    if leads and (_KNOWN[following.measure].get("leads") or (free and amount.interval.low % 1)):
+    if leads and (KNOWN[following.measure].get("leads") or (free and amount.interval.low % 1)):
         measure, sure = following.measure, free
     elif amount.second:
         sure = amount.unit.dimension == "pressure"
@@ -353,8 +285,8 @@ def _unnamed(
         measure, sure = told.lastgroup or "", told.lastgroup != "fever"
     else:
         return
-    if measure and (amount.unit == PLAIN or in_unit(_KNOWN[measure], amount.interval, amount.unit)):
-        name = _Name(measure, True, match.start(), match.start())
+    if measure and (amount.unit == PLAIN or in_unit(KNOWN[measure], amount.interval, amount.unit)):
+        name = Name(measure, True, match.start(), match.start())
         yield from (each for each in _values(name, amount, match, words, sure) if each.readings)
 
 
@@ -366,11 +298,13 @@ def _measurement(
     end = start + len(match.string[start : match.end()].rstrip(" -"))
     while match.string[start - 1 : start] == numerals.PADDING:
         start -= 1
-    return Measurement(_KNOWN[measure].get("as", measure), readings, start, end, sure)
+    return Measurement(KNOWN[measure].get("as", measure), readings, start, end, sure)
 
 
 def _readings(measure: str, amount: Quantity) -> tuple[Interval, ...]:
-    known = _KNOWN[measure]
+    known = KNOWN[measure]
+    if known["unit"] == "/min" and amount.interval == (0, 0):  # It has stopped.
+        return (amount.interval,)
     ends = [end for end in amount.interval if math.isfinite(end)]
     readings = []
     for spelling, (low, high) in known["bare"].items():

@@ -1,4 +1,4 @@
-"""Numbers in words, as dictation gives them: "one ninety", "seven point five"."""
+"""Makes a text's numbers plain: "one ninety" becomes 190, and dates and times are blanked."""
 
 import re
 
@@ -21,13 +21,31 @@ _NUMERAL = re.compile(
     rf"(?P<rest>{_TO_99})?(?(hundred)|(?(rest)|(?!)))"
     rf"(?: point (?P<tenths>zero|{_DIGIT})\b)?"
 )
+_PLAIN = str.maketrans('_*"’µμ·≤≥˚º\\İ', "   'uu.<>°°/i")
+# Dates, times of day and fractions.
+_NO_VALUE = re.compile(
+    r"(?<![\d.])(?:\d{4}-\d\d-\d\d(?:t[\d:.]{5,15}z?)?|\d\d?([/.-])\d\d?\1\d{2,4}|\d\d?:\d\d"
+    r"|\d\d? [13]/[24])(?!\d)"
+)
+# As in "Platelets (10^9/L): 5". The number alone tells its unit.
+_POWER_LABEL = re.compile(r"[(\[] ?[x×]? ?10[ ^e]?\d\d? ?/ ?[a-z]{1,3}3?[)\]]")
+_COMA_SCORE = re.compile(r"\be([1-4]) ?v([1-5]) ?m([1-6])\b")
+_ARROW = re.compile(r"[-=]>")
+_DECADE = re.compile(r"(?<=\d0)'?s\b")
 # It counts as a space, and marks where the words were.
 PADDING = "\x1f"
 
 
-def in_digits(text: str) -> str:
-    """Lower-case text with its numerals in digits, padded so that every offset stays."""
-    return _NUMERAL.sub(_digits, text)
+def plain(text: str) -> str:
+    """Lower case with every number in digits, and every offset as it was."""
+    text = text.translate(_PLAIN).lower()
+    if not WORDS.isdisjoint(re.findall(r"[a-z]+", text)):
+        text = _NUMERAL.sub(_digits, text)
+    text = _COMA_SCORE.sub(lambda m: str(sum(map(int, m.groups()))).ljust(len(m[0])), text)
+    text = _ARROW.sub("  ", text)
+    for pattern in (_NO_VALUE, _DECADE, _POWER_LABEL):
+        text = pattern.sub(lambda match: " " * len(match[0]), text)
+    return text
 
 
 def _digits(match: re.Match[str]) -> str:

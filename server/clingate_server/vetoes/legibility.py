@@ -3,7 +3,7 @@
 import re
 import tomllib
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import filterfalse, pairwise
 from operator import add
 from pathlib import Path
@@ -67,6 +67,11 @@ def legible(fact: Fact, known: Known) -> bool:
     """`known` says whether a lower-case word is a whole word of the encoder's vocabulary."""
     # A "Yes." is only as legible as the question it answers.
     return _legible(fact.text, known) and (not fact.context or _legible(fact.context, known))
+
+
+def in_known_script(facts: Iterable[Fact]) -> bool:
+    """The quick part of `legible`, for a long record."""
+    return not any(_OTHER_SCRIPT.search(text) for text in map(str, facts) if not text.isascii())
 
 
 def _legible(text: str, known: Known) -> bool:

@@ -49,9 +49,15 @@ def check(fact: Fact) -> Finding:
     text, context = fact
     alone = _stated(text, "")
     if not context:
-        return alone
+        # Text copied from a table may leave a result on a line of its own.
+        nameless = text[:1].isdigit() and _CUES["nameless"].match(text.lower())
+        return max(alone, Finding.UNSURE) if nameless else alone
+    # A reply does not undo what was said before the question: "BP 70/40, any pain?"
+    asks = _CUES["asking"].search(_lower(context))
+    earlier = _stated(context[: asks.start() if asks else None], "")
     # A heading or a question may weaken a danger, but not clear it.
-    return max(min(alone, Finding.UNSURE), _stated(text, context), _answered(text, context))
+    least = min(max(alone, earlier), Finding.UNSURE)
+    return max(least, _stated(text, context), _answered(text, context))
 
 
 def _stated(text: str, context: str) -> Finding:
