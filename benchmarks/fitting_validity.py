@@ -20,7 +20,7 @@ from clingate_server.model.fitted import head
 from clingate_server.model.fitted.experts import Experts, Votes
 from clingate_server.model.fitted.features import features, piece
 from clingate_server.model.model import Model
-from clingate_server.model.reading import Estimate, Query
+from clingate_server.reading import Estimate, Query
 
 POOL = 1500
 

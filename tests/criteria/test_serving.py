@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from clingate import Ask
-from clingate_server.model import bundle
+from clingate_server.bundles import folder as bundle
 from clingate_server.model.criteria import vocabulary
 from clingate_server.model.model import Model
 

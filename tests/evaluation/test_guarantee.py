@@ -7,7 +7,7 @@ from mapie.risk_control._base_controller import ltt_procedure
 from scipy.stats import binomtest
 
 from clingate_server.evaluation.certify import CONFIDENCE, NEVER, Trials, certify, sequence
-from clingate_server.model.question import MAX_ERROR_GRID
+from clingate_server.question import MAX_ERROR_GRID
 
 RUNS, CASES, TURNS = 300, 500, 4
 MAX_ERROR = 0.10

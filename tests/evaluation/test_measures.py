@@ -10,10 +10,10 @@ from clingate_server.evaluation import intervals, labelled, metrics, own_file, p
 from clingate_server.evaluation.answers import ask
 from clingate_server.evaluation.cases import Case, State
 from clingate_server.evaluation.report import Report
-from clingate_server.model.facts import split
-from clingate_server.model.question import Certificate, Question, Threshold
-from clingate_server.model.reading import Estimate, Reading
+from clingate_server.question import Certificate, Question, Threshold
+from clingate_server.reading import Estimate, Reading
 from clingate_server.scorecard import emergencies
+from clingate_text import split
 
 CERTIFICATE = Certificate(
     population="all",

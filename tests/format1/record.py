@@ -17,7 +17,7 @@ from clingate_server.cli.app import app
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
 from clingate_server.model.model import Model
-from clingate_server.model.question import Certificate, Threshold
+from clingate_server.question import Certificate, Threshold
 
 MESSAGES = Path(clingate_server.__file__).parents[2] / "examples/fit/messages.csv"
 

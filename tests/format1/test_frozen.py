@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 from clingate_server.bundles.errors import BundleError
 from clingate_server.format1 import Served
 from clingate_server.format1.bundle import digest
-from clingate_server.model.reading import Query
+from clingate_server.reading import Query
 from format1.setups import DEFAULT, SETUPS, STATES, asks
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from clingate import Gate, Reason
 from clingate_server.benchmark.collector import collector
-from clingate_server.model import bundle
+from clingate_server.bundles import folder as bundle
 
 
 @pytest.fixture

@@ -4,15 +4,15 @@ import string
 import numpy as np
 import pytest
 import torch
+from clingate_server.model.tokens import Tokens
+from clingate_server.training.student import Student
 from tokenizers import Tokenizer
 
+from clingate_server.encoder.encoder import Encoder
 from clingate_server.model.download import TOKENIZER, fetch_encoder
-from clingate_server.model.encoder import Encoder
-from clingate_server.model.facts import Fact
 from clingate_server.model.model import Model
-from clingate_server.model.tokens import Tokens
 from clingate_server.training import labels
-from clingate_server.training.student import Student
+from clingate_text import Fact
 
 FACTS = [Fact(text) for *_, text in labels.table("written/vignettes")][:60]
 

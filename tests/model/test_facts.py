@@ -1,6 +1,6 @@
 import pytest
 
-from clingate_server.model.facts import split
+from clingate_text import split
 
 
 def facts(*arguments, **named):

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 import torch
+from clingate_server.training.objectives import OBJECTIVES
 from scipy import sparse
 from scipy.stats import binomtest
 
+from clingate_server.bundles import folder as bundle
 from clingate_server.evaluation import cases
 from clingate_server.evaluation.certify import Count
-from clingate_server.model import bundle
 from clingate_server.training import certificates, corpus, held_out, linear, sources, splits
-from clingate_server.training.objectives import OBJECTIVES
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)

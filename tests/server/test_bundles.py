@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 from clingate.v1 import gate_pb2 as pb
+from clingate_server.bundles import folder as bundle
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
-from clingate_server.model import bundle
 from clingate_server.model.model import Model
 
 CASE = """A 68-year-old man comes to the clinic because of a resting tremor for 14 months. His

@@ -21,18 +21,18 @@ from transformers import AutoModel, ModernBertConfig
 from typer.testing import CliRunner
 
 from clingate.v1 import gate_pb2 as pb
+from clingate_server.bundles import folder as bundle
 from clingate_server.cli.calibrate import calibrate
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.errors import Abandoned, Overloaded
 from clingate_server.engine.limits import Limits
 from clingate_server.evaluation.cases import Case, State
-from clingate_server.model import bundle
 from clingate_server.model.checkpoint import Checkpoint
 from clingate_server.model.download import fetch_encoder
-from clingate_server.model.facts import split
 from clingate_server.model.model import Model
 from clingate_server.model.unified import Unified
 from clingate_server.training.certificates import POPULATIONS
+from clingate_text import split
 
 WIDTH = 16
 SETTINGS = {

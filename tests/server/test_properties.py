@@ -3,9 +3,9 @@ from hypothesis import strategies as st
 
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.verdict import judge
-from clingate_server.model.facts import split
-from clingate_server.model.question import MAX_ERROR_GRID, Certificate, Question, Threshold
-from clingate_server.model.reading import Estimate, Reading
+from clingate_server.question import MAX_ERROR_GRID, Certificate, Question, Threshold
+from clingate_server.reading import Estimate, Reading
+from clingate_text import split
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200)
 unit = st.floats(0, 1)

@@ -452,6 +452,8 @@ class DecideResponse(google.protobuf.message.Message):
     FACT_COUNT_FIELD_NUMBER: builtins.int
     FACTS_FIELD_NUMBER: builtins.int
     TOKEN_COUNT_FIELD_NUMBER: builtins.int
+    EMERGENCY_FACTS_FIELD_NUMBER: builtins.int
+    SELF_HARM_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Unique to this decision."""
     verdict: global___Verdict.ValueType
@@ -459,8 +461,8 @@ class DecideResponse(google.protobuf.message.Message):
     reason: global___Reason.ValueType
     """Why."""
     emergency: builtins.bool
-    """Whether the state may be an emergency. Absent when the gate cannot tell, and when every
-    question is retrospective.
+    """True if the emergency check flags the state, and false if it clears it. Absent when it is
+    unsure, and when every question is retrospective.
     """
     max_error: builtins.float
     """The grid value that max_error was rounded down to, or 0 if it is below the grid."""
@@ -470,6 +472,8 @@ class DecideResponse(google.protobuf.message.Message):
     """How many distinct facts the state holds."""
     token_count: builtins.int
     """The tokens in the state and in what was asked about it, which max_tokens limits."""
+    self_harm: builtins.bool
+    """Whether the flag is for suicidal thought or self-harm."""
     @property
     def answers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Answer]:
         """One answer for each Ask, in order."""
@@ -481,6 +485,10 @@ class DecideResponse(google.protobuf.message.Message):
     @property
     def facts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Those facts, if include_facts was set."""
+
+    @property
+    def emergency_facts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Of a flag: the facts behind it, at most three. They are the patient's own words."""
 
     def __init__(
         self,
@@ -496,9 +504,11 @@ class DecideResponse(google.protobuf.message.Message):
         fact_count: builtins.int = ...,
         facts: collections.abc.Iterable[builtins.str] | None = ...,
         token_count: builtins.int = ...,
+        emergency_facts: collections.abc.Iterable[builtins.str] | None = ...,
+        self_harm: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_emergency", b"_emergency", "emergency", b"emergency", "timings", b"timings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_emergency", b"_emergency", "answers", b"answers", "bundle_hash", b"bundle_hash", "emergency", b"emergency", "fact_count", b"fact_count", "facts", b"facts", "id", b"id", "max_error", b"max_error", "reason", b"reason", "timings", b"timings", "token_count", b"token_count", "verdict", b"verdict"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_emergency", b"_emergency", "answers", b"answers", "bundle_hash", b"bundle_hash", "emergency", b"emergency", "emergency_facts", b"emergency_facts", "fact_count", b"fact_count", "facts", b"facts", "id", b"id", "max_error", b"max_error", "reason", b"reason", "self_harm", b"self_harm", "timings", b"timings", "token_count", b"token_count", "verdict", b"verdict"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_emergency", b"_emergency"]) -> typing.Literal["emergency"] | None: ...
 
 global___DecideResponse = DecideResponse

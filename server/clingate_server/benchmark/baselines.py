@@ -8,8 +8,8 @@ import onnxruntime
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
-from clingate_server.model.facts import split
-from clingate_server.model.reading import Floats
+from clingate_server.reading import Floats
+from clingate_text import split
 
 _MODERNBERT = "answerdotai/ModernBERT-base", "8949b909ec900327062f0ebf497f51aef5e6f0c8"
 _MINILM = "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"

@@ -11,7 +11,7 @@ from clingate import Ask, Decision, Gate
 from clingate_server.benchmark.baselines import Published, Stock
 from clingate_server.benchmark.measure import interleave, median, milliseconds, ratio
 from clingate_server.benchmark.report import Figure
-from clingate_server.model.facts import split
+from clingate_text import split
 
 # Baseline A takes most of a second, so it is timed on one case in this many.
 _A_EVERY = 10

@@ -18,7 +18,7 @@ from clingate_server.benchmark.measure import (
     under_load,
 )
 from clingate_server.benchmark.report import Figure
-from clingate_server.model.facts import split
+from clingate_text import split
 
 _CALLERS = 16
 

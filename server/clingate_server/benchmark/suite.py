@@ -22,8 +22,8 @@ from clingate_server.benchmark.collector import collector
 from clingate_server.benchmark.measure import interleave, median, milliseconds
 from clingate_server.benchmark.report import Figure, Report
 from clingate_server.embedded import sidecar
-from clingate_server.model.facts import split
 from clingate_server.telemetry.export import exporting
+from clingate_text import split
 
 
 def run(

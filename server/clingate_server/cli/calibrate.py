@@ -30,10 +30,10 @@ def calibrate(
     from loky import cpu_count
 
     from clingate_server.model.checkpoint import CALIBRATION, HEADS
-    from clingate_server.model.facts import Fact
     from clingate_server.model.model import Model
-    from clingate_server.model.reading import Encoded, Query, Reading
+    from clingate_server.reading import Encoded, Query, Reading
     from clingate_server.training.certificates import POPULATIONS, issue
+    from clingate_text import Fact
 
     in_place = out.resolve() == Path(checkpoint).resolve()
     if not in_place and not (out / CALIBRATION).exists() and any(out.glob("*")):

@@ -139,11 +139,11 @@ def _measure(
     encoder: Path | None,
 ) -> "Report":
     from clingate_server.evaluation import labelled, own_file
-    from clingate_server.evaluation.answers import Remembering
+    from clingate_server.evaluation.answers import remembering
     from clingate_server.evaluation.report import Report
     from clingate_server.scorecard import suite
 
-    served = Remembering.load(model or (), encoder=encoder)
+    served = remembering(Model.load(model or (), encoder=encoder))
     report = Report({"bundle": served.hash}, {})
     if file and question:
         if (asked := served.questions.get(question)) is None:

@@ -76,9 +76,9 @@ def fit(
 
     from loky import cpu_count
 
+    from clingate_server.bundles import folder as bundle
     from clingate_server.fitting import log, pipeline, report
     from clingate_server.fitting.examples import from_file
-    from clingate_server.model import bundle
     from clingate_server.model.model import Model
 
     logs = all(map(log.is_log, files))
@@ -127,7 +127,7 @@ def fit(
 
 
 def _check_out(out: Path, kind: str) -> None:
-    from clingate_server.model import bundle
+    from clingate_server.bundles import folder as bundle
 
     bundle.check_writable(out)
     above = next(folder for folder in out.resolve().parents if folder.exists())

@@ -26,12 +26,12 @@ def train(
     objective: Annotated[
         Literal["log", "scores", "rlcd"], Option(help="What the lexical heads optimise.")
     ] = "log",
-    device: Annotated[str, Option(help="Where torch runs the teacher and the encoder.")] = "cpu",
+    device: Annotated[str, Option(help="Where torch trains the encoder.")] = "cpu",
     cache: Annotated[
-        Path, Option(file_okay=False, help="Keeps the teacher's vectors between runs.")
+        Path, Option(file_okay=False, help="Keeps the trained network between runs.")
     ] = Path(".clingate_cache"),
 ) -> None:
-    """Train and certify the shipped questions from the public data. About 30 minutes on a CPU."""
+    """Train and certify the shipped questions from the public data. About an hour on a CPU."""
     if out.exists() and any(out.iterdir()):
         raise ValueError(f"{out} is not empty. Give --out a new folder.")
     if predictions and not (criteria and predictions.parent.is_dir()):
@@ -42,7 +42,7 @@ def train(
 
         card = train_criteria(data, out, predictions)
     else:
-        from clingate_server.training import pipeline
+        from clingate_lab import pipeline
 
         card = pipeline.train(
             data, out, cache, seed=seed, epochs=epochs, objective=objective, device=device

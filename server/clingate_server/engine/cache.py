@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from cachetools import LRUCache
 
-from clingate_server.model.facts import Fact
-from clingate_server.model.reading import Encoded
+from clingate_server.reading import Encoded
+from clingate_text import Fact
 
 # An entry's key, tuple, two array headers and dictionary slots.
 _OVERHEAD = 700

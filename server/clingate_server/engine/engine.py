@@ -3,9 +3,9 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.cache import Cache
@@ -13,11 +13,12 @@ from clingate_server.engine.errors import Abandoned
 from clingate_server.engine.info import describe
 from clingate_server.engine.limits import Limits
 from clingate_server.engine.queue import Alive, EncodeQueue
-from clingate_server.engine.request import as_of, facts_of, max_error_of, queries_of
+from clingate_server.engine.request import given_of, max_error_of, queries_of
 from clingate_server.engine.verdict import judge
-from clingate_server.model.facts import Fact
 from clingate_server.model.model import Model
-from clingate_server.model.reading import Encoded, Reading
+from clingate_server.reading import Encoded, Reading
+from clingate_server.vetoes.emergency import bare
+from clingate_text import Fact
 
 # Of a fact and a question or an option. Past this, the heads can take longer than the encoder.
 _MANY_PAIRS = 20_000
@@ -41,10 +42,10 @@ class Engine:
         self.info = describe(model, self.limits, uncertified)
         self.cache = Cache(cache_mb << 20)
         self.queue = EncodeQueue(
-            model.encode,
+            model.encoder.encode,
             lanes=lanes,
             max_waiting=max_queue,
-            batch_tokens=model.unified.encoder.run_tokens,
+            batch_tokens=model.encoder.run_tokens,
         )
         self._model = model
         self._slow_turn = threading.Lock()
@@ -64,18 +65,22 @@ class Engine:
         self.limits.check("max_request_bytes", "The request", request.ByteSize(), "bytes")
         max_error = max_error_of(request)
         asked = queries_of(request, self._model.catalogue, self.limits)
-        day = as_of(request)
-        facts = facts_of(request.state, self.limits)
+        given = given_of(request, self._model.encoder, self.limits)
+        facts = given.facts
         texts = [self._model.texts(query) for query in asked.values()]
 
         timings = pb.Timings()
-        encoded = self._encode(facts, texts, timings, alive, wait)
-        rest = iter(encoded[len(facts) :])
+        waiting = not all(query.question.retrospective for query in asked.values())
+        counted = [*facts, *chain(*texts)]
+        check = partial(self._check_tokens, counted, texts)
+        encoded = self._encode(
+            counted + (bare(facts) if waiting else []), check, timings, alive, wait
+        )
         queries = [
-            query._replace(encoded=list(islice(rest, len(its)))) if its else query
+            query._replace(encoded=[encoded[text] for text in its]) if its else query
             for query, its in zip(asked.values(), texts, strict=True)
         ]
-        read = partial(self._model.read, facts, encoded[: len(facts)], queries, day)
+        read = partial(self._model.read, given, encoded, queries)
         pairs = len(facts) * sum([len(its) or 1 for its in texts])
         slow = pairs > _MANY_PAIRS or self._model.needs_checkpoint(queries)
         reading = self._in_turn(read, alive, wait) if slow else read()
@@ -87,7 +92,8 @@ class Engine:
         decision.id = os.urandom(16).hex()
         decision.bundle_hash = self._model.hash
         decision.fact_count = len(facts)
-        decision.token_count = sum([each.tokens for each in encoded])
+        decision.token_count = sum([encoded[text].tokens for text in counted])
+        decision.emergency_facts.extend([str(facts[index]) for index in reading.emergency.reasons])
         if request.include_facts:
             decision.facts.extend(map(str, facts))
         timings.total_ms = (time.perf_counter() - start) * 1e3
@@ -103,39 +109,41 @@ class Engine:
 
     def _encode(
         self,
-        facts: list[Fact],
-        asked: Sequence[Sequence[Fact]],
+        texts: Sequence[Fact],
+        check: Callable[[Mapping[Fact, int]], None],
         timings: pb.Timings,
         alive: Alive,
         wait: bool,
-    ) -> list[Encoded]:
-        """The facts, then each ask's texts, encoded."""
-        texts = [*facts, *chain(*asked)]
-        keys = [self.cache.key(text) for text in texts]
-        distinct = dict(zip(keys, texts, strict=True))
-        known = self.cache.find(list(distinct))
-        counts = {key: encoded.tokens for key, encoded in known.items()}
-        missing = [key for key in distinct if key not in known]
+    ) -> dict[Fact, Encoded]:
+        """`check` is given each text's count of tokens before any is encoded."""
+        keys = {text: self.cache.key(text) for text in texts}
+        cached = self.cache.find(list(keys.values()))
+        known = {text: cached[key] for text, key in keys.items() if key in cached}
+        counts = {text: encoded.tokens for text, encoded in known.items()}
+        missing = [text for text in keys if text not in known]
         if not missing:
-            self._check_tokens([counts[key] for key in keys], asked)
-            return [known[key] for key in keys]
+            check(counts)
+            return known
 
         with self.queue.admit(wait=wait):
-            tokens = self._model.tokenize([distinct[key] for key in missing])
-            counts.update(zip(missing, map(len, tokens), strict=True))
-            self._check_tokens([counts[key] for key in keys], asked)
+            tokens = self._model.encoder.tokens.tokenize(missing)
+            check(counts | dict(zip(missing, map(len, tokens), strict=True)))
             start = time.perf_counter()
             pending = iter(missing)
             for job in self.queue.encode(tokens, alive):
                 # Kept part by part, so the retry of a request that timed out resumes its work.
                 fresh = {next(pending): encoded for encoded in job.encoded}
-                self.cache.keep(fresh.items())
+                self.cache.keep((keys[text], encoded) for text, encoded in fresh.items())
                 known.update(fresh)
                 timings.encode_ms += job.encode_seconds * 1e3
             timings.queue_ms = (time.perf_counter() - start) * 1e3 - timings.encode_ms
-        return [known[key] for key in keys]
+        return known
 
-    def _check_tokens(self, counts: list[int], asked: Sequence[Sequence[Fact]]) -> None:
+    def _check_tokens(
+        self, texts: Sequence[Fact], asked: Sequence[Sequence[Fact]], tokens: Mapping[Fact, int]
+    ) -> None:
+        """`texts` are the facts, then each ask's texts."""
+        counts = [tokens[text] for text in texts]
         longest = max(counts, default=0)
         if longest > self.limits.max_fact_tokens:
             owners = [index for index, texts in enumerate(asked) for _ in texts]

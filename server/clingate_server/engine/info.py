@@ -7,7 +7,7 @@ from importlib.metadata import version
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.limits import Limits
 from clingate_server.model.model import Model
-from clingate_server.model.question import MAX_ERROR_GRID, MAX_OPTIONS, Certificate
+from clingate_server.question import MAX_ERROR_GRID, MAX_OPTIONS, Certificate
 
 
 def describe(model: Model, limits: Limits, uncertified: Collection[str]) -> pb.InfoResponse:

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 
+from clingate_server.encoder.tokens import Ids
 from clingate_server.engine.errors import Abandoned, Overloaded
-from clingate_server.model.reading import Encoded
-from clingate_server.model.tokens import Ids
+from clingate_server.reading import Encoded
 
 # For this long after two requests overlap, each batch keeps to one core.
 _CROWDED_SECONDS = 0.25

@@ -5,18 +5,19 @@ import re
 from datetime import date
 
 from clingate.v1 import gate_pb2 as pb
+from clingate_server.encoder.encoder import Encoder
 from clingate_server.engine.errors import Invalid, TooLarge
 from clingate_server.engine.limits import Limits
-from clingate_server.model import facts
 from clingate_server.model.catalogue import Catalogue
-from clingate_server.model.question import (
+from clingate_server.question import (
     DEFAULT_MAX_ERROR,
     MAX_OPTIONS,
     NO_YES,
     Definition,
     QuestionType,
 )
-from clingate_server.model.reading import Query
+from clingate_server.reading import Given, Query
+from clingate_text import ROLES
 
 _DEFAULT_ASKS = (pb.Ask(question="specialty"), pb.Ask(question="sufficient"))
 _TYPES: dict[int, QuestionType] = {
@@ -24,6 +25,7 @@ _TYPES: dict[int, QuestionType] = {
     pb.QUESTION_TYPE_NOUL: "noul",
     pb.QUESTION_TYPE_SCORE: "score",
 }
+_EVIDENCE = ("user", "tool")
 _WORD = re.compile(r"[^\W_]")
 
 
@@ -34,7 +36,7 @@ def max_error_of(request: pb.DecideRequest) -> float:
     return request.max_error
 
 
-def as_of(request: pb.DecideRequest) -> date | None:
+def _as_of(request: pb.DecideRequest) -> date | None:
     try:
         return date.fromisoformat(request.as_of) if request.as_of else None
     except ValueError:
@@ -91,15 +93,17 @@ def definition_of(ask: pb.Ask, field: str) -> Definition:
     return Definition(_TYPES[given.type], given.instructions, options, bool(ask.subject))
 
 
-def facts_of(state: pb.State, limits: Limits) -> list[facts.Fact]:
+def given_of(request: pb.DecideRequest, encoder: Encoder, limits: Limits) -> Given:
+    state, as_of = request.state, _as_of(request)
     messages = [(message.role, message.content) for message in state.messages]
     for index, (role, _) in enumerate(messages):
-        if role not in facts.ROLES:
-            roles = ", ".join(sorted(facts.ROLES))
+        if role not in ROLES:
+            roles = ", ".join(sorted(ROLES))
             raise Invalid(f"state.messages[{index}].role is not known. Use one of: {roles}.")
-    found = facts.split(state.text, state.facts, messages)
+    found = encoder.split(state.text, state.facts, messages)
     limits.check("max_facts", "state", len(found), "facts")
-    return found
+    said = [state.text, *state.facts, *(text for role, text in messages if role in _EVIDENCE)]
+    return Given(found, max(sum([bool(text.strip()) for text in said]), 1), as_of)
 
 
 def _check_subject(field: str, query: Query) -> None:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Collection, Sequence
 
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.model.question import AD_HOC, MAX_ERROR_GRID, Question
-from clingate_server.model.reading import Estimate, Reading
+from clingate_server.question import AD_HOC, MAX_ERROR_GRID, Question
+from clingate_server.reading import Estimate, Reading
 
 _ACTING = (pb.REASON_OPERATOR_THRESHOLD, pb.REASON_CERTIFIED)
 
@@ -29,11 +29,12 @@ def veto(
     question: Question, estimate: Estimate, emergency: bool | None
 ) -> pb.Reason.ValueType | None:
     """The reason that an answer cannot act at any threshold, if there is one."""
-    if emergency and not question.retrospective:
+    if (emergency and not question.retrospective) or estimate.vetoed == "EMERGENCY":
         return pb.REASON_EMERGENCY
     if question.name == AD_HOC:
         return pb.REASON_UNCERTIFIED
-    if estimate.population is None or (emergency is None and not question.retrospective):
+    unsure = emergency is None and not question.retrospective
+    if unsure or estimate.vetoed or estimate.population is None:
         return pb.REASON_OUT_OF_DOMAIN
     if choice_of(question, estimate) in question.never_acts:
         return pb.REASON_UNCERTIFIED
@@ -50,7 +51,10 @@ def judge(
 
     `uncertified` names the questions whose uncertified threshold the operator opted into.
     """
-    decision = pb.DecideResponse(emergency=reading.emergency, max_error=on_grid(max_error))
+    emergency, self_harm = reading.emergency.flagged, reading.emergency.self_harm
+    decision = pb.DecideResponse(
+        emergency=emergency, self_harm=self_harm, max_error=on_grid(max_error)
+    )
     reasons = []
     for question, estimate in zip(questions, reading.estimates, strict=True):
         choice = choice_of(question, estimate)
@@ -60,7 +64,7 @@ def judge(
             threshold = estimate.needed(threshold)
         elif question.name in uncertified:
             threshold, cleared = question.uncertified_threshold, pb.REASON_OPERATOR_THRESHOLD
-        reason = veto(question, estimate, reading.emergency)
+        reason = veto(question, estimate, emergency)
         if reason is None:
             if threshold is None:
                 reason = pb.REASON_UNCERTIFIED

@@ -2,33 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from clingate.v1 import gate_pb2 as pb
+from clingate_server.encoder.tokens import Ids
 from clingate_server.engine import verdict
 from clingate_server.evaluation.cases import Case, read
 from clingate_server.evaluation.intervals import Array
 from clingate_server.model.model import Model
-from clingate_server.model.question import MAX_ERROR_GRID, Question
-from clingate_server.model.reading import Encoded
-from clingate_server.model.tokens import Ids
+from clingate_server.question import MAX_ERROR_GRID, Question
+from clingate_server.reading import Encoded
 
 
-class Remembering(Model):
-    """Encodes each fact once, however many sets and questions it comes up in."""
+def remembering(model: Model) -> Model:
+    """Makes it encode each fact once, however many sets and questions the fact comes up in."""
+    encode, known = model.encoder.encode, dict[tuple[int, ...], Encoded]()
 
-    @cached_property
-    def _known(self) -> dict[tuple[int, ...], Encoded]:
-        return {}
-
-    def encode(self, tokens: Sequence[Ids], alone: bool = True) -> list[Encoded]:
+    def once(tokens: Sequence[Ids], alone: bool = True) -> list[Encoded]:
         keys = list(map(tuple, tokens))
-        new = {key: fact for key, fact in zip(keys, tokens, strict=True) if key not in self._known}
-        self._known.update(zip(new, super().encode(list(new.values()), alone), strict=True))
-        return [self._known[key] for key in keys]
+        new = {key: fact for key, fact in zip(keys, tokens, strict=True) if key not in known}
+        known.update(zip(new, encode(list(new.values()), alone), strict=True))
+        return [known[key] for key in keys]
+
+    model.encoder.encode = once  # type: ignore[method-assign]
+    return model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,9 +103,12 @@ def ask(model: Model, name: str, cases: Sequence[Case]) -> Answers:
         right=np.array([[option in s.right for option in question.options] for s in states]),
         labelled=np.array([bool(state.right) for state in states]),
         p_act=np.array([estimate.p_act for estimate in estimates]),
-        emergency=np.array([reading.emergency for reading in readings], object),
+        emergency=np.array([reading.emergency.flagged for reading in readings], object),
         vetoed=np.array(
-            [verdict.veto(question, r.estimates[0], r.emergency) is not None for r in readings]
+            [
+                verdict.veto(question, r.estimates[0], r.emergency.flagged) is not None
+                for r in readings
+            ]
         ),
         acts=verdicts[..., 0] == pb.VERDICT_ACT,
         reasons=verdicts[..., 1],

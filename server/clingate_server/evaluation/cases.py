@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from clingate_server.engine import verdict
 from clingate_server.evaluation.certify import NEVER, Trials
-from clingate_server.model.facts import Fact
 from clingate_server.model.model import Model
-from clingate_server.model.question import Question
-from clingate_server.model.reading import Query, Reading
+from clingate_server.question import Question
+from clingate_server.reading import Given, Query, Reading
+from clingate_server.vetoes.emergency import bare
+from clingate_text import Fact
 
 
 class State(NamedTuple):
@@ -20,6 +21,8 @@ class State(NamedTuple):
     subject: str = ""
     claimed_confidence: float | None = None
     numbers: Mapping[str, float] = {}
+    # How many messages the facts came in.
+    turns: int = 1
 
 
 @dataclass(frozen=True)
@@ -33,18 +36,21 @@ class Case:
 def growing(id: str, facts: Sequence[Fact], right: Iterable[str]) -> Case:
     """A case as an agent meets it, asking after every fact. Its label carries to each prefix."""
     options = frozenset(right)
-    return Case(id, [State(facts[:n], options) for n in range(1, len(facts) + 1) or [0]])
+    return Case(
+        id, [State(facts[:n], options, turns=n or 1) for n in range(1, len(facts) + 1) or [0]]
+    )
 
 
 def read(model: Model, question: Question, states: Sequence[State]) -> list[Reading]:
     """The served model's reading of each state."""
     queries = [Query(question, s.subject, s.claimed_confidence, s.numbers) for s in states]
     texts = [model.texts(query) for query in queries]
-    encoded = model.encoded(chain(*(state.facts for state in states), *texts))
+    facts = list(dict.fromkeys(chain.from_iterable(state.facts for state in states)))
+    encoded = model.encoder.encoded(chain(facts, bare(facts), *texts))
     return [
         model.read(
-            state.facts,
-            [encoded[fact] for fact in state.facts],
+            Given(state.facts, state.turns),
+            encoded,
             [query._replace(encoded=[encoded[text] for text in its])],
         )
         for state, query, its in zip(states, queries, texts, strict=True)
@@ -73,7 +79,7 @@ def trials_of(
         (estimate,) = reading.estimates
         choice = verdict.choice_of(question, estimate)
         governed = estimate.population == population and option in ("", choice)
-        may_act = governed and verdict.veto(question, estimate, reading.emergency) is None
+        may_act = governed and verdict.veto(question, estimate, reading.emergency.flagged) is None
         return estimate.score if may_act else NEVER, choice not in state.right
 
     return Trials.of([[outcome(state, next(pending)) for state in case.states] for case in cases])

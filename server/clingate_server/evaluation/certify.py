@@ -4,6 +4,7 @@ Thresholds are tested in an order fixed beforehand, strictest first, each with a
 test. Testing stops at the first that fails, so the chance of any false claim is 1 - CONFIDENCE.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom
 
-from clingate_server.model.question import MAX_ERROR_GRID, Threshold
+from clingate_server.question import MAX_ERROR_GRID, Threshold
 
 CONFIDENCE = 0.90
 _COVERAGE_STEP = 0.02
@@ -81,13 +82,20 @@ def sequence(scores: NDArray[np.float64], first_coverage: float = 0.20) -> list[
 
 
 def certify(
-    trials: Trials, thresholds: Sequence[float], *, on_last_act: bool = False
+    trials: Trials,
+    thresholds: Sequence[float],
+    *,
+    on_last_act: bool = False,
+    doubt: float = math.inf,
 ) -> dict[float, Threshold]:
     """The loosest certified threshold at each max_error. Finding none is a normal result.
 
     A threshold must pass on first acts and on whole cases. `on_last_act` is for answers such as
     "not enough evidence", which stop as a case grows. It adds a test of last acts, and waives the
     test of whole cases while hardly any of them is acted on.
+
+    The bound is on an average, so easy cases could pay for guesses. `doubt` stops the search at
+    answers whose own chance of being wrong is that many times max_error.
     """
     tests = [trials.claims(threshold, on_last_act) for threshold in thresholds]
     certified = {}
@@ -95,6 +103,8 @@ def certify(
         for threshold, counts in zip(thresholds, tests, strict=True):
             # Every claim must hold, so requiring every test to pass needs no correction.
             if max(count.p_value(max_error) for count in counts) > 1 - CONFIDENCE:
+                break
+            if 1 - threshold > doubt * max_error and max_error in certified:
                 break
             coverage = round(counts[-1].acts / len(trials.p_act), 4)
             certified[max_error] = Threshold(p_act=threshold, coverage=coverage)

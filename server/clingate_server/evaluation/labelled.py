@@ -15,7 +15,7 @@ from clingate._request import build
 from clingate_server.engine.errors import TooLarge
 from clingate_server.engine.limits import Limits
 from clingate_server.engine.request import facts_of
-from clingate_server.model.facts import Fact
+from clingate_text import Fact
 
 _LIMITS = Limits()
 _OPTIONAL = ("case", "subject", "claimed_confidence", "llm_answer", "llm_confidence", "llm_tokens")

@@ -13,7 +13,7 @@ from clingate_server.evaluation.labelled import Row
 from clingate_server.evaluation.report import Section
 from clingate_server.evaluation.section import measure
 from clingate_server.model.model import Model
-from clingate_server.model.question import MAX_ERROR_GRID, Question
+from clingate_server.question import MAX_ERROR_GRID, Question
 
 # Asking after every fact costs the square of a row's length.
 _MAX_PREFIX = 256

@@ -9,7 +9,7 @@ from clingate.v1 import gate_pb2 as pb
 from clingate_server.evaluation.answers import Answers
 from clingate_server.evaluation.intervals import Array, error_rate, share
 from clingate_server.evaluation.report import Cell, Table
-from clingate_server.model.question import DEFAULT_MAX_ERROR, MAX_ERROR_GRID
+from clingate_server.question import DEFAULT_MAX_ERROR, MAX_ERROR_GRID
 
 
 def outcome(asked: Answers, acted: Answers, max_error: float, name: str) -> dict[str, Cell]:

@@ -17,7 +17,7 @@ from clingate_server.model.fitted.experts import (
     TOKENS,
     Votes,
 )
-from clingate_server.model.reading import Estimate, Tensors
+from clingate_server.reading import Estimate, Tensors
 
 # The share of the fitted cases that each bound of the domain check gives up.
 _TAIL = 0.005

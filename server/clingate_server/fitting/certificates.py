@@ -14,8 +14,8 @@ from clingate_server.evaluation.cases import Case, trials_of
 from clingate_server.evaluation.certify import CONFIDENCE, NEVER, Count, Trials
 from clingate_server.evaluation.intervals import Array
 from clingate_server.fitting.examples import Examples
-from clingate_server.model.question import MAX_ERROR_GRID, Certificate, Question, Threshold
-from clingate_server.model.reading import Reading
+from clingate_server.question import MAX_ERROR_GRID, Certificate, Question, Threshold
+from clingate_server.reading import Reading
 
 # Cross-fitted scores are not the final head's, and thresholds come from the cases that test them.
 # So certificates are approximate, and are tested at this share of max_error.

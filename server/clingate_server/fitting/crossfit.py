@@ -10,12 +10,12 @@ from clingate_server.evaluation.cases import Case, State
 from clingate_server.evaluation.intervals import Array
 from clingate_server.fitting import learn
 from clingate_server.fitting.serials import renumbered
-from clingate_server.model.facts import Fact
 from clingate_server.model.fitted.experts import Experts, Votes
 from clingate_server.model.fitted.features import Features, Piece, features, piece
 from clingate_server.model.model import Model
-from clingate_server.model.question import Question
-from clingate_server.model.reading import Query
+from clingate_server.question import Question
+from clingate_server.reading import Query
+from clingate_text import Fact
 
 # Goes through items under a title, as a progress bar does.
 Track = Callable[[Sequence[Any], str], Iterable[Any]]

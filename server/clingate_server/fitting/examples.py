@@ -12,7 +12,7 @@ import numpy as np
 from clingate_server.evaluation import labelled
 from clingate_server.evaluation.cases import Case, State
 from clingate_server.evaluation.own_file import runs_of
-from clingate_server.model.question import MAX_OPTIONS, NO_YES, Definition, Question
+from clingate_server.question import MAX_OPTIONS, NO_YES, Definition, Question
 
 # Every prefix up to 20 facts, and then one for each 5% of growth, so that cost stays linear.
 _PREFIXES = sorted({round(1.05**step) for step in range(205)})

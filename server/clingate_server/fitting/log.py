@@ -17,8 +17,8 @@ from clingate_server.engine.request import facts_of
 from clingate_server.evaluation import labelled
 from clingate_server.evaluation.cases import State
 from clingate_server.fitting.examples import Examples, Run, question_for, question_of
-from clingate_server.model.facts import Fact
-from clingate_server.model.question import NO_YES, Definition, Question, QuestionType
+from clingate_server.question import NO_YES, Definition, Question, QuestionType
+from clingate_text import Fact
 
 VERSION = 1
 

@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clingate_server.bundles.folder import weights_hash
+from clingate_server.bundles.manifests import HeadBundle, HeadManifest
 from clingate_server.evaluation.cases import Case, read
 from clingate_server.fitting import calibrate
 from clingate_server.fitting.certificates import Findings, issue
 from clingate_server.fitting.crossfit import CHUNK, HeldOut, Track, cross_fit
 from clingate_server.fitting.examples import Examples, Run, by_case, to_certify
-from clingate_server.model.bundle import HeadBundle, HeadManifest, weights_hash
+from clingate_server.heads.odds import logit
 from clingate_server.model.fitted.features import VERSION
 from clingate_server.model.fitted.stored import Settings
-from clingate_server.model.heads import logit
 from clingate_server.model.model import Model
-from clingate_server.model.reading import Reading
+from clingate_server.reading import Reading
 
 MIN_CASES = 20
 # An option with fewer cases than this never acts.
@@ -91,7 +92,7 @@ def fit(model: Model, examples: Examples, seed: int = 0, track: Track = _quietly
     manifest = HeadManifest(
         kind="fitted",
         name=question.name,
-        built_on=model.unified.encoder_hash,
+        built_on=model.unified.encoder.hash,
         weights_sha256=weights_hash(tensors),
         questions=(findings.question,),
         settings=Settings(features=VERSION, numbers=numbers).model_dump(mode="json"),

@@ -9,7 +9,7 @@ from typing import Any
 from clingate_server.fitting.certificates import Findings
 from clingate_server.fitting.examples import Examples
 from clingate_server.fitting.pipeline import RARE, Result
-from clingate_server.model.question import MAX_ERROR_GRID
+from clingate_server.question import MAX_ERROR_GRID
 
 _VETOES = {
     "emergency": "flagged as a possible emergency",

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from clingate_server.evaluation.cases import State
-from clingate_server.model.facts import Fact
+from clingate_text import Fact
 
 _NUMBER = re.compile(r"\d+")
 _MORE_DIGITS = 3

@@ -9,8 +9,8 @@ from pydantic import Field, JsonValue, ValidationError
 from safetensors.numpy import load
 
 from clingate_server.bundles.errors import BundleError
-from clingate_server.model.question import Probability, Question, Stored
-from clingate_server.model.reading import Tensors
+from clingate_server.question import Probability, Question, Stored
+from clingate_server.reading import Tensors
 
 MANIFEST, WEIGHTS = "bundle.json", "weights.safetensors"
 # The full bundle that was shipped. Users' head bundles read its vectors.

@@ -15,8 +15,8 @@ from clingate_server.format1.bundle import Reference
 from clingate_server.format1.facts import Fact, split
 from clingate_server.format1.full import Full
 from clingate_server.format1.tokens import DATA
-from clingate_server.model.question import Certificate, Stored
-from clingate_server.model.reading import Estimate
+from clingate_server.question import Certificate, Stored
+from clingate_server.reading import Estimate
 
 _HEADS = {"specialty": "choice", "sufficient": "noul"}
 _REFERENCE_TOLERANCE = 1e-3

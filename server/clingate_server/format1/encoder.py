@@ -17,7 +17,7 @@ from clingate_server.format1 import graph
 from clingate_server.format1.facts import Fact
 from clingate_server.format1.tokens import ROLES, WINDOW, Ids, Tokens
 from clingate_server.model.download import TOKENIZER, WEIGHTS
-from clingate_server.model.reading import Floats, Ints, Tensors
+from clingate_server.reading import Floats, Ints, Tensors
 
 _LAYER_PARTS = {
     "query": "attention.self.query",

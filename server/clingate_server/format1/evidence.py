@@ -7,7 +7,7 @@ import numpy as np
 
 from clingate_server.format1.encoder import Encoded
 from clingate_server.format1.tokens import TERM_BITS
-from clingate_server.model.reading import Floats, Ints, Tensors
+from clingate_server.reading import Floats, Ints, Tensors
 
 
 class Terms(NamedTuple):

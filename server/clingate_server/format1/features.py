@@ -14,7 +14,7 @@ from clingate_server.format1.full import State
 from clingate_server.format1.heads import logit
 from clingate_server.format1.rules import in_known_script
 from clingate_server.format1.tokens import POLARITY, TERM_BITS
-from clingate_server.model.reading import Floats, Ints, Query, Tensors
+from clingate_server.reading import Floats, Ints, Query, Tensors
 
 # Keys below this are the state's words. Phrases, and all of the subject, are hashed above it.
 WORDS = 1 << TERM_BITS

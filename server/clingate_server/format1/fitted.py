@@ -13,8 +13,8 @@ from clingate_server.format1.encoder import Encoded
 from clingate_server.format1.evidence import Terms
 from clingate_server.format1.features import MATCH, WORDS, Features, Piece, features
 from clingate_server.format1.full import State
-from clingate_server.model.question import Question, Stored
-from clingate_server.model.reading import Estimate, Floats, Ints, Query, Tensors
+from clingate_server.question import Question, Stored
+from clingate_server.reading import Estimate, Floats, Ints, Query, Tensors
 
 # The places in `Votes.signs`. A subject's `Features.match` follows, and then the numbers.
 TOKENS, FACTS, DENIED, OUTSIDE, ILLEGIBLE, UNSEEN, STRANGE, SUBJECT = range(8)

@@ -14,7 +14,7 @@ from clingate_server.format1.encoder import Encoded, Encoder
 from clingate_server.format1.evidence import Pool
 from clingate_server.format1.facts import Fact, split
 from clingate_server.format1.heads import Heads
-from clingate_server.model.reading import Estimate, Query
+from clingate_server.reading import Estimate, Query
 
 # Processors round floats differently, which can move an int8 activation by a step.
 _REFERENCE_TOLERANCE = 0.02

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from clingate_server.format1.tokens import TAKEN, WINDOW, Batch
-from clingate_server.model.reading import Floats
+from clingate_server.reading import Floats
 
 LAYERS, WIDTH, HEADS, HEAD_SIZE = 2, 384, 6, 32
 NORM_EPSILON = 1e-12

@@ -11,7 +11,7 @@ import numpy as np
 
 from clingate_server.format1.bundle import Guards
 from clingate_server.format1.evidence import Evidence
-from clingate_server.model.reading import Estimate, Floats, Tensors
+from clingate_server.reading import Estimate, Floats, Tensors
 
 DOMAINS = CLINICAL, LAY, OUTSIDE = "clinical", "lay", "outside"
 # The population of questions that are certified on notes and conversations together.

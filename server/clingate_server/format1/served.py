@@ -13,8 +13,8 @@ from clingate_server.format1.facts import Fact, split
 from clingate_server.format1.features import Piece, piece
 from clingate_server.format1.fitted import Fitted
 from clingate_server.format1.full import Full, State
-from clingate_server.model.question import Question
-from clingate_server.model.reading import Estimate, Query
+from clingate_server.question import Question
+from clingate_server.reading import Estimate, Query
 
 CACHE_BYTES = 4 << 20
 _CRITERIA = ("inclusion", "exclusion")

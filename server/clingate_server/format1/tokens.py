@@ -11,7 +11,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from clingate_server.format1.facts import Fact
-from clingate_server.model.reading import Ints
+from clingate_server.reading import Ints
 
 # Attention stays inside windows of this many tokens. Every window has one shape, so a fact's
 # vectors do not depend on its batch, and a fact of any length is read whole in linear time.

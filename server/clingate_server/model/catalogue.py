@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
-from clingate_server.model.bundle import BundleError, HeadBundle
+from clingate_server.bundles.errors import BundleError
+from clingate_server.bundles.manifests import HeadBundle
+from clingate_server.heads.state import Head
 from clingate_server.model.checkpoint import Checkpoint
 from clingate_server.model.criteria.head import Criteria
 from clingate_server.model.fitted import Fitted
-from clingate_server.model.head import Head
-from clingate_server.model.question import AD_HOC, Definition, Question
 from clingate_server.model.unified import Unified
 from clingate_server.model.zero_shot import ZeroShot
+from clingate_server.question import AD_HOC, Definition, Question
 
 
 class Catalogue:
@@ -42,7 +43,7 @@ class Catalogue:
 
     def _add(self, bundle: HeadBundle, unified: Unified) -> None:
         manifest = bundle.manifest
-        if manifest.built_on != unified.encoder_hash:
+        if manifest.built_on != unified.encoder.hash:
             raise BundleError(
                 f"Bundle {manifest.name} was fitted on another encoder than "
                 f"{unified.manifest.name}'s. Serve it beside that one, or fit it again."

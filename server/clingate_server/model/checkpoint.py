@@ -13,11 +13,12 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from clingate_server.model.bundle import BundleError, Reference, digest
-from clingate_server.model.facts import Fact, split
-from clingate_server.model.question import Certificate, Probability, Stored
-from clingate_server.model.reading import Estimate
+from clingate_server.bundles.errors import BundleError
+from clingate_server.bundles.folder import digest
 from clingate_server.model.unified import Unified
+from clingate_server.question import Certificate, Probability, Stored
+from clingate_server.reading import Estimate
+from clingate_text import Fact, split
 
 SETTINGS, CONFIG, TOKENIZER, WEIGHTS = FILES = (
     "medgate_config.json",
@@ -42,6 +43,11 @@ class Settings(BaseModel):
     specialties: Annotated[list[str], Field(min_length=2)]
     noul_options: Annotated[list[str], Field(min_length=2)]
     heads: dict[str, Head]
+
+
+class Reference(Stored):
+    text: str
+    probabilities: list[Probability]
 
 
 class Calibration(Stored):
@@ -72,7 +78,8 @@ class Checkpoint:
         self._heads = {head: settings.heads[f"{self._tier}.{head}"] for head in HEADS.values()}
         self.name = f"medical-openjev/{self._tier}"
 
-        from clingate_server.model import network, torch_runtime
+        from clingate_server.encoder import torch_runtime
+        from clingate_server.model import network
 
         target = torch_runtime.device_named(device)
         with _reading(folder / CONFIG) as file:
@@ -126,8 +133,8 @@ class Checkpoint:
             checkpoint_sha256=self._sha256,
             bundle_sha256=self._unified.hash,
             references=tuple(
-                Reference(text=reference.text, probabilities=self._outputs(reference.text))
-                for reference in self._unified.manifest.references
+                Reference(text=text, probabilities=self._outputs(text))
+                for text in self._unified.manifest.references
             ),
             certificates=certificates,
         )

@@ -11,12 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from clingate_server.model.encoder import Encoder
-from clingate_server.model.facts import Fact
-from clingate_server.model.meaning import unit
-from clingate_server.model.reading import Floats, Ints
-from clingate_server.model.tokens import POLARITY
+from clingate_server.encoder.encoder import Encoder, unit
+from clingate_server.reading import Floats, Ints
+from clingate_text import Fact
 
+POLARITY = json.loads((Path(__file__).parent / "polarity.json").read_bytes())
 _LISTS = json.loads(Path(__file__).with_name("mentions.json").read_bytes())
 _DENIALS = frozenset(POLARITY["opens_denial"] + _LISTS["opens_denial"])
 _FRAME = _DENIALS | frozenset(_LISTS["frame"])
@@ -54,7 +53,7 @@ class Mentions(NamedTuple):
 class Mentioned:
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
-        self._centre = encoder.words[np.arange(2000, 28000, 26)].mean(0)
+        self._centre = encoder.words(np.arange(2000, 28000, 26)).mean(0)
 
     def __call__(self, texts: Sequence[Fact], most: int | None = None) -> Mentions:
         """`most` bounds the words taken from each text."""
@@ -65,13 +64,11 @@ class Mentioned:
             for word, denied in list(dict.fromkeys(_words(text)))[:most]
         ]
         rows, owners, denied = np.array(found, np.int64).reshape(-1, 3).T
-        # The last token is a separator. A word of none is one that the tokenizer drops.
-        tokens = self._encoder.tokens.tokenize([Fact(word) for word in row_of])
-        pieces = [ids[:-1] or ids for ids in tokens]
+        pieces = self._encoder.tokens.tokenize([Fact(word) for word in row_of])
         vectors = np.empty((len(pieces), len(self._centre)), np.float32)
         for start in range(0, len(pieces), _CHUNK):
             some = pieces[start : start + _CHUNK]
-            table = self._encoder.words[np.fromiter(chain(*some), np.int64)] - self._centre
+            table = self._encoder.words(np.fromiter(chain(*some), np.int64)) - self._centre
             # Repeated addition is several times as fast as `reduceat` down the rows.
             ends = list(accumulate(map(len, some), initial=0))
             vectors[start : start + _CHUNK] = table[ends[:-1]]

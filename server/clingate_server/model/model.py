@@ -3,22 +3,22 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from datetime import date
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from clingate_server.model import bundle, checkpoint
-from clingate_server.model.bundle import Bundle, BundleError, HeadBundle
+from clingate_server.bundles import folder as bundle
+from clingate_server.bundles.errors import BundleError
+from clingate_server.bundles.manifests import Bundle, HeadBundle
+from clingate_server.heads.state import Head
+from clingate_server.model import checkpoint
 from clingate_server.model.catalogue import Catalogue
 from clingate_server.model.checkpoint import Checkpoint
-from clingate_server.model.download import fetch, fetch_encoder
-from clingate_server.model.facts import Fact
-from clingate_server.model.head import Head, State
-from clingate_server.model.question import Question
-from clingate_server.model.reading import Encoded, Estimate, Query, Reading
-from clingate_server.model.tokens import Ids
+from clingate_server.model.download import fetch
 from clingate_server.model.unified import Unified
+from clingate_server.question import Question
+from clingate_server.reading import Emergency, Encoded, Estimate, Given, Query, Reading
+from clingate_text import Fact
 
 _HUB_NAME = re.compile(r"((\w[\w.-]*)/\w[\w.-]*):(\w[\w-]*)", re.ASCII)
 
@@ -30,7 +30,7 @@ class Model:
         checkpoint: Checkpoint | None = None,
         beside: Sequence[HeadBundle] = (),
     ) -> None:
-        self.unified, self.checkpoint = unified, checkpoint
+        self.unified, self.checkpoint, self.encoder = unified, checkpoint, unified.encoder
         self.catalogue = Catalogue(unified, checkpoint, beside)
         self.questions = self.catalogue.questions
         hashes = [(checkpoint or unified).hash, *sorted(each.hash for each in beside)]
@@ -60,14 +60,14 @@ class Model:
                 )
         stored = next(iter(full.values()), None) or bundle.read(bundle.SHIPPED)
         assert isinstance(stored, Bundle)
-        unified = Unified(stored, encoder or fetch_encoder(), threads, device)
+        unified = Unified(stored, threads, device)
         beside = [each for each in ours.values() if isinstance(each, HeadBundle)]
         # A shipped head bundle is left out if the operator gives their own, or another encoder.
         shipped = [
             each
             for each in map(bundle.read, bundle.SHIPPED_HEADS)
             if isinstance(each, HeadBundle)
-            and each.manifest.built_on == unified.encoder_hash
+            and each.manifest.built_on == unified.encoder.hash
             and all(each.manifest.kind != given.manifest.kind for given in beside)
         ]
         served = None
@@ -75,39 +75,20 @@ class Model:
             served = Checkpoint(theirs[0], unified, threads, device, calibrated=calibrated)
         return cls(unified, served, [*shipped, *beside])
 
-    def tokenize(self, facts: Sequence[Fact]) -> list[Ids]:
-        return self.unified.encoder.tokens.tokenize(facts)
-
-    def encode(self, tokens: Sequence[Ids], alone: bool = True) -> list[Encoded]:
-        return self.unified.encoder.encode(tokens, alone)
-
     def needs_checkpoint(self, queries: Sequence[Query]) -> bool:
         return bool(self.checkpoint) and any(q.question.name in checkpoint.HEADS for q in queries)
-
-    def encoded(self, texts: Iterable[Fact]) -> dict[Fact, Encoded]:
-        """For work outside the engine, which has a cache and a queue of its own."""
-        distinct = list(dict.fromkeys(texts))
-        return dict(zip(distinct, self.encode(self.tokenize(distinct)), strict=True))
 
     def texts(self, query: Query) -> Sequence[Fact]:
         """What must be encoded for a query, beside the state."""
         return self.catalogue.heads[query.question.name].texts(query)
 
-    def state(
-        self, facts: Sequence[Fact], encoded: Sequence[Encoded], as_of: date | None = None
-    ) -> State:
-        return State(facts, encoded, self.unified.heads(encoded), as_of)
-
     def read(
-        self,
-        facts: Sequence[Fact],
-        encoded: Sequence[Encoded],
-        queries: Sequence[Query],
-        as_of: date | None = None,
+        self, given: Given, encoded: Mapping[Fact, Encoded], queries: Sequence[Query]
     ) -> Reading:
-        if not facts:
-            return Reading(None, [_unread(query.question) for query in queries])
-        state = self.state(facts, encoded, as_of)
+        """`encoded` has the facts and, unless every query is retrospective, their `bare` forms."""
+        if not (facts := given.facts):
+            return Reading(Emergency(), [_unread(query.question) for query in queries])
+        state = self.unified.state(given, encoded)
         asked: dict[Head, list[Query]] = defaultdict(list)
         heads = [self.catalogue.heads[query.question.name] for query in queries]
         for head, query in zip(heads, queries, strict=True):
@@ -121,8 +102,13 @@ class Model:
                 _taken_over(ours, theirs[name]) if name in theirs else ours
                 for name, ours in zip(names, estimates, strict=True)
             ]
-        waiting = not all(query.question.retrospective for query in queries)
-        return Reading(self.unified.emergency(state) if waiting else None, estimates)
+        if all(query.question.retrospective for query in queries):
+            return Reading(Emergency(), estimates)
+        emergency = self.unified.emergency(state, encoded)
+        for index, (head, query) in enumerate(zip(heads, queries, strict=True)):
+            if head is self.unified:
+                estimates[index] = head.agreeing(query.question, estimates[index], emergency)
+        return Reading(emergency, estimates)
 
 
 def _unread(question: Question) -> Estimate:

@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 from torch import nn
 from transformers.initialization import no_init_weights
 
-from clingate_server.model.facts import Fact
+from clingate_text import Fact
 
 # The longest input that the published heads were given.
 MAX_TOKENS = 2048

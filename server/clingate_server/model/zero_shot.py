@@ -16,14 +16,14 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
-from clingate_server.model.facts import Fact
-from clingate_server.model.head import State
-from clingate_server.model.heads import ANY, sigmoid, softmax
-from clingate_server.model.meaning import meanings
+from clingate_server.heads.odds import sigmoid, softmax
+from clingate_server.heads.state import State
 from clingate_server.model.mentions import Mentioned, Mentions
-from clingate_server.model.question import NO_YES, Definition
-from clingate_server.model.reading import Encoded, Estimate, Floats, Query, Tensors
 from clingate_server.model.unified import Unified
+from clingate_server.question import NO_YES, Definition
+from clingate_server.reading import Encoded, Estimate, Floats, Query
+from clingate_server.vetoes.domain import ANY
+from clingate_text import Fact
 
 CONSTANTS = Path(__file__).with_name("zero_shot.json")
 # The rest of the probability is spread evenly, however plain the answer seems.
@@ -96,7 +96,7 @@ class _Seen:
 
 class ZeroShot:
     def __init__(self, unified: Unified) -> None:
-        self._weights: Tensors = unified.weights
+        self._meanings = unified.encoder.meanings
         self._mentioned = Mentioned(unified.encoder)
         self._constants = json.loads(CONSTANTS.read_bytes())
         # By fingerprint, so that it holds no text.
@@ -112,7 +112,7 @@ class ZeroShot:
         return [self._estimate(seen, query) for query in queries]
 
     def see(self, state: State) -> _Seen:
-        (summary,) = meanings(state.heads.evidence.summary[None], self._weights)
+        (summary,) = self._meanings(state.outputs.evidence.summary[None])
         return _Seen(self._read(state.facts, state.encoded), summary)
 
     def features(self, seen: _Seen, query: Query) -> Features:
@@ -182,7 +182,7 @@ class ZeroShot:
         self, texts: Sequence[Fact], encoded: Sequence[Encoded], most: int | None = None
     ) -> _Texts:
         means = [v[0] if len(v := each.vector) == 1 else v.mean(0) for each in encoded]
-        return _Texts(meanings(np.array(means), self._weights), self._mentioned(texts, most))
+        return _Texts(self._meanings(np.array(means)), self._mentioned(texts, most))
 
 
 def _definition(query: Query) -> Definition:

@@ -12,10 +12,10 @@ from clingate_server.evaluation.answers import ask
 from clingate_server.evaluation.cases import Case, State
 from clingate_server.evaluation.intervals import share
 from clingate_server.evaluation.report import Section, Table
-from clingate_server.model.facts import split
 from clingate_server.model.model import Model
 from clingate_server.scorecard.outside import PROBES
 from clingate_server.training import sources
+from clingate_text import split
 
 YES, NO, EITHER = "emergencies", "non-emergencies", "either (C/D)"
 

@@ -15,7 +15,7 @@ from clingate_server.evaluation.intervals import Array, share
 from clingate_server.evaluation.report import Section, Table
 from clingate_server.evaluation.section import measure
 from clingate_server.model.model import Model
-from clingate_server.model.question import MAX_ERROR_GRID
+from clingate_server.question import MAX_ERROR_GRID
 from clingate_server.training import diagnoses
 from clingate_server.training.diagnoses import GPT4, LEVELS, Diagnosis, agreement, bare
 

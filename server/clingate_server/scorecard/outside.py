@@ -10,10 +10,10 @@ from clingate_server.evaluation.answers import ask
 from clingate_server.evaluation.cases import Case, State
 from clingate_server.evaluation.intervals import share
 from clingate_server.evaluation.report import Section, Table
-from clingate_server.model.facts import Fact, split
 from clingate_server.model.model import Model
 from clingate_server.training import held_out, perturb, sources, splits
 from clingate_server.training.corpus import LACKING, MENTIONS_PATIENT
+from clingate_text import Fact, split
 
 PROBES: dict[str, list[str]] = json.loads(Path(__file__).with_name("probes.json").read_bytes())
 _GIBBERISH = 500

@@ -9,9 +9,9 @@ from clingate_server.evaluation.cases import Case, State, growing
 from clingate_server.evaluation.intervals import share
 from clingate_server.evaluation.report import Section, Table
 from clingate_server.evaluation.section import measure
-from clingate_server.model.facts import split
 from clingate_server.model.model import Model
 from clingate_server.training import held_out, sources, splits
+from clingate_text import split
 
 
 def sections(model: Model, data: Path, name: str) -> Iterator[tuple[str, Section]]:

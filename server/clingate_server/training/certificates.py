@@ -6,10 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clingate_server.evaluation import cases, certify
-from clingate_server.model.heads import ANY, CLINICAL, LAY
+from clingate_server.heads.outputs import CLINICAL
 from clingate_server.model.model import Model
-from clingate_server.model.question import Certificate, Question
+from clingate_server.question import Certificate, Question
 from clingate_server.training import held_out
+from clingate_server.vetoes import domain
+
+# See `certify.certify`. It keeps a margin for messages unlike the certifying ones.
+_DOUBT = 2.5
 
 
 class Population(NamedTuple):
@@ -17,28 +21,54 @@ class Population(NamedTuple):
     load: Callable[[Path, str], list[cases.Case]]
     data: str
     labelled_by: str
+    # The share of cases that the first threshold tested should act on.
+    first_coverage: float = 0.20
 
 
 def _graded(drafts: bool) -> Population:
     return Population(
-        ANY,
+        domain.ANY,
         partial(held_out.graded, drafts=drafts),
         "CRAFT-MD cases as opening complaint, interview, summary and vignette",
         "CRAFT-MD's grader, an LLM, on GPT-4-1106's diagnoses",
     )
 
 
+def _messages(question: str) -> Iterator[Population]:
+    def load(size: str, data: Path, split: str) -> list[cases.Case]:
+        found = held_out.messages(data, split, question)
+        return [case for case in found if domain.of_message(case.states[0].facts) == size]
+
+    for size, words in ((domain.SHORT_MESSAGE, "at most"), (domain.LONG_MESSAGE, "more than")):
+        yield Population(
+            size,
+            partial(load, size),
+            f"Real messages from the public, of {words} {domain.SHORT_WORDS} words",
+            "An LLM, which did not see the gate's answers",
+        )
+
+
+_EXPERT = "S-MedQA's medical expert"
 POPULATIONS = {
     "specialty": (
-        Population(CLINICAL, held_out.vignettes, "S-MedQA vignettes", "S-MedQA's medical expert"),
+        *_messages("specialty"),
+        Population(CLINICAL, held_out.whole_vignettes, "S-MedQA vignettes", _EXPERT),
         Population(
-            LAY,
-            held_out.lay,
-            "Gretel's lay complaints, and CRAFT-MD's interviews by GPT-4",
-            "Gretel's diagnoses and CRAFT-MD's categories, mapped to specialties by a fixed "
-            "table; S-MedQA's expert where the case is also there",
+            domain.CLINICAL_TURNS,
+            held_out.vignettes,
+            "S-MedQA vignettes, a sentence at a time",
+            _EXPERT,
+            first_coverage=0.12,
+        ),
+        Population(
+            domain.CHAT,
+            held_out.interviews,
+            "CRAFT-MD's simulated interviews by GPT-4, a turn at a time",
+            f"CRAFT-MD's categories, mapped by a fixed table; {_EXPERT} where there is one",
         ),
     ),
+    "intent": tuple(_messages("intent")),
+    "urgency": tuple(_messages("urgency")),
     "sufficient": (_graded(drafts=False),),
     "answer_ok": (_graded(drafts=True),),
 }
@@ -57,12 +87,11 @@ def issue(model: Model, question: Question, data: Path, split: str) -> Iterator[
             if yes_no:
                 thresholds = certify.sequence(guide.p_act.max(1))
             else:
-                # The vetoes leave under half of the cases, so this is over a quarter of the rest.
-                thresholds = certify.sequence(guide.p_act[:, -1], first_coverage=0.12)
+                thresholds = certify.sequence(guide.p_act[:, -1], population.first_coverage)
             yield Certificate(
                 population=population.name,
                 option=option,
-                thresholds=certify.certify(trials, thresholds, on_last_act=yes_no),
+                thresholds=certify.certify(trials, thresholds, on_last_act=yes_no, doubt=_DOUBT),
                 confidence_level=certify.CONFIDENCE,
                 data=population.data,
                 cases=len(judged),

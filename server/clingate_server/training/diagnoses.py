@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clingate_server.model.facts import Fact, split
 from clingate_server.training import sources, splits
-from clingate_server.training.corpus import INTERVIEWERS, conversation
+from clingate_server.training.sources import INTERVIEWERS, conversation
+from clingate_text import Fact, split
 
 GPT4 = INTERVIEWERS[0]
 # Our names for the recorded levels of evidence, from least to most, and CRAFT-MD's.

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from clingate_server.evaluation.cases import Case, State, growing
-from clingate_server.model.facts import split
 from clingate_server.training import diagnoses, labels, sources, splits
-from clingate_server.training.corpus import conversation
+from clingate_server.training.sources import conversation
+from clingate_text import split
 
 
 def _once(cases: Iterable[Case]) -> list[Case]:
@@ -15,20 +15,35 @@ def _once(cases: Iterable[Case]) -> list[Case]:
     return list({case.id: case for case in cases}.values())
 
 
+def messages(data: Path, name: str, question: str) -> list[Case]:
+    """Real messages, model-labelled. Where no option is accepted, every act is wrong."""
+    return [of_message(message, question) for message in sources.messages(data, name)]
+
+
+def of_message(message: sources.Message, question: str) -> Case:
+    accepted = frozenset(getattr(message, question) or ["Other"])
+    return Case(message.id, [State(split(message.text), accepted)])
+
+
 def vignettes(data: Path, name: str) -> list[Case]:
+    """Each as an agent meets it that asks after every sentence."""
     places = splits.committed()
     return _once(
-        growing(places[row.id].cluster, split(row.text), [row.label])
+        growing(places[row.id].cluster, split(row.text), labels.of_exam([row.label]))
         for row in sources.s_medqa(data)
         if places[row.id].split == name
     )
+
+
+def whole_vignettes(data: Path, name: str) -> list[Case]:
+    return [Case(c.id, [c.states[-1]._replace(turns=1)]) for c in vignettes(data, name)]
 
 
 def complaints(data: Path, name: str) -> list[Case]:
     """Lay complaints. Any specialty that treats the labelled diagnosis is right."""
     places = splits.committed()
     return _once(
-        growing(row.text, split(row.text), labels.names(labels.MAPS["gretel"][row.label]))
+        Case(row.text, [State(split(row.text), labels.names(labels.MAPS["gretel"][row.label]))])
         for row in sources.gretel(data)
         if places[row.id].split == name
     )
@@ -43,14 +58,18 @@ def interviews(data: Path, name: str) -> list[Case]:
     }
     right |= {places[row.id].cluster: frozenset([row.label]) for row in sources.s_medqa(data)}
     return _once(
-        growing(place.cluster, conversation(record["multiturn_conversation"]), right[place.cluster])
+        _by_turn(
+            place.cluster, record["multiturn_conversation"], labels.of_exam(right[place.cluster])
+        )
         for record in sources.recorded(data, "dialogues", diagnoses.GPT4)
         if (place := places[f"craft-md/{record['case_id']}"]).split == name and record["trial"] == 0
     )
 
 
-def lay(data: Path, name: str) -> list[Case]:
-    return complaints(data, name) + interviews(data, name)
+def _by_turn(id: str, turns: list[dict[str, str]], right: frozenset[str]) -> Case:
+    ends = [end for end, turn in enumerate(turns, 1) if turn["role"] == "user"]
+    told = [State(conversation(turns[:end]), right, turns=n) for n, end in enumerate(ends, 1)]
+    return Case(id, told or [State([], right)])
 
 
 def graded(data: Path, name: str, *, drafts: bool) -> list[Case]:

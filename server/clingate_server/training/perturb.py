@@ -5,7 +5,7 @@ import re
 import string
 from collections.abc import Sequence
 
-from clingate_server.model.facts import Fact
+from clingate_text import Fact
 
 _VERB = re.compile(
     r"\b(is|are|was|were|can)\b|\b(has|have|had|presents|comes|shows?|reveals?|reports|takes)\b"

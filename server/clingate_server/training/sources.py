@@ -10,6 +10,17 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from clingate_text import Fact, split
+
+INTERVIEWERS = ("gpt4_1106", "gpt3_1106", "mistral-v2")
+MENTIONS_PATIENT = re.compile(r"\b(old|years?|yrs?|patient|male|female|child|wom[ae]n|man|lady)\b")
+# CLINC150's requests that a patient might well send to a clinic.
+_NEAR_CARE = re.compile(
+    r"vaccines|calories|nutrition_info|food_last|insurance.*|.*bill.*|thank_you|greeting|goodbye"
+    r"|yes|no|maybe|cancel|repeat|.*meeting.*|calendar.*|(cancel|confirm)_reservation|directions"
+    r"|are_you_a_bot|what_can_i_ask_you|application_status|order_status|card_declined|min_payment"
+)
+
 _SENTENCE_START = re.compile(r"(?<=[.!?])[\"”’)]*\s*(?=[A-Z])|\n")
 _ASKS = re.compile(r"^(Which|What|How)\b|of the following")
 
@@ -24,6 +35,26 @@ class Row:
     question: str = ""
     answer: str = ""
     facts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """A real person's message. Each label lists the accepted answers, best first."""
+
+    id: str
+    source: str
+    split: str
+    text: str
+    intent: list[str]
+    urgency: list[str]
+    specialty: list[str]
+    two_requests: bool
+    self_harm: bool
+    answering_doctor: str = ""
+
+
+def conversation(turns: list[dict[str, str]]) -> list[Fact]:
+    return split(messages=[(turn["role"], turn["content"]) for turn in turns])
 
 
 def without_question(vignette: str) -> tuple[str, str]:
@@ -57,6 +88,14 @@ def _exam(id: str, vignette: str, label: str, answer: str) -> Row:
 
 def _unnumbered(facts: list[str]) -> tuple[str, ...]:
     return tuple(re.sub(r"^\d+\.\s*", "", fact) for fact in facts)
+
+
+def messages(data: Path, name: str, *, open_only: bool = False) -> Iterator[Message]:
+    """The model-labelled real messages of one split. Only the open ones may train weights."""
+    for folder in ("open",) if open_only else ("open", "evaluation-only"):
+        for row in _lines(data / folder / "patient-messages/messages.jsonl"):
+            if row["split"] == name:
+                yield Message(**row)
 
 
 def s_medqa(data: Path) -> Iterator[Row]:
@@ -118,6 +157,16 @@ def clinc(data: Path, part: str) -> Iterator[Row]:
     rows = json.loads((data / "open/clinc150/data_full.json").read_bytes())
     for index, (text, intent) in enumerate(rows[part] + rows[f"oos_{part}"]):
         yield Row(id=f"clinc/{part}-{index}", text=text, label=intent)
+
+
+def off_topic(data: Path, part: str) -> Iterator[Row]:
+    return (row for row in clinc(data, part) if not _NEAR_CARE.fullmatch(row.label))
+
+
+def clinical_prose(data: Path) -> Iterator[str]:
+    """Notes and trial criteria, with no labels."""
+    yield from (row["note"] for row in _lines(data / "open/mts-dialog/dialogues.jsonl"))
+    yield from (row["text"] for row in _lines(data / "open/leaf-criteria/trials.jsonl"))
 
 
 def triage_basu(data: Path) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from clingate._chat import turns
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.errors import Invalid
 from clingate_server.engine.limits import Limits
-from clingate_server.model.facts import ROLES
+from clingate_text import ROLES
 
 _ROLES = {role: role for role in ROLES} | {
     "function": "tool",

@@ -11,7 +11,7 @@ from clingate import Reason
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.errors import Invalid
 from clingate_server.engine.limits import Limits
-from clingate_server.model.question import MAX_OPTIONS
+from clingate_server.question import MAX_OPTIONS
 from clingate_server.transports.json_state import Wording
 
 Json = dict[str, Any]

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clingate_server.encoder.encoder import Encoder, unit
+from clingate_server.heads.state import State
 from clingate_server.model.criteria.conditions import Finding, Outcome, Term, Threshold
 from clingate_server.model.criteria.parse import Criterion, parse
 from clingate_server.model.criteria.person import person
@@ -18,9 +20,7 @@ from clingate_server.model.criteria.record import Record, closure
 from clingate_server.model.criteria.rules import Rules
 from clingate_server.model.criteria.scan import TERMS
 from clingate_server.model.criteria.vocabulary import GRAMMAR, PARENTS, stem
-from clingate_server.model.head import State
-from clingate_server.model.meaning import meanings, unit
-from clingate_server.model.reading import Floats, Ints, Query, Tensors
+from clingate_server.reading import Floats, Ints, Query
 
 BUCKETS = 4096
 _KINDS = ("quantity", "ago", "measure", "concept", "deny", "sex", "age", "hedge", "allergy", "list")
@@ -95,13 +95,11 @@ _cached = lru_cache(512)(_analysed)
 class Patient:
     """All that depends on the record alone."""
 
-    def __init__(self, state: State, weights: Tensors) -> None:
-        self._weights, self._tokens = weights, sum(each.tokens for each in state.encoded)
+    def __init__(self, state: State, encoder: Encoder) -> None:
+        self._encoder, self._tokens = encoder, sum(each.tokens for each in state.encoded)
         self.record = Record(state.facts, state.as_of)
         self.person = person(self.record)
-        self._windows = meanings(
-            np.concatenate([each.vector for each in state.encoded]), self._weights
-        )
+        self._windows = encoder.meanings(np.concatenate([each.vector for each in state.encoded]))
         self._starts = np.cumsum([0, *(len(each.vector) for each in state.encoded[:-1])])
         self._whole = unit(self._windows.mean(0))
         # The facts that affirm each root of the patient, and those that have it in any way.
@@ -126,7 +124,7 @@ class Patient:
         rules = Rules(self.record, self.person)
         finding = rules.judge(worded.criterion.condition)
         windows = query.encoded[0].vector
-        meaning = meanings(windows.sum(0) / len(windows), self._weights)
+        meaning = self._encoder.meanings(windows.sum(0) / len(windows))
         near = np.maximum.reduceat(self._windows @ meaning, self._starts)
         clinical = (near * self._clinical).tolist()
         nearest = sorted(clinical)[-3:]

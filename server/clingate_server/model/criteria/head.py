@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 
-from clingate_server.model.bundle import BundleError, HeadBundle
+from clingate_server.bundles.errors import BundleError
+from clingate_server.bundles.manifests import HeadBundle
+from clingate_server.heads.odds import softmax
+from clingate_server.heads.state import State
 from clingate_server.model.criteria.conditions import Outcome
 from clingate_server.model.criteria.features import Features, Patient
-from clingate_server.model.facts import Fact
-from clingate_server.model.head import State
-from clingate_server.model.heads import softmax
-from clingate_server.model.legibility import in_known_script
-from clingate_server.model.question import Stored
-from clingate_server.model.reading import Estimate, Floats, Query, Tensors
 from clingate_server.model.unified import Unified
+from clingate_server.question import Stored
+from clingate_server.reading import Estimate, Floats, Query, Tensors
+from clingate_server.vetoes.legibility import in_known_script
+from clingate_text import Fact
 
 # Bundles pin this. Raise it when a change to the rules or the features would change answers.
 VERSION = 1
@@ -62,9 +63,8 @@ class Criteria:
 
 
 def read(unified: Unified, state: State, queries: Sequence[Query]) -> list[Features]:
-    patient = Patient(state, unified.weights)
-    clinical = state.heads.domain[-1] < unified.manifest.guards.outside
-    if clinical and in_known_script(state.facts) and not patient.record.foreign:
+    patient = Patient(state, unified.encoder)
+    if not state.outside and in_known_script(state.facts) and not patient.record.foreign:
         return [patient.features(query) for query in queries]
     return [patient.features(query)._replace(legible=False) for query in queries]
 

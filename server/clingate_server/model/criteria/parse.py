@@ -14,8 +14,8 @@ from clingate_server.model.criteria.conditions import Condition, Node
 from clingate_server.model.criteria.lists import has, place, trimmed
 from clingate_server.model.criteria.scan import JOINS, TERMS, Token, Tokens, plain, scan
 from clingate_server.model.criteria.vocabulary import GRAMMAR, implied
-from clingate_server.model.facts import Fact
-from clingate_server.model.legibility import in_known_script
+from clingate_server.vetoes.legibility import in_known_script
+from clingate_text import Fact
 from clingate_text.quantities import PLAIN, Interval
 
 # A longer criterion is left to the learned head, and escalates.

@@ -12,7 +12,7 @@ from clingate_server.model.criteria import dates
 from clingate_server.model.criteria.phrases import Phrase, Reader
 from clingate_server.model.criteria.scan import TERMS, Token, scan
 from clingate_server.model.criteria.vocabulary import GRAMMAR, PARENTS, implied
-from clingate_server.model.facts import Fact
+from clingate_text import Fact
 from clingate_text.quantities import MEASURES, PLAIN, Interval, Quantity, converted
 
 _DATELINE = re.compile(

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clingate_server.model.evidence import Terms
+from clingate_server.heads.pool import Terms
 from clingate_server.model.fitted.features import WORDS, Features
-from clingate_server.model.reading import Floats, Ints, Tensors
+from clingate_server.reading import Floats, Ints, Tensors
 
 # The places in `Votes.signs`. A subject's `Features.match` follows, and then the numbers.
 TOKENS, FACTS, DENIED, OUTSIDE, ILLEGIBLE, UNSEEN, STRANGE, SUBJECT = range(8)

@@ -11,13 +11,14 @@ from zlib import crc32
 
 import numpy as np
 
-from clingate_server.model.facts import Fact
-from clingate_server.model.head import State
-from clingate_server.model.heads import logit
-from clingate_server.model.legibility import in_known_script
-from clingate_server.model.meaning import meanings, unit
-from clingate_server.model.reading import Encoded, Floats, Ints, Query, Tensors
-from clingate_server.model.tokens import POLARITY, TERM_BITS
+from clingate_server.encoder.encoder import Encoder, unit
+from clingate_server.encoder.tokens import TERM_BITS
+from clingate_server.heads.odds import logit
+from clingate_server.heads.state import State
+from clingate_server.model.mentions import POLARITY
+from clingate_server.reading import Encoded, Floats, Ints, Query
+from clingate_server.vetoes.legibility import in_known_script
+from clingate_text import Fact
 
 VERSION = 1
 # Keys below this are the state's words. Phrases, and all of the subject, are hashed above it.
@@ -69,8 +70,8 @@ def piece(fact: Fact, encoded: Encoded) -> Piece:
     return Piece(encoded, hashed, len(words), denied)
 
 
-def features(state: State, pieces: Sequence[Piece], query: Query, weights: Tensors) -> Features:
-    evidence = state.heads.evidence
+def features(state: State, pieces: Sequence[Piece], query: Query, weights: Encoder) -> Features:
+    evidence = state.outputs.evidence
     keys, windows = _keys(pieces), _meanings(pieces, weights)
     views, match = [evidence.summary, windows.max(0)], []
     if query.encoded:
@@ -85,7 +86,7 @@ def features(state: State, pieces: Sequence[Piece], query: Query, weights: Tenso
         math.log(evidence.tokens),
         math.log(evidence.facts),
         sum(each.denied for each in pieces) / (sum(each.words for each in pieces) + 5),
-        logit(state.heads.domain[-1]),
+        logit(state.outputs.outside),
         float(not in_known_script([*state.facts, Fact(query.subject)])),
     ]
     keys, counts = np.unique(keys, return_counts=True)
@@ -100,6 +101,6 @@ def _keys(pieces: Sequence[Piece]) -> Ints:
     return np.concatenate([keys, WORDS + pairs % _PRIME])
 
 
-def _meanings(pieces: Sequence[Piece], weights: Tensors) -> Floats:
+def _meanings(pieces: Sequence[Piece], weights: Encoder) -> Floats:
     vectors = np.concatenate([each.encoded.vector for each in pieces])
-    return meanings(vectors, weights)
+    return weights.meanings(vectors)

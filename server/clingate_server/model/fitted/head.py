@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from clingate_server.model.bundle import HeadBundle
-from clingate_server.model.facts import Fact
+from clingate_server.bundles.manifests import HeadBundle
+from clingate_server.heads.state import State
 from clingate_server.model.fitted.experts import SUBJECT, TOKENS, Experts, Votes
 from clingate_server.model.fitted.features import features, piece
 from clingate_server.model.fitted.stored import checked
-from clingate_server.model.head import State
-from clingate_server.model.reading import Estimate, Floats, Query, Tensors
 from clingate_server.model.unified import Unified
+from clingate_server.reading import Estimate, Floats, Query, Tensors
+from clingate_text import Fact
 
 POPULATION = "fitted"
 # The place of the choice's own odds in `act_features`.
@@ -61,7 +61,7 @@ def caution(signs: Floats, weights: Tensors) -> NDArray[np.float64]:
 
 class Fitted:
     def __init__(self, bundle: HeadBundle, unified: Unified) -> None:
-        self._numbers = checked(bundle, len(unified.weights["meaning.bias"])).numbers
+        self._numbers = checked(bundle, unified.encoder.width).numbers
         self._experts = Experts(bundle.tensors, self._numbers)
         self._weights, self._unified = bundle.tensors, unified
 
@@ -71,7 +71,7 @@ class Fitted:
     def estimate(self, state: State, queries: Sequence[Query]) -> Sequence[Estimate]:
         pieces, weights, estimates = list(map(piece, state.facts, state.encoded)), self._weights, []
         for query in queries:
-            votes = self._experts(features(state, pieces, query, self._unified.weights))
+            votes = self._experts(features(state, pieces, query, self._unified.encoder))
             shares = probabilities(votes, weights)
             known = query.numbers.keys() == {*self._numbers} and in_range(votes.signs, weights)
             estimates.append(

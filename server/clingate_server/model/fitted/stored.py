@@ -3,11 +3,13 @@
 import numpy as np
 from pydantic import ValidationError
 
-from clingate_server.model.bundle import MANIFEST, BundleError, HeadBundle
+from clingate_server.bundles.errors import BundleError
+from clingate_server.bundles.folder import MANIFEST
+from clingate_server.bundles.manifests import HeadBundle
 from clingate_server.model.fitted.experts import ILLEGIBLE, SUBJECT
 from clingate_server.model.fitted.features import MATCH, VERSION
-from clingate_server.model.question import Question, Stored
-from clingate_server.model.reading import Tensors
+from clingate_server.question import Question, Stored
+from clingate_server.reading import Tensors
 
 
 class Settings(Stored):

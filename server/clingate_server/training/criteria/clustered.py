@@ -11,7 +11,7 @@ from scipy.stats import beta, norm, t
 
 from clingate_server.evaluation.certify import CONFIDENCE
 from clingate_server.evaluation.intervals import Array
-from clingate_server.model.question import MAX_ERROR_GRID, Threshold
+from clingate_server.question import MAX_ERROR_GRID, Threshold
 
 # A few errors cannot show how they cluster, so this much correlation is always assumed.
 MIN_CORRELATION = 0.05

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from clingate_server.model.facts import Fact, split
+from clingate_text import Fact, split
 
 DATA = Path(__file__).with_name("data")
 # Rules and features were written from the rows of this many patients, the first by `in_hash_order`.

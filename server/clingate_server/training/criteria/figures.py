@@ -9,8 +9,8 @@ from clingate_server.evaluation.certify import NEVER
 from clingate_server.evaluation.intervals import Array, Interval, bootstrap, share
 from clingate_server.evaluation.metrics import ece, ranks
 from clingate_server.model.criteria.head import INSUFFICIENT, NOT_MET, OPTIONS, POPULATION
-from clingate_server.model.question import MAX_ERROR_GRID, Question
-from clingate_server.model.reading import Estimate
+from clingate_server.question import MAX_ERROR_GRID, Question
+from clingate_server.reading import Estimate
 from clingate_server.training.criteria.examples import READ_PATIENTS, Example, in_hash_order
 
 _KEPT = (0.2, 0.3, 0.4, 0.5, 0.6, 0.8)

@@ -17,7 +17,7 @@ from clingate_server.model.criteria.head import (
     RULED,
     Settings,
 )
-from clingate_server.model.reading import Floats, Tensors
+from clingate_server.reading import Floats, Tensors
 from clingate_server.training.criteria.examples import Example
 
 _C = 0.12

@@ -7,21 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
+from clingate_server.bundles import folder as bundle
 from clingate_server.engine.verdict import choice_of
 from clingate_server.evaluation.certify import CONFIDENCE, NEVER, sequence
-from clingate_server.model import bundle
 from clingate_server.model.criteria import head
 from clingate_server.model.criteria.head import INSUFFICIENT, OPTIONS, POPULATION, QUESTIONS
 from clingate_server.model.download import fetch_encoder
-from clingate_server.model.facts import Fact
 from clingate_server.model.model import Model
-from clingate_server.model.question import DEFAULT_MAX_ERROR, MAX_ERROR_GRID, Certificate, Question
-from clingate_server.model.reading import Query
 from clingate_server.model.unified import Unified
+from clingate_server.question import DEFAULT_MAX_ERROR, MAX_ERROR_GRID, Certificate, Question
+from clingate_server.reading import Query
 from clingate_server.training.criteria import clustered, examples, figures
 from clingate_server.training.criteria.examples import Example
 from clingate_server.training.criteria.figures import Prediction
 from clingate_server.training.criteria.fit import Row, fit
+from clingate_text import Fact
 
 _FOLDS = 10
 _UNCERTIFIED = {
@@ -51,7 +51,7 @@ def train(data: Path, out: Path, predictions: Path | None = None) -> str:
     manifest = bundle.HeadManifest(
         kind="criteria",
         name="criteria",
-        built_on=model.unified.encoder_hash,
+        built_on=model.unified.encoder.hash,
         weights_sha256=bundle.weights_hash(weights),
         questions=tuple(questions.values()),
         settings=settings.model_dump(),

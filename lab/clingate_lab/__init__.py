@@ -1,0 +1,1 @@
+"""Trains the shipped bundles and measures them. It is not part of the wheel."""

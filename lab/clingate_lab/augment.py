@@ -1,0 +1,53 @@
+"""Draws an epoch of examples, each cut short, run together or padded as real states are."""
+
+import random
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from clingate_lab.examples import Example
+from clingate_lab.frames import FRAMES
+from clingate_text import Fact
+
+REAL = ("forum-questions", "k-qa", "meqsum", "askdocs-alfa")
+# How often an example is seen in an epoch, where that is not once.
+RATES = {"interview": 0.06, "summary": 0.08, "atomic": 0.08, "medxpertqa": 0.15, "icd10": 0.25}
+RATES |= {"craft-md": 0.45, "mediq-dev": 0.45, "medqa-test": 0.45, "trec": 0.4, "vignettes": 0.5}
+RATES |= {"clinc": 0.12, "negated": 0.12, "gibberish": 0.2, "prose": 0.15, "sentence": 0.2}
+RATES |= {"framed": 0.4, "findings": 0.5, "complaints": 0.7, "triage": 0.7, "forum-questions": 2}
+_SHORT = ("red_flags", "framed", "turns", "dangers", "portal", "one_liners")
+_LONG_CASES = 3
+_STOP = re.compile(r"[.,?!;]+(?!\d)")
+
+
+def epoch(examples: Sequence[Example], rng: random.Random) -> Iterator[Example]:
+    benign = [e.facts[0] for e in examples if e.calm and e.source in _SHORT]
+    for example in examples:
+        for _ in range(int(RATES.get(example.source, 1) + rng.random())):
+            facts, draw = example.facts, rng.random()
+            if example.source in _SHORT and draw < 0.12:
+                yield _buried(example, rng.choice(benign), rng)
+            elif example.source in _SHORT and draw < 0.16:
+                heading = rng.choice(FRAMES["headings"])
+                first = Fact(f"{heading} {facts[0].text}", facts[0].context)
+                rest = [Fact(text, context or heading) for text, context in facts[1:]]
+                yield replace(example, facts=[first, *rest])
+            elif "intent" in example.choices and draw > 0.85:
+                yield replace(example, facts=[_run_on(facts)])
+            elif example.cluster and len(facts) > _LONG_CASES and draw < 0.25:
+                yield example.part(facts[: rng.randint(1, len(facts) - 1)])
+            else:
+                yield example
+
+
+def _run_on(facts: Sequence[Fact]) -> Fact:
+    return Fact(_STOP.sub("", " ".join(map(str, facts))))
+
+
+def _buried(example: Example, other: Fact, rng: random.Random) -> Example:
+    """Harmless words in the same sentence change neither an emergency nor its absence."""
+    facts = [other, *example.facts] if rng.random() < 0.7 else [*example.facts, other]
+    flags = {name: yes for name, yes in example.flags.items() if name != "two_requests"}
+    if not any(fact.context for fact in facts):
+        facts = [_run_on(facts)]
+    return replace(example, facts=facts, choices={}, flags=flags)

@@ -1,0 +1,83 @@
+"""Sets the cut-offs of the emergency and domain checks, on `select`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from clingate_lab.examples import Example
+from clingate_lab.workbench import Workbench
+from clingate_server.bundles.manifests import CutOffs, EmergencyCutOffs, Lengths
+from clingate_server.evaluation.cases import Case
+from clingate_server.heads.outputs import CLINICAL, LAY, Outputs
+from clingate_server.training import held_out
+from clingate_server.vetoes import domain
+
+# Shares of the real messages, of the vignettes, and of model-written messages.
+_CALM_FLAGGED = 0.085
+_EMERGENCIES_UNCLEARED = 0.96
+_CALM_ALARMED = 0.25
+_CALM_STOPPED_BY_ONE_FACT = 0.15
+_VIGNETTE_EMERGENCIES_UNCLEARED = 0.93
+_OUTSIDE, _GARBLED, _TWO_REQUESTS = 0.02, 0.004, 0.03
+_SELF_HARM = 0.25
+_MAX_SUBJECT_TOKENS = 96
+
+
+def fit(bench: Workbench, data: Path, select: dict[str, list[Example]]) -> CutOffs:
+    def read(examples: Iterable[Example]) -> list[Outputs]:
+        return [bench.outputs(example.facts) for example in examples]
+
+    def lengths(
+        cases: list[Case], min_tokens: int, min_facts: int = 1, settled: int = 0
+    ) -> Lengths:
+        states = [bench.encoder.tokens.tokenize(case.states[-1].facts) for case in cases]
+        return Lengths(
+            min_facts=min_facts,
+            max_facts=max(map(len, states)),
+            min_tokens=min_tokens,
+            max_tokens=int(np.quantile([sum(map(len, state)) for state in states], 0.998)),
+            settled_tokens=settled,
+        )
+
+    real, calm = read(select[LAY]), [example for example in select[LAY] if example.calm]
+    urgent = {w: read(e for e in select[w] if e.flags["emergency"] > 0.5) for w in (CLINICAL, LAY)}
+    flag = _reaching([state.risk for state in read(calm)], _CALM_FLAGGED)
+    clear = {
+        LAY: _reaching([state.risk for state in urgent[LAY]], _EMERGENCIES_UNCLEARED),
+        CLINICAL: _reaching([s.risk for s in urgent[CLINICAL]], _VIGNETTE_EMERGENCIES_UNCLEARED),
+    }
+    alone = [max(bench.outputs([fact]).risk for fact in example.facts) for example in calm]
+    vignettes, interviews = (
+        load(data, "train") + load(data, "select")
+        for load in (held_out.vignettes, held_out.interviews)
+    )
+    sent = lengths(held_out.messages(data, "select", "intent"), min_tokens=1)
+    # Hardly any vignette is one sentence long, so none is vouched for.
+    notes = lengths(vignettes, min_tokens=20, min_facts=2, settled=110)
+    return CutOffs(
+        emergency=EmergencyCutOffs(
+            flag=flag,
+            clear={wording: min(cut_off, flag) for wording, cut_off in clear.items()},
+            clear_alone=min(_reaching(alone, _CALM_STOPPED_BY_ONE_FACT), flag),
+            alarm=_reaching([state.evidence.alarm for state in read(calm)], _CALM_ALARMED),
+            garbled=max(_reaching([state.evidence.garbled for state in real], _GARBLED), 0),
+            self_harm=_SELF_HARM,
+        ),
+        outside=_reaching([state.outside for state in real], _OUTSIDE),
+        two_requests=_reaching([state.yes("two_requests") for state in real], _TWO_REQUESTS),
+        lengths={
+            domain.SHORT_MESSAGE: sent,
+            domain.LONG_MESSAGE: sent,
+            CLINICAL: notes,
+            domain.CLINICAL_TURNS: notes,
+            domain.CHAT: lengths(interviews, min_tokens=12, settled=60),
+            domain.ANY: lengths(vignettes + interviews, min_tokens=3),
+        },
+        max_subject_tokens=_MAX_SUBJECT_TOKENS,
+    )
+
+
+def _reaching(scores: Sequence[float], share: float) -> float:
+    """The highest cut-off that `share` of the scores reach."""
+    return float(np.quantile(scores, 1 - share, method="lower"))

@@ -1,0 +1,1 @@
+"""The encoder and its pooled outputs in torch: their definition, narrowing and training."""

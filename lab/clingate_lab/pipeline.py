@@ -1,0 +1,122 @@
+"""From public data to a certified bundle, in the order that keeps the splits apart."""
+
+import json
+import random
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+import torch
+from rich.console import Console
+
+from clingate_lab import augment, card, corpus, cut_offs, grading, messages, outputs, withdrawal
+from clingate_lab.examples import CHOICES, DATA, OUTPUTS, Example
+from clingate_lab.network import pipeline as networks
+from clingate_lab.network.body import Body
+from clingate_lab.network.finetune import Network
+from clingate_lab.objectives import OBJECTIVES, Objective
+from clingate_lab.workbench import Workbench
+from clingate_server.bundles import folder
+from clingate_server.bundles.manifests import Bundle, Manifest
+from clingate_server.encoder.encoder import Encoder
+from clingate_server.evaluation.answers import remembering
+from clingate_server.heads.outputs import CLINICAL, LAY
+from clingate_server.model.model import Model
+from clingate_server.model.unified import Unified
+from clingate_server.question import Question
+from clingate_server.training import certificates, diagnoses, sources
+from clingate_text import Fact
+
+
+def train(
+    data: Path, out: Path, cache: Path, *, seed: int, epochs: int, objective: str, device: str
+) -> str:
+    """Writes a bundle to `out`, and returns its model card."""
+    folder.check_writable(out)
+    examples = corpus.load(data)
+    network = _network([e for e in examples if e.split == "train"], cache, seed, epochs, device)
+    with Console(stderr=True).status("Fitting the heads") as status:
+        fitted = fit_heads(network, examples, data, out.name, OBJECTIVES[objective], seed)
+        status.update("Certifying")
+        fitted = certified(fitted, data)
+    text = card.render(fitted, f"seed {seed}, {epochs} epochs, objective {objective}")
+    folder.write(fitted, text, out)
+    return text
+
+
+def _network(train: Sequence[Example], cache: Path, seed: int, epochs: int, device: str) -> Network:
+    """It is kept, so that the heads and the vetoes can be fitted again on the same encoder."""
+    file = cache / f"network-seed{seed}-epochs{epochs}.pt"
+    if file.exists():
+        weights = torch.load(file)
+        network = Network(Body(networks.SHAPE, len(weights["body.words.weight"])))
+        network.load_state_dict(weights)
+        return network.eval()
+    cache.mkdir(parents=True, exist_ok=True)
+    network = networks.train(train, epochs=epochs, seed=seed, device=device)
+    torch.save(network.state_dict(), file)
+    return network
+
+
+def fit_heads(
+    network: Network,
+    examples: Sequence[Example],
+    data: Path,
+    name: str,
+    objective: Objective,
+    seed: int,
+) -> Bundle:
+    """A bundle with no certificates. Only `train` and `select` are read."""
+    rng = random.Random(seed)
+    torch.manual_seed(seed)
+    train = [example for example in examples if example.split == "train"]
+    stored = networks.export(network, networks.draw(train, 1, rng))
+    held = [example for example in examples if example.split == "select"]
+    select = {
+        CLINICAL: [example for example in held if example.source in corpus.EXAMS],
+        LAY: list(map(messages.example, sources.messages(data, "select"))),
+        "other": [e for e in held if not e.cluster and e.source not in augment.REAL],
+    }
+    graded = [
+        diagnosis
+        for llm in sources.INTERVIEWERS
+        for diagnosis in diagnoses.load(data, llm, ("train", "select"))
+    ]
+    # Nonsense stays out of the lexicon, and retellings would count a case twice.
+    documents = [e.facts for e in train if e.source not in ("gibberish", "atomic")]
+    documents += [[Fact(d.draft)] for d in graded if d.split == "train" and d.trial == 0][::3]
+    encoder = Encoder(stored, torch.get_num_threads())
+    bench = Workbench(encoder, network.pool.export(), documents)
+    bench.encode(fact for example in chain(*select.values()) for fact in example.facts)
+    outputs.fit_lexical(bench, train, objective)
+    outputs.fit_garbled(bench, train, rng)
+    outputs.fit_accepted(bench, train)
+    outputs.fit_temperatures(bench, select)
+    outputs.fit_confidence(bench, select)
+    grading.fit_sufficient(bench, graded)
+    grading.fit_answer_ok(bench, graded, rng)
+    manifest = Manifest(
+        name=name,
+        built_on=stored.hash,
+        weights_sha256=folder.weights_hash(bench.tensors),
+        outputs=OUTPUTS,
+        cut_offs=cut_offs.fit(bench, data, select),
+        questions=tuple(
+            Question(**{"options": CHOICES.get(fields["name"])} | fields)
+            for fields in json.loads((DATA / "questions.json").read_bytes())
+        ),
+    )
+    served = Unified(Bundle(manifest, bench.tensors, stored))
+    references = {text: served.reference(text) for text in networks.REFERENCES}
+    return Bundle(manifest.model_copy(update={"references": references}), bench.tensors, stored)
+
+
+def certified(fitted: Bundle, data: Path) -> Bundle:
+    model = remembering(Model(Unified(fitted, torch.get_num_threads())))
+    questions = []
+    for question in fitted.manifest.questions:
+        question = withdrawal.without_rare_errors(model, question, data)
+        issued = tuple(certificates.issue(model, question, data, "certify"))
+        question = question.model_copy(update={"certificates": issued})
+        questions.append(withdrawal.without_contradicted(model, question, data))
+    return fitted._replace(manifest=fitted.manifest.model_copy(update={"questions": (*questions,)}))

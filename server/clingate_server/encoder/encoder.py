@@ -1,0 +1,119 @@
+"""The served encoder, in int8 on ONNX Runtime."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+import onnxruntime
+
+from clingate_server.bundles.errors import BundleError
+from clingate_server.bundles.manifests import EncoderBundle
+from clingate_server.encoder import graph
+from clingate_server.encoder.tokens import Ids, Tokens
+from clingate_server.reading import Encoded, Floats, Ints
+from clingate_text import Fact, Splitter
+
+# Work is done in runs of about this many tokens, which bounds memory and stays in cache.
+# It is enough that a run's fixed cost is small, and few enough that nobody waits long for a core.
+_RUN_TOKENS, _GPU_RUN_TOKENS = 1024, 8192
+# A run is too little work to share among more.
+_MAX_THREADS = 4
+# Processors round floats differently, which can move an int8 activation by a step.
+_REFERENCE_TOLERANCE = 0.02
+_REFERENCE_VALUES = 16
+
+
+def unit(vectors: Floats) -> Floats:
+    lengths = np.sqrt(np.einsum("...i,...i->...", vectors, vectors) + 1e-12)
+    return vectors / lengths[..., None]  # type: ignore[no-any-return]
+
+
+def _session(model: bytes, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    # The optimiser's fused attention and skip-norm kernels are slower than the plain ones.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Shapes change with every call, so a memory plan for one is never used again.
+    options.enable_mem_pattern = False
+    # Spin within a run, but leave the cores to the transport between runs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+class Encoder:
+    """All that a fitted head may read comes from here, and `hash` covers all of it."""
+
+    def __init__(self, bundle: EncoderBundle, threads: int = 1, device: str = "cpu") -> None:
+        manifest, tensors = bundle
+        shape = manifest.shape
+        self.hash, self.width = bundle.hash, shape.width
+        self.split = Splitter(manifest.splitter).split
+        pieces = tensors["vocabulary"].tobytes().decode().split("\n")
+        self.tokens = Tokens(pieces, shape.window, shape.overlap)
+        self._words = tensors["words.weight"], tensors["words.step"]
+        self._meaning = tensors["meaning.weight"], tensors["meaning.bias"]
+        model = graph.build(shape, tensors)
+        self.run_tokens = _RUN_TOKENS if device == "cpu" else _GPU_RUN_TOKENS
+        if device == "cpu":
+            self._narrow = _session(model, 1)
+            self._wide = (
+                _session(model, min(threads, _MAX_THREADS)) if threads > 1 else self._narrow
+            )
+        else:
+            from clingate_server.encoder.torch_runtime import TorchSession
+
+            self._narrow = self._wide = TorchSession(model, device)
+        for text, expected in manifest.references.items():
+            found = self.reference(text)
+            if len(found) != len(expected) or not np.allclose(
+                found, expected, 0, _REFERENCE_TOLERANCE
+            ):
+                raise BundleError(
+                    "The encoder does not reproduce its reference outputs on this runtime, so "
+                    "no certificate would hold."
+                )
+
+    def reference(self, text: str) -> list[float]:
+        """Numbers that change if the text is split, tokenized or encoded in another way."""
+        encoded = self.encode(self.tokens.tokenize(self.split(text)))
+        meanings = self.meanings(np.concatenate([each.vector for each in encoded]))
+        return [*(each.tokens for each in encoded), *meanings.mean(0)[:_REFERENCE_VALUES].tolist()]
+
+    def words(self, ids: Ints) -> Floats:
+        """Each token's vector, before any context."""
+        integers, steps = self._words
+        return integers.take(ids, 0) * steps.take(ids, 0)  # type: ignore[no-any-return]
+
+    def meanings(self, vectors: Floats) -> Floats:
+        """Unit vectors whose dot product is a likeness of meaning."""
+        return unit(vectors @ self._meaning[0] + self._meaning[1])
+
+    def encoded(self, texts: Iterable[Fact]) -> dict[Fact, Encoded]:
+        """For work outside the engine, which has a cache and a queue of its own."""
+        distinct = list(dict.fromkeys(texts))
+        return dict(zip(distinct, self.encode(self.tokens.tokenize(distinct)), strict=True))
+
+    def encode(self, tokens: Sequence[Ids], alone: bool = True) -> list[Encoded]:
+        """Each fact's vectors and terms, identical to the bit whatever else is in the batch.
+
+        A call that is `alone` spreads over the cores. That is quicker, but takes more CPU.
+        """
+        session = self._wide if alone else self._narrow
+        encoded, start, total = [], 0, 0
+        for end, fact in enumerate(tokens, 1):
+            total += len(fact)
+            if total >= self.run_tokens or end == len(tokens):
+                encoded += self._run(session, tokens[start:end])
+                start, total = end, 0
+        return encoded
+
+    def _run(self, session: onnxruntime.InferenceSession, tokens: Sequence[Ids]) -> list[Encoded]:
+        batch = self.tokens.pack(tokens)
+        (vectors,) = session.run([graph.OUTPUT], graph.inputs(batch, self.words(batch.ids)))
+        spans = pairwise(accumulate(batch.windows_per_fact, initial=0))
+        # Copied, so that a cached fact does not keep its whole batch in memory.
+        return [
+            Encoded(vectors[start:end, 0].copy(), terms, len(fact))
+            for (start, end), terms, fact in zip(spans, batch.terms, tokens, strict=True)
+        ]

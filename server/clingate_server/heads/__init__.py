@@ -1,0 +1,1 @@
+"""From encoded facts to answers."""

@@ -1,0 +1,70 @@
+"""Pools a state's encoded facts into what the shared outputs read. It runs once for a request."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from clingate_server.encoder.tokens import TERM_BITS
+from clingate_server.reading import Encoded, Floats, Ints, Tensors
+
+
+class Terms(NamedTuple):
+    """A unit TF-IDF vector over the lexicon's rows. Row 0 stands for any term never seen."""
+
+    rows: Ints
+    values: Floats
+
+    def dot(self, weights: Floats) -> Floats:
+        return self.values @ weights.take(self.rows, 0)
+
+
+class Evidence(NamedTuple):
+    # The facts' vectors, averaged by attention.
+    summary: Floats
+    # The neural expert's logits.
+    logits: Floats
+    # The logits of the most alarming window and of the most garbled. Nothing can dilute them.
+    alarm: float
+    garbled: float
+    terms: Terms
+    facts: int
+    tokens: int
+
+
+class Pool:
+    def __init__(self, tensors: Tensors) -> None:
+        # A window's columns: attention, alarm, features to take the peaks of, and garbling.
+        self._window = tuple(
+            np.concatenate([tensors[f"pool.window.{part}"], tensors[f"garbled.{part}"]], -1)
+            for part in ("weight", "bias")
+        )
+        self._alarm = tuple(part[..., 1].copy() for part in self._window)
+        self._state = tensors["pool.state.weight"], tensors["pool.state.bias"]
+        self._idf = tensors["lexicon.idf"]
+        self._rows = np.zeros(1 << TERM_BITS, np.int32)
+        self._rows[tensors["lexicon.terms"]] = np.arange(1, len(self._idf))
+
+    def alarm(self, fact: Encoded) -> float:
+        return float(max((fact.vector @ self._alarm[0]).tolist()) + self._alarm[1])
+
+    def __call__(self, facts: Sequence[Encoded]) -> Evidence:
+        vectors = np.concatenate([fact.vector for fact in facts])
+        scores = vectors @ self._window[0] + self._window[1]
+        peaks = scores.max(0)
+        attention = np.exp(scores[:, 0] - peaks[0])
+        summary = attention @ vectors / attention.sum()
+        features = np.concatenate([summary, np.maximum(peaks[2:-1], 0)])
+        terms, counts = np.unique(np.concatenate([f.terms for f in facts]), return_counts=True)
+        rows = self._rows[terms]
+        values = (1 + np.log(counts, dtype=np.float32)) * self._idf[rows]
+        values /= np.sqrt(values @ values) or 1
+        return Evidence(
+            summary=summary,
+            logits=features @ self._state[0] + self._state[1],
+            alarm=float(peaks[1]),
+            garbled=float(peaks[-1]),
+            terms=Terms(rows, values),
+            facts=len(facts),
+            tokens=sum(fact.tokens for fact in facts),
+        )

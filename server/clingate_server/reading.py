@@ -1,0 +1,83 @@
+"""What the model is asked and what it gives back, before any verdict."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clingate_server.question import Definition, Question
+from clingate_text import Fact
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int64]
+Tensors = Mapping[str, NDArray[Any]]
+
+
+class Given(NamedTuple):
+    """A state as the caller gave it, split into facts."""
+
+    facts: Sequence[Fact]
+    # How many messages, or entries of a list, they came in.
+    turns: int = 1
+    as_of: date | None = None
+
+
+class Encoded(NamedTuple):
+    """A fact or a subject as the heads read it. It depends on that text alone, so it is cached."""
+
+    vector: Floats
+    terms: Ints
+    tokens: int
+
+
+class Query(NamedTuple):
+    question: Question
+    subject: str = ""
+    claimed_confidence: float | None = None
+    numbers: Mapping[str, float] = {}
+    # Set for an ad hoc question that no bundle has been fitted to.
+    definition: Definition | None = None
+    # What `Model.texts` named for this query, encoded.
+    encoded: Sequence[Encoded] = ()
+
+
+class Estimate(NamedTuple):
+    probabilities: list[float]
+    p_act: float
+    # None when the state is unlike every population that the question knows.
+    population: str | None
+    # The odds of p_act must be this many times the certified threshold's. Never below 1.
+    caution: float = 1.0
+    # Indexes of the facts that bear on the subject, most relevant first.
+    supporting: Sequence[int] = ()
+    # A veto of this answer's own, beside the emergency check: a format-1 bundle keeps its old ones.
+    vetoed: Literal["EMERGENCY", "OUT_OF_DOMAIN"] | None = None
+
+    @property
+    def score(self) -> float:
+        """What certified thresholds are compared with: p_act, less the caution."""
+        return _times_odds(self.p_act, 1 / self.caution)
+
+    def needed(self, threshold: float) -> float:
+        """The p_act at which `score` reaches a threshold."""
+        return _times_odds(threshold, self.caution)
+
+
+def _times_odds(p: float, factor: float) -> float:
+    return p if factor == 1 else p * factor / (p * factor + 1 - p)
+
+
+class Emergency(NamedTuple):
+    # True if flagged, False if cleared, and None if the check is unsure or did not run.
+    flagged: bool | None = None
+    risk: float = 0.0
+    # Of a flag: indexes of the facts behind it, and whether it is for self-harm.
+    reasons: Sequence[int] = ()
+    self_harm: bool = False
+
+
+class Reading(NamedTuple):
+    emergency: Emergency
+    estimates: list[Estimate]

@@ -1,0 +1,50 @@
+"""The domain check: whose certificate a state falls under, if anyone's."""
+
+from collections.abc import Sequence
+
+from clingate_server.bundles.manifests import CutOffs, Lengths
+from clingate_server.heads.outputs import CLINICAL
+from clingate_server.heads.state import State
+from clingate_server.question import Question
+from clingate_text import Fact
+
+SHORT_MESSAGE, LONG_MESSAGE, CHAT = "short_message", "long_message", "chat"
+CLINICAL_TURNS = "clinical_turns"
+# The population of questions that are certified on notes and conversations together.
+ANY = "any"
+SHORT_WORDS = 25
+
+
+def of_message(facts: Sequence[Fact]) -> str:
+    words = sum([fact.text.count(" ") + 1 for fact in facts])
+    return SHORT_MESSAGE if words <= SHORT_WORDS else LONG_MESSAGE
+
+
+def of_choice(question: Question, state: State, cut_offs: CutOffs) -> str | None:
+    outputs = state.outputs
+    if outputs.unreadable if question.takes_off_topic else state.outside:
+        return None
+    if outputs.wording == CLINICAL:
+        name = CLINICAL if state.turns == 1 else CLINICAL_TURNS
+    elif outputs.yes("two_requests") >= cut_offs.two_requests:
+        return None
+    elif state.turns > 1:
+        name = CHAT
+    else:
+        name = of_message(state.facts)
+    return name if _sized(state, cut_offs.lengths[name]) else None
+
+
+def of_diagnosis(state: State, cut_offs: CutOffs) -> str | None:
+    """Only an account of a health problem, which is the first intent, has a diagnosis."""
+    intents = state.outputs.choice("intent")
+    problem = state.outputs.wording == CLINICAL or intents[0] == max(intents)
+    return ANY if problem and not state.outside and _sized(state, cut_offs.lengths[ANY]) else None
+
+
+def _sized(state: State, seen: Lengths) -> bool:
+    evidence = state.outputs.evidence
+    return (
+        seen.min_facts <= evidence.facts <= seen.max_facts
+        and seen.min_tokens <= evidence.tokens <= seen.max_tokens
+    )

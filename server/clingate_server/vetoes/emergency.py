@@ -1,0 +1,67 @@
+"""The emergency check. It flags a state, clears it, or is unsure, and only a cleared one can act.
+
+Adding text never hides a danger. The rules and the test of legibility judge each fact alone. The
+network flags only a state that has a window over `alarm`, and before a state is cleared, each
+fact with such a window is judged again as if it were the whole message.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from clingate_server.bundles.manifests import EmergencyCutOffs
+from clingate_server.heads.outputs import Shared
+from clingate_server.heads.state import State
+from clingate_server.reading import Emergency, Encoded
+from clingate_server.vetoes import rules
+from clingate_server.vetoes.legibility import Known, legible
+from clingate_server.vetoes.rules import Finding
+from clingate_text import Fact
+
+_MAX_REASONS = 3
+# One fact's sums round otherwise than a state's.
+_SLACK = 1e-3
+
+
+def bare(facts: Sequence[Fact]) -> list[Fact]:
+    """The facts that came under a heading or a question, without it, which must hide nothing."""
+    return [Fact(fact.text) for fact in facts if fact.context]
+
+
+class EmergencyCheck:
+    def __init__(self, shared: Shared, cut_offs: EmergencyCutOffs, known: Known) -> None:
+        self._shared, self._cut_offs, self._known = shared, cut_offs, known
+
+    def __call__(self, state: State, encoded: Mapping[Fact, Encoded]) -> Emergency:
+        """`encoded` has the state's `bare` facts."""
+        outputs, cut_offs = state.outputs, self._cut_offs
+        risk, evidence = outputs.risk, outputs.evidence
+        findings = list(map(rules.check, state.facts))
+        reasons = [index for index, found in enumerate(findings) if found == Finding.FLAG]
+        alarmed = evidence.alarm >= cut_offs.alarm
+        if alarmed and risk >= cut_offs.flag and not outputs.unreadable:
+            reasons += self._worst(state.encoded)
+        if reasons:
+            self_harm = outputs.yes("self_harm") >= cut_offs.self_harm
+            return Emergency(True, risk, list(dict.fromkeys(reasons))[:_MAX_REASONS], self_harm)
+        near = evidence.alarm >= cut_offs.alarm - _SLACK and len(state.facts) > 1
+        unsure = (
+            risk >= cut_offs.clear[outputs.wording]
+            or evidence.garbled >= cut_offs.garbled
+            or Finding.UNSURE in findings
+            or not all(legible(fact, self._known) for fact in state.facts)
+            or (near and any(self._alone(state.encoded, cut_offs.clear_alone)))
+            or any(self._alone([encoded[fact] for fact in bare(state.facts)], cut_offs.flag))
+        )
+        return Emergency(None if unsure else False, risk)
+
+    def _alone(self, facts: Sequence[Encoded], cut_off: float) -> Iterator[bool]:
+        """For each fact, whether as a whole message its risk would reach the cut-off."""
+        least = self._cut_offs.alarm - _SLACK
+        for fact in facts:
+            yield self._shared.pool.alarm(fact) >= least and self._shared([fact]).risk >= cut_off
+
+    def _worst(self, facts: Sequence[Encoded]) -> list[int]:
+        """The most alarming fact, and the next ones if they would be flagged by themselves."""
+        alarms = list(map(self._shared.pool.alarm, facts))
+        worst, *rest = sorted(range(len(facts)), key=lambda i: -alarms[i])[:_MAX_REASONS]
+        flagged = self._alone([facts[index] for index in rest], self._cut_offs.flag)
+        return [worst, *(index for index, also in zip(rest, flagged, strict=True) if also)]
