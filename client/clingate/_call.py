@@ -64,7 +64,7 @@ class Call:
         return value
 
     async def adopt(self, result: Any, decision: Decision) -> Any:
-        """What the caller gets, given the result of a fast path, a draft or a hold."""
+        """What the caller gets, given the result of a function that replies for the LLM."""
         return (
             await self.settle(self.reply(result, decision)) if isinstance(result, str) else result
         )
@@ -117,7 +117,7 @@ def complete(coroutine: Coroutine[Any, Any, T]) -> T:
     except StopIteration as done:
         return done.value  # type: ignore[no-any-return]
     coroutine.close()
-    raise InvalidRequestError("A sync LLM needs sync fast, draft and on_insufficient functions.")
+    raise InvalidRequestError("The LLM is sync, so the functions that reply for it must be too.")
 
 
 def cloned(value: Any) -> Any:

@@ -25,6 +25,10 @@ class Cheap:
     adoptable: Any = None
 
 
+class NoReplyError(ValueError):
+    """The function returned None."""
+
+
 async def result_of(call: Call, function: Any) -> Any:
     if call.is_aside and call.is_async and not inspect.iscoroutinefunction(function):
         result = await asyncio.wrap_future(_in_thread(lambda: call.run(function)))
@@ -35,7 +39,7 @@ async def result_of(call: Call, function: Any) -> Any:
         result.close()
         raise TypeError
     if result is None:
-        raise ValueError
+        raise NoReplyError
     return result
 
 

@@ -94,7 +94,11 @@ class Decision:
     act: bool = False
     reason: Reason
     answers: dict[str, Answer] = field(default_factory=dict)
+    # True if flagged, False if cleared, and None if unsure or not checked.
     emergency: bool | None = None
+    # Of a flag: the patient's own words behind it, and whether it is for self-harm.
+    emergency_facts: tuple[str, ...] = field(default=(), repr=False)
+    self_harm: bool = False
     id: str = ""
     bundle_hash: str = ""
     max_error: float = 0.0
@@ -114,6 +118,8 @@ class Decision:
             reason=reason_of(response),
             answers={answer.key: Answer.from_proto(answer) for answer in response.answers},
             emergency=response.emergency if response.HasField("emergency") else None,
+            emergency_facts=tuple(response.emergency_facts),
+            self_harm=response.self_harm,
             id=response.id,
             bundle_hash=response.bundle_hash,
             max_error=response.max_error,
@@ -123,10 +129,10 @@ class Decision:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The same fields as JSON types, with reasons by name."""
+        """The same fields as JSON types, with reasons by name. The facts are patient text."""
         whole = asdict(self)
         for part in (whole, *whole["answers"].values()):
             part["reason"] = part["reason"].name
         for answer in whole["answers"].values():
             answer["supporting_facts"] = list(answer["supporting_facts"])
-        return whole | {"facts": list(self.facts)}
+        return whole | {"facts": list(self.facts), "emergency_facts": list(self.emergency_facts)}

@@ -33,7 +33,8 @@ class Options:
 
     def __init__(self, names: Iterable[str], labels: Mapping[str, Any] | None) -> None:
         self.names = tuple(names)
-        spellings = [(name, name) for name in self.names]
+        # An LLM writes `self_care` as "self care" or "self-care".
+        spellings = [(name.replace("_", gap), name) for name in self.names for gap in "_ -"]
         spellings += [(as_text(value) or "", name) for name, value in (labels or {}).items()]
         self._meanings: dict[str, set[str]] = {}
         for spelling, name in spellings:

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from clingate._decision import Decision
 
-Action: TypeAlias = Literal["llm", "answer", "fast", "draft", "hold"]
+Action: TypeAlias = Literal["llm", "answer", "fast", "draft", "hold", "emergency"]
 Cause: TypeAlias = Literal[
     "unreadable",
     "unsupported",

@@ -31,6 +31,8 @@ class WrapOptions(TypedDict, total=False):
     """Replies on act, unless the answer is "no". A dict gives a fast path for each option."""
     draft: Any
     """Writes a draft, which is the question's subject and, on act, the reply."""
+    on_emergency: Callable[..., Any] | None
+    """Replies when the emergency check flags the state. If it returns None, the LLM does."""
     on_insufficient: Callable[..., Any] | None
     """Replies while `sufficient` is a certified "no", usually with a question for the patient."""
     max_holds: int
@@ -109,6 +111,9 @@ def _check(asks: Mapping[str, Ask], options: WrapOptions) -> None:
         raise InvalidRequestError("Pass fast= or draft=, not both.")
     if options.get("on_insufficient") and all(a.question != "sufficient" for a in asks.values()):
         raise InvalidRequestError('on_insufficient= needs "sufficient" in ask=.')
+    if (respond := options.get("on_emergency")) is not None and not callable(respond):
+        # Otherwise the mistake would first show when a patient is in danger.
+        raise InvalidRequestError("on_emergency= must be a function of the call's arguments.")
     if not isinstance(limit := options.get("max_holds", 0), int) or limit < 0:
         raise InvalidRequestError("max_holds must be a whole number, 0 or more.")
     if not (isinstance(share := options.get("audit", 0), int | float) and 0 <= share <= 1):

@@ -94,10 +94,13 @@ class Run:
         if watch:
             watch.begin(request.state)
         await self._decide(request)
-        if drafts:
+        # No draft is written while the patient may be waiting in an emergency.
+        if drafts and (self.decision.emergency is False or await self._is_retrospective()):
             draft = await self._check_draft(request.state)
         decision = self.decision
-        if decision.emergency or decision.answers.keys() != policy.asks.keys():
+        if decision.emergency:
+            return "emergency", await self._answer_flag()
+        if (drafts and draft is None) or decision.answers.keys() != policy.asks.keys():
             raise _EscalateError
         holding = self._holds(len(request.state.messages))
         if not (decision.act or holding):
@@ -116,6 +119,18 @@ class Run:
             )
         action, step = self._plan(draft)
         return action, await self._attempt(action, step())
+
+    async def _answer_flag(self) -> Any:
+        """No audit is drawn here: a patient in danger must not miss the reply by lot."""
+        respond = self.options.get("on_emergency")
+        if respond is None:
+            raise _EscalateError
+        if self.options.get("shadow"):
+            raise _EscalateError("shadow")
+        reply = await self._attempt("emergency", self._run("emergency", respond, optional=True))
+        if reply is None:
+            raise _EscalateError
+        return reply
 
     def _plan(self, draft: Cheap | None) -> tuple[Action, Callable[[], Coroutine[Any, Any, Any]]]:
         """What replies to a decision that acts."""
@@ -139,9 +154,7 @@ class Run:
         return "answer", lambda: self._reply(value)
 
     async def _check_draft(self, state: pb.State) -> Cheap:
-        """Has a draft written, unless the patient may be waiting in an emergency, and asks."""
-        if self.decision.emergency is not False and not await self._is_retrospective():
-            raise _EscalateError
+        """Has a draft written, and asks about it."""
         draft, policy = await self._draft(), self.policy
         ask = policy.asks[policy.key]
         numbers = {**(ask.numbers or {}), **(draft.numbers or {})}
@@ -225,9 +238,15 @@ class Run:
     async def _reply(self, value: Any) -> Any:
         return await self.call.settle(self.call.reply(value, self.decision))
 
-    async def _run(self, name: str, function: Any) -> Any:
+    async def _run(self, name: str, function: Any, *, optional: bool = False) -> Any:
         with self.policy.transport.telemetry.span(f"clingate.{name}"):
-            return await self.call.adopt(await _cheap.result_of(self.call, function), self.decision)
+            try:
+                result = await _cheap.result_of(self.call, function)
+            except _cheap.NoReplyError:
+                if optional:
+                    return None
+                raise
+            return await self.call.adopt(result, self.decision)
 
     def _report(self, outcome: Outcome, attributes: Mapping[str, str | float]) -> None:
         LAST.set(outcome)

@@ -54,7 +54,7 @@ def function(llm: Any, policy: Policy, kind: type[Call], *, always_async: bool =
         wrapper = acall
     else:
         wrapper = call
-        for name in ("fast", "draft", "on_insufficient"):
+        for name in ("fast", "draft", "on_emergency", "on_insufficient"):
             if _is(inspect.iscoroutinefunction, policy.options.get(name)):
                 raise InvalidRequestError(f"{name}= is async and the LLM is not. Make them alike.")
     functools.update_wrapper(wrapper, llm, updated=())

@@ -1,6 +1,6 @@
 """A scripted gate for your own tests: a real gRPC server on loopback, with no model.
 
-with FakeGate(act("Cardiology"), escalate(Reason.EMERGENCY)) as fake:
+with FakeGate(act("Cardiology"), flag("I cannot breathe.")) as fake:
     route = Gate(fake.address).wrap(llm, ask="specialty")
 """
 
@@ -20,7 +20,7 @@ from clingate._transport import NO_RETRY
 from clingate.v1 import gate_pb2 as pb
 from clingate.v1.gate_pb2_grpc import add_GateServiceServicer_to_server
 
-__all__ = ["Failure", "FakeGate", "Reply", "act", "escalate", "fail"]
+__all__ = ["Failure", "FakeGate", "Reply", "act", "escalate", "fail", "flag", "unsure"]
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,23 @@ Reply: TypeAlias = "pb.DecideResponse | Failure | Callable[[pb.DecideRequest], R
 
 _OBJECTIONS = {"sufficient": Reason.INSUFFICIENT_EVIDENCE, "answer_ok": Reason.DRAFT_REJECTED}
 _RETROSPECTIVE = ("inclusion", "exclusion")
+_OPTIONS = {
+    "intent": (
+        *("symptom", "medication", "refill", "results", "appointment"),
+        *("admin", "information", "social", "off_topic"),
+    ),
+    "urgency": ("self_care", "routine", "urgent", "emergency"),
+}
 _DEFAULT_ASKS = (pb.Ask(question="specialty"), pb.Ask(question="sufficient"))
 
 
 def act(choice: str = "yes", /, *, supporting_facts: Sequence[int] = (), **choices: str) -> Reply:
     """Certified answers: `choices` by key, and `choice` for the other questions.
 
-    As with a real gate, "no" to `sufficient` or `answer_ok` makes the decision escalate. An ad
-    hoc question is answered as one fitted under the name "fake", with its first option if the
-    choice is not among them. Answers about a subject cite `supporting_facts`.
+    As with a real gate, "no" to `sufficient` or `answer_ok` makes the decision escalate, and the
+    urgency "emergency" never acts. An ad hoc question is answered as one fitted under the name
+    "fake". It, `intent` and `urgency` get their first option if `choice` is not among them.
+    Answers about a subject cite `supporting_facts`.
     """
     return lambda request: _decide(request, choice, choices, None, supporting_facts)
 
@@ -53,6 +61,24 @@ def escalate(reason: Reason = Reason.LOW_CONFIDENCE, choice: str = "Other") -> R
     if reason in _OBJECTIONS.values():
         return act("no")
     return lambda request: _decide(request, choice, {}, reason)
+
+
+def flag(*facts: str, self_harm: bool = False) -> Reply:
+    """The emergency check flags the state, because of `facts`: by default, the state's last."""
+
+    def reply(request: pb.DecideRequest) -> pb.DecideResponse:
+        response = _decide(request, "Other", {}, Reason.EMERGENCY)
+        if response.emergency:
+            response.self_harm = self_harm
+            response.emergency_facts[:] = facts or response.emergency_facts[:]
+        return response
+
+    return reply
+
+
+def unsure() -> Reply:
+    """The emergency check neither flags the state nor clears it."""
+    return escalate(Reason.OUT_OF_DOMAIN)
 
 
 def fail(code: grpc.StatusCode = grpc.StatusCode.UNAVAILABLE, message: str = "scripted") -> Reply:
@@ -81,10 +107,14 @@ def _decide(
         fact_count=len(facts),
         facts=facts if request.include_facts else (),
     )
+    if response.emergency:
+        response.emergency_facts.extend(facts[-1:])
     for ask in asks:
         key = ask.key or ask.question
         chosen = choices.get(key, choice)
         options = [option.name for option in ask.ad_hoc.options]
+        if chosen in (known := _OPTIONS.get(ask.question, ())) or (known and key not in choices):
+            options = list(known)
         if options and chosen not in options:
             chosen = options[0]
         if key not in choices and ask.question == "emergency":
@@ -92,6 +122,7 @@ def _decide(
         elif key not in choices and ask.question in _OBJECTIONS and chosen != "no":
             chosen = "yes"
         objection = _OBJECTIONS.get(ask.question) if chosen == "no" else None
+        never = Reason.UNCERTIFIED if (ask.question, chosen) == ("urgency", "emergency") else None
         response.answers.add(
             key=key,
             question=ask.question or ("ad_hoc" if veto is Reason.UNCERTIFIED else "fake"),
@@ -101,8 +132,8 @@ def _decide(
             confidence=1.0,
             p_act=0.5 if veto else 0.99,
             threshold=0.9,
-            verdict=pb.VERDICT_ESCALATE if veto else pb.VERDICT_ACT,
-            reason=(veto or objection or Reason.CERTIFIED).value,
+            verdict=pb.VERDICT_ESCALATE if veto or never else pb.VERDICT_ACT,
+            reason=(veto or never or objection or Reason.CERTIFIED).value,
             population="fake",
             supporting_facts=cited if ask.subject else (),
         )
@@ -115,8 +146,8 @@ def _decide(
 class FakeGate:
     """Gives the scripted replies in order, then repeats the last. With none, it escalates.
 
-    A reply is `act()`, `escalate()`, `fail()`, a DecideResponse, or a function from the
-    DecideRequest to any of those. Each distinct line of a state counts as one fact.
+    A reply is `act()`, `escalate()`, `flag()`, `unsure()`, `fail()`, a DecideResponse, or a
+    function from the DecideRequest to any of those. Each distinct line of a state is one fact.
 
     Attributes:
         address: Where it listens.

@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 from clingate import Gate, InvalidRequestError, Reason
-from clingate.testing import FakeGate, act, escalate, fail
+from clingate.testing import FakeGate, act, escalate, fail, flag, unsure
 from clingate_agents import LLM, Doctor, LLMError
 from mock_llm import MockLLM
 
@@ -116,6 +116,20 @@ def test_an_emergency_is_flagged_before_the_llm_is_called(fake, server, doctor, 
     assert (result.error is None) == (status == 200)
 
 
+def test_a_flag_keeps_its_reasons_out_of_the_repr(fake, doctor):
+    fake.script(flag("I want to end it.", self_harm=True))
+    result = doctor().consult(FACTS)
+    assert (result.emergency_facts, result.self_harm) == (["I want to end it."], True)
+    assert "end it" not in repr(result)
+
+
+def test_when_the_check_is_unsure_the_llm_carries_on(fake, server, doctor):
+    fake.script(LACKING, unsure())
+    result = doctor().consult(FACTS)
+    assert tasks(server) == ["interview", "interview", "diagnose"]
+    assert (result.emergency, result.advice, result.diagnosis) == (None, None, "Psoriasis")
+
+
 def by_operator(request):
     response = act("yes")(request)
     response.reason = response.answers[0].reason = Reason.OPERATOR_THRESHOLD.value
@@ -156,8 +170,8 @@ def test_without_the_gate_the_llm_carries_on(fake, doctor, code):
 @pytest.mark.parametrize("seed", range(20))
 def test_whatever_the_gate_says_it_ends_and_every_call_is_counted(fake, server, doctor, seed):
     rng = random.Random(seed)
-    verdicts = [LACKING, act("Neurology"), escalate(), fail(), escalate(Reason.EMERGENCY)]
-    fake.script(*rng.choices(verdicts, [8, 2, 4, 1, 1], k=9))
+    verdicts = [LACKING, act("Neurology"), escalate(), fail(), flag(), unsure()]
+    fake.script(*rng.choices(verdicts, [8, 2, 4, 1, 1, 2], k=9))
     result = doctor(max_holds=2, max_turns=6).consult(lambda question: f"Fact {rng.random()}")
     assert result.llm_calls == len(server.requests)
     assert result.turns <= 6

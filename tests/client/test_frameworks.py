@@ -11,7 +11,7 @@ import pydantic
 import pytest
 
 from clingate import AsyncGate, Choice, Gate, InvalidRequestError, Noul, Reason
-from clingate.testing import FakeGate, act, escalate
+from clingate.testing import FakeGate, act, escalate, flag, unsure
 from mock_llm import OFFLINE, MockLLM
 
 with patch.dict("os.environ", OFFLINE):  # LiteLLM reads it on import
@@ -221,6 +221,28 @@ def test_a_cheaper_model_replies_and_a_rejected_draft_is_never_seen(rig, framewo
         adapter.run(rig, mode, ask="sufficient", on_insufficient=lambda *_, **__: "Why?") == "Why?"
     )
     assert [body["model"] for body in rig.llm.requests] == ["small"] * 3 + ["large"]
+
+
+@in_every_mode([*REPLYING, LangGraph])
+def test_on_emergency_replies_to_a_flag_alone(rig, framework, mode):
+    said, seen = ("heart", "Cardiology") if framework is LangGraph else ("Call 911.",) * 2
+    rig.fake.script(flag(), unsure(), flag())
+    replies = [
+        framework().run(rig, mode, ask="intent", on_emergency=lambda *_, r=reply, **__: r)
+        for reply in (said, said, None)
+    ]
+    assert replies == [seen, "from large", "from large"]
+    assert len(rig.llm.requests) == 2
+
+
+@pytest.mark.parametrize(("said", "seen"), [("Call 911.", "Call 911."), ("Nurse", "from nurse")])
+def test_on_emergency_speaks_or_hands_off_for_a_triage_agent(rig, said, seen):
+    adapter = OpenAIAgents()
+    nurse = agents.Agent(name="Nurse", model=adapter.model(rig, "nurse"))
+    options = {"ask": "intent", "on_emergency": lambda **_: said}
+    rig.fake.script(flag())
+    triage = adapter.build(rig, options, handoffs=[nurse])
+    assert rig.wait(agents.Runner.run(triage, CASE)).final_output == seen
 
 
 @pytest.mark.parametrize("framework", REPLYING)

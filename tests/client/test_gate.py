@@ -54,6 +54,7 @@ def test_a_reply_becomes_a_decision(fake, gate):
     answer |= {"probabilities": {"a": 0.25, "b": 0.75}, "threshold": None, "population": ""}
     answer["supporting_facts"] = []
     whole |= {"answers": {"k": answer | acted}, "emergency": None, "timings": timings}
+    whole |= {"emergency_facts": [], "self_harm": False}
     assert json.loads(json.dumps(decision.to_dict())) == whole | acted
     assert "Cough" not in repr(decision) + repr(Ask("answer_ok", "Cough"))
 

@@ -12,7 +12,7 @@ import pydantic
 import pytest
 
 from clingate import Gate, Noul, Reason
-from clingate.testing import FakeGate, act, escalate
+from clingate.testing import FakeGate, act, escalate, flag
 from mock_llm import MockLLM
 
 SAID = [{"role": "user", "content": "My chest aches when I climb stairs."}]
@@ -247,6 +247,28 @@ def test_fast_paths_and_holds(rig, stream):
     rig.fake.script(act())
     rig.small.status = 500
     assert rig.text(rig.wrap("easy_case", fast=small), stream) == "from the LLM"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_on_emergency_replies_in_the_providers_type(rig, stream):
+    rig.fake.script(flag())
+    assert rig.text(rig.wrap(on_emergency=lambda **_: "Call 911."), stream) == "Call 911."
+    assert not rig.llm.requests
+    assert rig.text(rig.wrap(on_emergency=lambda **_: None), stream) == "from the LLM"
+
+
+def test_a_field_for_each_question_is_filled(rig):
+    class Triage(pydantic.BaseModel):
+        urgency: Literal["routine", "urgent"]
+        intent: Literal["symptom", "refill"]
+
+    rig.fake.script(act("Cardiology", intent="refill", urgency="routine"))
+    reply = rig.call(
+        rig.wrap(["intent", "urgency", "specialty"]), "parse", **{rig.api.format: Triage}
+    )
+    assert rig.api.parsed(reply) == Triage(intent="refill", urgency="routine")
+    forced = rig.api.force(Triage.model_json_schema())
+    assert rig.api.text(rig.call(rig.wrap(["intent", "specialty"]), **forced)) == "from the LLM"
 
 
 def test_a_fast_paths_reply_is_parsed_for_a_caller_who_asked(rig):

@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import SpanKind
 
 from clingate import Ask, Choice, Gate, InvalidRequestError, Noul, last_decision
-from clingate.testing import FakeGate, act, escalate, fail
+from clingate.testing import FakeGate, act, escalate, fail, flag
 
 RPC = "clingate.v1.GateService/Decide"
 
@@ -110,6 +110,16 @@ def test_patient_text_reaches_no_span_metric_or_log(rig, caplog):
     exported = "".join(span.to_json() for span in rig.spans()) + rig.metrics().to_json()
     assert "RuntimeError" in exported
     assert "canary" not in exported + caplog.text
+
+
+def test_a_flags_reasons_reach_no_span_metric_or_log(rig, caplog):
+    rig.fake.script(flag("canary", self_harm=True))
+    assert rig.gate.wrap(str, ask="intent", on_emergency=str.upper)("canary") == "CANARY"
+    assert [span.name for span in rig.spans()] == [RPC, "clingate.emergency", "clingate.wrap"]
+    assert rig.spans()[-1].attributes["clingate.action"] == "emergency"
+    exported = "".join(span.to_json() for span in rig.spans()) + rig.metrics().to_json()
+    assert "canary" not in exported + caplog.text
+    assert "harm" not in exported
 
 
 def counted(rig, name):

@@ -19,7 +19,7 @@ from clingate import (
     last_decision,
     last_outcome,
 )
-from clingate.testing import FakeGate, act, escalate, fail
+from clingate.testing import FakeGate, act, escalate, fail, flag, unsure
 from clingate.v1 import gate_pb2 as pb
 
 
@@ -35,7 +35,7 @@ class Site:
 
     def wrap(self, ask="specialty", **options):
         if self.is_async:
-            for name in {"fast", "draft", "on_insufficient"} & options.keys():
+            for name in {"fast", "draft", "on_emergency", "on_insufficient"} & options.keys():
                 options[name] = _async(options[name]) if callable(options[name]) else options[name]
         llm = _async(self.llm) if self.is_async else lambda *a, **k: self.llm(*a, **k)
         wrapped = self.gate.wrap(llm, ask=ask, on_outcome=self.outcomes.append, **options)
@@ -212,6 +212,8 @@ def gate():
         ({"fast": print, "draft": print}, "not both"),
         ({"fast": _async(print)}, "async"),
         ({"on_insufficient": print}, "sufficient"),
+        ({"on_emergency": "Call 911."}, "must be a function"),
+        ({"on_emergency": _async(print)}, "async"),
         ({"max_holds": -1}, "max_holds"),
     ],
 )
@@ -355,3 +357,87 @@ def test_a_draft_without_words_has_failed(site):
 def test_emergency_is_never_itself_the_reply(site):
     assert site.wrap(["emergency", "specialty"])("x") == "Cardiology"
     assert (site.wrap("emergency")("x"), site.last) == ("llm", ("llm", "no_fast_path"))
+
+
+@pytest.mark.parametrize("others", [{}, {"audit": 1}, {"draft": Mock(side_effect=AssertionError)}])
+def test_on_emergency_replies_to_a_flag_and_can_read_why(site, others):
+    def respond(text, model):
+        decision = last_decision()
+        return text, model, decision.emergency_facts, decision.self_harm
+
+    route = site.wrap("intent", on_emergency=respond, **others)
+    site.script(flag("I want to die.", self_harm=True), flag())
+    assert route("x", model="m") == ("x", "m", ("I want to die.",), True)
+    assert route("Hi.\nI collapsed.", model="m")[2:] == (("I collapsed.",), False)
+    assert site.last == ("emergency", None)
+    site.llm.assert_not_called()
+
+
+def test_on_emergency_runs_on_nothing_but_a_flag(site):
+    respond = Mock()
+    route = site.wrap("urgency", on_emergency=respond)
+    unflagged = pb.DecideResponse(verdict=pb.VERDICT_ESCALATE, reason=pb.REASON_EMERGENCY)
+    site.script(unsure(), escalate(), fail(), unflagged, act("emergency"), act("routine"))
+    assert [route("x") for _ in range(6)] == ["llm"] * 5 + ["routine"]
+    respond.assert_not_called()
+
+
+def test_the_llm_replies_to_a_flag_if_on_emergency_does_not(site, caplog):
+    site.script(flag())
+    assert (site.wrap(on_emergency=lambda _: None)("x"), site.last) == ("llm", ("llm", None))
+    assert not caplog.text
+    assert site.wrap(on_emergency=Mock(side_effect=OSError("canary")))("canary") == "llm"
+    assert site.last == ("llm", "path_failed")
+    assert "OSError" in caplog.text
+    assert "canary" not in caplog.text
+
+
+def test_a_shadow_never_runs_on_emergency(site):
+    respond = Mock()
+    site.script(flag())
+    assert site.wrap(on_emergency=respond, shadow=True)("x") == "llm"
+    assert site.last == ("llm", "shadow")
+    respond.assert_not_called()
+
+
+def test_a_flags_facts_are_given_but_not_shown_or_recorded(site, tmp_path):
+    site.script(flag("canary"))
+    site.llm.return_value = "symptom"
+    site.wrap("intent", record=tmp_path / "calls.jsonl")("x")
+    site.gate.close()
+    assert site.outcomes[0].decision.to_dict()["emergency_facts"] == ["canary"]
+    assert "canary" not in repr(site.outcomes)
+    [line] = (tmp_path / "calls.jsonl").read_text().splitlines()
+    assert "canary" not in line
+
+
+def test_a_streaming_function_streams_the_reply_to_a_flag():
+    def llm(text):
+        yield "llm"
+
+    async def allm(text):
+        yield "llm"
+
+    async def read():
+        return [chunk async for chunk in gate.wrap(allm, **options)("x")]
+
+    options = {"ask": "intent", "on_emergency": lambda _: "Call 911."}
+    with FakeGate(flag()) as fake, Gate(fake.address) as gate:
+        assert list(gate.wrap(llm, **options)("x")) == asyncio.run(read()) == ["Call 911."]
+
+
+def test_of_intent_urgency_and_specialty_all_must_act_and_the_first_replies(site):
+    route = site.wrap(["intent", "urgency", "specialty"])
+    site.script(act("Dermatology", urgency="routine"), act("Dermatology", urgency="emergency"))
+    assert [route("x"), route("x")] == ["symptom", "llm"]
+    choices = [answer.choice for answer in site.outcomes[0].decision.answers.values()]
+    assert choices == ["symptom", "routine", "Dermatology"]
+
+
+def test_a_level_is_recorded_however_the_llm_spaces_it(site, tmp_path):
+    route = site.wrap("urgency", shadow=True, record=tmp_path / "calls.jsonl")
+    for site.llm.return_value in ("self_care", "Self-care.", "I would say self care"):
+        route("x")
+    site.gate.close()
+    lines = (tmp_path / "calls.jsonl").read_text().splitlines()
+    assert [json.loads(line)["label"] for line in lines] == ["self_care"] * 3

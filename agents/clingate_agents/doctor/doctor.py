@@ -116,7 +116,9 @@ class _Visit:
         self.chat.append({"role": "user", "content": said})
         self._decide(["sufficient"] if record.specialty else ["specialty", "sufficient"])
         record.emergency = self.decision.emergency
-        if record.emergency:
+        if record.emergency:  # when the check is only unsure, the LLM carries on
+            record.emergency_facts = list(self.decision.emergency_facts)
+            record.self_harm = self.decision.self_harm
             self._step("emergency", "gate", "This may be an emergency.")
             record.advice = self._step("advice", "llm", _shown(self._llm("emergency")))
             return None

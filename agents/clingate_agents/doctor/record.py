@@ -24,10 +24,12 @@ class Step:
 
 @dataclass(kw_only=True)
 class Consultation:
-    """An emergency has `advice` and no diagnosis. `emergency` is None if the gate cannot tell."""
+    """A flagged one has `advice` and no diagnosis. `emergency` is None if the gate is unsure."""
 
     turns: int = 0
     emergency: bool | None = None
+    emergency_facts: list[str] = field(default_factory=list, repr=False)
+    self_harm: bool = False
     advice: str | None = field(default=None, repr=False)
     specialty: str | None = field(default=None, repr=False)
     diagnosis: str | None = field(default=None, repr=False)

@@ -41,11 +41,15 @@ class Form:
     tool: str | None = None
 
     def fill(self, value: Any, decision: Decision) -> Reply:
-        """Raises UnsupportedError unless the choice alone makes a whole, valid reply."""
+        """Raises UnsupportedError unless the choices alone make a whole, valid reply."""
         value = getattr(value, "value", value)  # a member of the caller's enum
         if self.schema is None:
             return Reply(decision.id, str(value))
-        return Reply(decision.id, json.dumps(_fill(self.schema, self.schema, value)), self.tool)
+        choices = {key: answer.choice for key, answer in decision.answers.items()}
+        # Where something else replies, or `labels=` has renamed the choice, only that may be used.
+        by_key = choices if decision.act and value in choices.values() else {}
+        filled = _fill(self.schema, self.schema, value, by_key)
+        return Reply(decision.id, json.dumps(filled), self.tool)
 
 
 class Dialect(Protocol):
@@ -90,17 +94,20 @@ def forced(tools: Any, name: str | None, schema_key: str) -> Form:
     return Form(matches[0][schema_key], matches[0]["name"])
 
 
-def _fill(schema: Any, root: Json, value: Any, depth: int = 0) -> Any:
+def _fill(schema: Any, root: Json, value: Any, by_key: Mapping[str, str], depth: int = 0) -> Any:
     if not isinstance(schema, Mapping) or depth > 8:  # a schema may refer to itself
         raise UnsupportedError
     # A keyword that is not understood could be a constraint that the reply would break.
     keywords = schema.keys() - _ANNOTATIONS - {"required", "additionalProperties"}
     if keywords == {"$ref"}:
         target = root.get("$defs", {}).get(schema["$ref"].removeprefix("#/$defs/"))
-        return _fill(target, root, value, depth + 1)
+        return _fill(target, root, value, by_key, depth + 1)
     if keywords == {"enum"} and value in schema["enum"]:
         return value
-    if keywords == {"properties"} and len(schema["properties"]) == 1:
-        [(name, inner)] = schema["properties"].items()
-        return {name: _fill(inner, root, value, depth + 1)}
+    fields = schema["properties"] if keywords == {"properties"} else {}
+    if len(fields) == 1 or (fields and fields.keys() <= by_key.keys()):
+        return {
+            name: _fill(inner, root, by_key.get(name, value), by_key, depth + 1)
+            for name, inner in fields.items()
+        }
     raise UnsupportedError

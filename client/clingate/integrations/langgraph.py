@@ -21,8 +21,8 @@ def gate_edge(
 ) -> Callable[[Any], Any]:
     """A path for `add_conditional_edges`: the node for the gate's choice, or `escalate`.
 
-    `labels` maps options to nodes. The options' functions get the graph's state, and `fast` and
-    `on_insufficient` return a node's name.
+    `labels` maps options to nodes. The options' functions get the graph's state, and `fast`,
+    `on_emergency` and `on_insufficient` return a node's name.
     """
     given: Mapping[str, Any] = options
     for name in ("draft", "numbers", "record", "label", "audit"):

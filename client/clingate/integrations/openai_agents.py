@@ -71,13 +71,21 @@ class _ModelCall(Call):
         return super().run(function.get_response if isinstance(function, Model) else function)
 
     def reply(self, value: Any, decision: Decision) -> Any:
+        return self._reply(value, decision, may_speak=not self.kwargs["handoffs"])
+
+    async def adopt(self, result: Any, decision: Decision) -> Any:
+        if isinstance(result, str):
+            return self._reply(result, decision, may_speak=True)
+        return result
+
+    def _reply(self, value: Any, decision: Decision, *, may_speak: bool) -> ModelResponse:
+        """A triage agent's choice must name one of its agents. The user's text need not."""
         asked, schema = self.kwargs, self.kwargs["output_schema"]
         stored = asked["conversation_id"] or asked["previous_response_id"]
         if stored or asked["model_settings"].tool_choice not in (None, "auto", "none"):
             raise UnsupportedError
-        if handoffs := asked["handoffs"]:
-            # A triage agent's reply is a handoff, so the choice must name one of its agents.
-            tools = [each for each in handoffs if each.agent_name == value]
+        tools = [each for each in asked["handoffs"] if each.agent_name == value]
+        if tools or not may_speak:
             if len(tools) != 1 or tools[0].input_json_schema.get("properties"):
                 raise UnsupportedError
             reply = Reply(decision.id, "{}", tools[0].tool_name)
