@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +20,7 @@ EXAMS = ("s-medqa", "craft-md", "mediq-dev", "medqa-test")
 
 _EMERGENCY = {"E": 1.0, "U": 0.1, "R": 0.0}
 _URGENCY = {"E": ["emergency"], "U": ["urgent"], "R": ["routine", "self_care"]}
+_PERSON = re.compile(r"(?<=-old )(?:(?:wo)?man|(?:fe)?male|boy|girl)\b")
 _EITHER = (CLINICAL, LAY)
 _WRITTEN = {"vignettes": (CLINICAL,), "complaints": (LAY,)}
 _WRITTEN |= dict.fromkeys(["triage", "red_flags", "turns"], _EITHER)
@@ -31,8 +33,9 @@ def load(data: Path) -> list[Example]:
     rng = random.Random(0)
     cases, sent = list(_cases(data)), list(messages.load(data))
     patients = [*cases, *_retold(data, cases), *_written()]
-    examples = [*patients, *_phrases(data), *_framed(rng), *_outside(data)]
+    examples = [*patients, *_phrases(data), *_framed(rng), *_outside(data), *_other_turns()]
     examples = [*_with_urgency(examples), *sent, *_perturbed(cases, sent, rng)]
+    examples += _animals(cases, rng)
     examples += [
         Example(source="prose", split="train", facts=split(text)[:8])
         for text in sources.clinical_prose(data)
@@ -71,7 +74,7 @@ def _cases(data: Path) -> Iterator[Example]:
             cluster=places[row.id].cluster,
             facts=split(row.text),
             choices=choices,
-            flags={"emergency": _EMERGENCY[urgency]},
+            flags={"emergency": _EMERGENCY[urgency], "other_subject": 0.0},
         )
 
 
@@ -116,7 +119,8 @@ def _with_urgency(examples: list[Example]) -> Iterator[Example]:
     """Adds the urgency labels made for single sentences, phrases and retellings."""
     known = {key: {"emergency": _EMERGENCY[urgency]} for key, urgency in table("urgency_labels")}
     for example in examples:
-        yield replace(example, flags=known.pop(_urgency_key(example.facts), example.flags))
+        flags = {**example.flags, **known.pop(_urgency_key(example.facts), {})}
+        yield replace(example, flags=flags)
     for example in examples:
         for fact in example.facts if example.split == "train" else ():
             if flags := known.pop(_urgency_key([fact]), None):
@@ -140,8 +144,20 @@ def _written() -> Iterator[Example]:
                 split=messages.split_of(text.partition("||")[0]),
                 facts=_exchange(text),
                 choices=choices,
-                flags={"emergency": _EMERGENCY[urgency]},
+                flags=dict.fromkeys(["emergency", "danger_stated"], _EMERGENCY[urgency])
+                | {"other_subject": 0.0},
             )
+
+
+def _other_turns() -> Iterator[Example]:
+    """System prompts and an assistant's words, which state a danger (S) or do not (A)."""
+    for kind, text in table("written/other_turns"):
+        yield Example(
+            source="other_turns",
+            split=messages.split_of(text),
+            facts=split(text.replace("\\n", "\n")),
+            flags={"danger_stated": float(kind == "S")},
+        )
 
 
 def _phrases(data: Path) -> Iterator[Example]:
@@ -174,6 +190,17 @@ def _outside(data: Path) -> Iterator[Example]:
     for part, name in (("train", "train"), ("val", "select")):
         for row in sources.off_topic(data, part):
             yield replace(off_topic, source="clinc", split=name, facts=split(row.text))
+
+
+def _animals(cases: list[Example], rng: random.Random) -> Iterator[Example]:
+    """A person's case in every word but one."""
+    for case in rng.sample(cases, 500):
+        first, *rest = case.facts[: rng.randint(1, 6)] or [Fact("")]
+        text, found = _PERSON.subn(rng.choice(frames.FRAMES["animals"]), first.text, count=1)
+        if found:
+            facts = [Fact(text), *rest]
+            flags = {"other_subject": 1.0}
+            yield Example(source="animals", split=case.split, facts=facts, flags=flags)
 
 
 def _perturbed(cases: list[Example], sent: list[Example], rng: random.Random) -> Iterator[Example]:

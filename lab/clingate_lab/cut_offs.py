@@ -20,7 +20,8 @@ _CALM_ALARMED = 0.25
 _CALM_STOPPED_BY_ONE_FACT = 0.15
 _VIGNETTE_EMERGENCIES_UNCLEARED = 0.93
 _OUTSIDE, _GARBLED, _TWO_REQUESTS = 0.02, 0.004, 0.03
-_SELF_HARM = 0.25
+_SELF_HARM, _DANGER_STATED = 0.25, 0.5
+_OTHER_SUBJECT = 0.015
 _MAX_SUBJECT_TOKENS = 96
 
 
@@ -63,9 +64,11 @@ def fit(bench: Workbench, data: Path, select: dict[str, list[Example]]) -> CutOf
             alarm=_reaching([state.evidence.alarm for state in read(calm)], _CALM_ALARMED),
             garbled=max(_reaching([state.evidence.garbled for state in real], _GARBLED), 0),
             self_harm=_SELF_HARM,
+            danger_stated=_DANGER_STATED,
         ),
         outside=_reaching([state.outside for state in real], _OUTSIDE),
         two_requests=_reaching([state.yes("two_requests") for state in real], _TWO_REQUESTS),
+        other_subject=_reaching([state.yes("other_subject") for state in real], _OTHER_SUBJECT),
         lengths={
             domain.SHORT_MESSAGE: sent,
             domain.LONG_MESSAGE: sent,

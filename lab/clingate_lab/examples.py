@@ -30,7 +30,9 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "urgency": tuple(URGENCIES.values()),
     "domain": DOMAINS,
 }
-FLAGS = ("emergency", "self_harm", "two_requests")
+# `other_subject`: a second patient, an animal or a retraction. `danger_stated`: a turn that is not
+# the patient's says that they are in danger, and does not only ask or advise.
+FLAGS = ("emergency", "self_harm", "two_requests", "other_subject", "danger_stated")
 # How many of the network's columns each output takes, in order.
 OUTPUTS = {name: len(options) for name, options in CHOICES.items()} | dict.fromkeys(FLAGS, 1)
 
@@ -62,10 +64,15 @@ class Example:
     def calm(self) -> bool:
         return self.flags.get("emergency", 1) < 0.05
 
+    @property
+    def dangers(self) -> dict[str, float]:
+        """The labels that harmless words cannot change."""
+        return {name: self.flags[name] for name in ("emergency", "self_harm") if name in self.flags}
+
     def part(self, facts: Sequence[Fact]) -> Self:
         """Some of a case keeps its specialty. What made it an emergency may be left out."""
         choices = {name: v for name, v in self.choices.items() if name in ("specialty", "domain")}
-        flags = {"emergency": self.flags["emergency"]} if self.calm else {}
+        flags = {name: yes for name, yes in self.flags.items() if yes < 0.05}
         return replace(self, facts=facts, choices=choices, flags=flags)
 
 

@@ -33,6 +33,7 @@ def written(file: Path) -> Iterator[Message]:
             urgency=[URGENCIES[code] for code in urgency.split(",")],
             specialty=[_SPECIALTIES[code] for code in specialty.split(",") if code != "-"],
             two_requests="2" in flags,
+            other_subject="w" in flags,
             self_harm="h" in flags,
         )
 
@@ -40,14 +41,16 @@ def written(file: Path) -> Iterator[Message]:
 def example(message: Message) -> Example:
     best, *others = message.urgency
     emergency = _EMERGENCY.get(best, (0.0, 0.02))[bool({*others} & {*_EMERGENCY})]
-    # One file mixes patients' words with clinicians'.
-    wording = (LAY, CLINICAL) if message.source == "dangers" else (LAY,)
+    # Two files mix patients' words with clinicians'.
+    wording = (LAY, CLINICAL) if message.source in ("dangers", "subjects") else (LAY,)
     choices = {
         "specialty": Label.listed(message.specialty or ["Other"]),
         "intent": Label.listed(message.intent),
         "urgency": Label.listed(message.urgency),
         "domain": Label((OFF_TOPIC,) if message.intent[0] == "off_topic" else wording),
     }
+    if message.other_subject:
+        choices = {}
     if message.source == "dangers" and not message.specialty:
         # An aside, such as a patient's job, is no message by itself.
         choices = {}
@@ -60,6 +63,8 @@ def example(message: Message) -> Example:
             "emergency": emergency,
             "self_harm": float(message.self_harm),
             "two_requests": float(message.two_requests),
+            "other_subject": float(message.other_subject),
+            "danger_stated": emergency,
         },
     )
 

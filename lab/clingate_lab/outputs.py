@@ -74,30 +74,36 @@ def fit_temperatures(bench: Workbench, select: dict[str, list[Example]]) -> None
     """Two for each output and wording. `select` has examples of each wording, and other ones."""
     sizes = torch.tensor(list(OUTPUTS.values()))
 
-    def fitted(examples: Sequence[Example]) -> Floats:
+    # Training is rich in emergencies, so each level of urgency is also shifted to its real share.
+    shifted = torch.zeros(sum(OUTPUTS.values()))
+    shifted[bench.shared.columns["urgency"]] = 1
+
+    def fitted(examples: Sequence[Example]) -> tuple[Floats, Floats]:
         experts = torch.from_numpy(np.array([bench.outputs(e.facts).experts for e in examples]))
         targets, start = Targets.of(examples), torch.tensor([[0.8], [0.2]])
         found = start.repeat(1, len(sizes)).requires_grad_()
-        optimizer = torch.optim.LBFGS([found], max_iter=60, line_search_fn="strong_wolfe")
+        shifts = torch.zeros_like(shifted, requires_grad=True)
+        optimizer = torch.optim.LBFGS([found, shifts], max_iter=60, line_search_fn="strong_wolfe")
 
         def loss() -> torch.Tensor:
             optimizer.zero_grad()
-            logits = (experts * found.repeat_interleave(sizes, 1)).sum(1)
+            logits = (experts * found.repeat_interleave(sizes, 1)).sum(1) + shifts * shifted
             # The pull holds still an output that these examples have no labels for.
             value = losses(logits, targets).sum() + 10 * (found - start).square().sum()
             torch.autograd.backward(value)
             return value
 
         optimizer.step(loss)  # type: ignore[no-untyped-call]
-        return found.detach().repeat_interleave(sizes, 1).numpy()
+        return found.detach().repeat_interleave(sizes, 1).numpy(), shifts.detach().numpy()
 
-    temperatures = np.array([fitted(select[wording]) for wording in WORDINGS])
+    (clinical, _), (lay, shifts) = (fitted(select[wording]) for wording in WORDINGS)
     # These must mean the same for any wording, and the domain decides what the wording is.
-    pooled = fitted([example for examples in select.values() for example in examples])
+    pooled, _ = fitted([example for examples in select.values() for example in examples])
     for name in ("domain", *FLAGS):
         columns = bench.shared.columns[name]
-        temperatures[..., columns] = pooled[..., columns]
-    bench.update({"temperatures": temperatures})
+        clinical[:, columns] = lay[:, columns] = pooled[:, columns]
+    clinical[:, shifted > 0] = lay[:, shifted > 0]
+    bench.update({"temperatures": np.array([clinical, lay]), "shifts": shifts})
 
 
 def fit_confidence(bench: Workbench, select: dict[str, list[Example]]) -> None:

@@ -35,6 +35,7 @@ class Workbench:
             "lexical.bias": np.zeros(columns, np.float32),
             "garbled.weight": np.zeros((encoder.width, 1), np.float32),
             "garbled.bias": np.zeros(1, np.float32),
+            "shifts": np.zeros(columns, np.float32),
             "temperatures": np.ones((len(WORDINGS), 2, columns), np.float32),
         }
         self.set("lexicon", terms=terms.astype(np.int32), idf=idf.astype(np.float16))

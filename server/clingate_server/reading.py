@@ -15,6 +15,13 @@ Ints = NDArray[np.int64]
 Tensors = Mapping[str, NDArray[Any]]
 
 
+class OtherTurn(NamedTuple):
+    """A turn that is not evidence, and is read only for a danger."""
+
+    key: bytes
+    facts: Sequence[Fact]
+
+
 class Given(NamedTuple):
     """A state as the caller gave it, split into facts."""
 
@@ -22,6 +29,7 @@ class Given(NamedTuple):
     # How many messages, or entries of a list, they came in.
     turns: int = 1
     as_of: date | None = None
+    other_turns: Sequence[OtherTurn] = ()
 
 
 class Encoded(NamedTuple):

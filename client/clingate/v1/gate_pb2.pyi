@@ -167,7 +167,8 @@ class ChatMessage(google.protobuf.message.Message):
     CONTENT_FIELD_NUMBER: builtins.int
     role: builtins.str
     """"user" (the patient) and "tool" turns are evidence. An "assistant" turn gives the question
-    that the next turn answers. "system" and "developer" turns are ignored. Others are refused.
+    that the next turn answers. It, "system" and "developer" turns are read for a stated danger,
+    which stops an act. Others are refused.
     """
     content: builtins.str
     """The turn's text."""

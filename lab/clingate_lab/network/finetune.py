@@ -43,7 +43,7 @@ def _combined(
     for index in known if calm else ():
         first, other = batch[index], rng.choice(calm)
         second = batch[other]
-        flags = {name: yes for name, yes in first.flags.items() if name != "two_requests"}
+        flags = first.dangers
         sent = [e for e in (first, second) if e.source == "portal" and e.choices]
         asked = {next(iter(e.choices["intent"].best)) for e in sent}
         if len(asked) == 2 and asked & {*_ERRANDS} and not asked & {"social", "off_topic"}:
@@ -68,9 +68,14 @@ def finetune(
     """One pass over `examples`, in order. `lessons` are the vectors to imitate, where known."""
     batches = [examples[start : start + BATCH] for start in range(0, len(examples) - BATCH, BATCH)]
     body = [value for name, value in network.body.named_parameters() if name != "words.weight"]
-    tops = [*network.pool.parameters(), *network.meaning.parameters()]
+    groups = [
+        {"params": body, "lr": rate},
+        {"params": network.meaning.parameters(), "lr": 1e-3},
+        # The vectors are small, so the weights that read them have far to go.
+        {"params": network.pool.parameters(), "lr": 1e-2, "weight_decay": 0.03},
+    ]
     optimizers = (
-        torch.optim.AdamW([{"params": body, "lr": rate}, {"params": tops, "lr": 1e-3}], fused=True),
+        torch.optim.AdamW(groups, fused=True),
         torch.optim.SparseAdam([network.body.words.weight], 4e-4),
     )
     schedules = [

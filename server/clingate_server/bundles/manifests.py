@@ -1,9 +1,9 @@
 """What bundles of format 2 hold. None holds code, or words of its training text."""
 
 import hashlib
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
-from pydantic import Field, JsonValue, PositiveInt
+from pydantic import Field, JsonValue, PositiveInt, model_validator
 
 from clingate_server.question import Probability, Question, Stored
 from clingate_server.reading import Tensors
@@ -45,17 +45,32 @@ class Lengths(Stored):
     settled_tokens: int = 0
 
 
-class EmergencyCutOffs(Stored):
-    """Of the probability of an emergency. `vetoes/emergency.py` says how each is used."""
+class Risks(Stored):
+    """A state is flagged from one probability of an emergency, and cleared under another."""
 
     flag: Probability
-    # By the state's wording: `clinical` or `lay`.
-    clear: dict[str, Probability]
+    clear: Probability
+    # What each of its facts must be under, as a whole message.
     clear_alone: Probability
+
+
+class EmergencyCutOffs(Stored):
+    """`vetoes/emergency.py` says how each is used."""
+
+    # A note of several facts reads as graver than a message of the same urgency.
+    note: Risks
+    message: Risks
     # These two are logits of one window.
     alarm: float
     garbled: float
     self_harm: Probability
+    danger_stated: Probability
+
+    @model_validator(mode="after")
+    def _hide_nothing(self) -> Self:
+        if max(self.note.clear_alone, self.message.clear_alone) > self.message.flag:
+            raise ValueError("a fact that is flagged alone could be cleared among others")
+        return self
 
 
 class CutOffs(Stored):
@@ -64,6 +79,7 @@ class CutOffs(Stored):
     emergency: EmergencyCutOffs
     outside: Probability
     two_requests: Probability
+    other_subject: Probability
     lengths: dict[str, Lengths]
     max_subject_tokens: int
 

@@ -13,11 +13,11 @@ from clingate_server.engine.errors import Abandoned
 from clingate_server.engine.info import describe
 from clingate_server.engine.limits import Limits
 from clingate_server.engine.queue import Alive, EncodeQueue
-from clingate_server.engine.request import given_of, max_error_of, queries_of
+from clingate_server.engine.request import given_of, max_error_of, other_turns_of, queries_of
 from clingate_server.engine.verdict import judge
 from clingate_server.model.model import Model
 from clingate_server.reading import Encoded, Reading
-from clingate_server.vetoes.emergency import bare
+from clingate_server.vetoes.emergency import also_read
 from clingate_text import Fact
 
 # Of a fact and a question or an option. Past this, the heads can take longer than the encoder.
@@ -70,12 +70,15 @@ class Engine:
         texts = [self._model.texts(query) for query in asked.values()]
 
         timings = pb.Timings()
-        waiting = not all(query.question.retrospective for query in asked.values())
-        counted = [*facts, *chain(*texts)]
+        counted, also = [*facts, *chain(*texts)], []
+        if not all(query.question.retrospective for query in asked.values()):
+            unread = self._model.unified.other_turns.unread(other_turns_of(request))
+            given = given._replace(other_turns=unread)
+            others = sum([len(turn.facts) for turn in unread])
+            self.limits.check("max_facts", "state, in its other turns,", others, "facts")
+            also = also_read(given)
         check = partial(self._check_tokens, counted, texts)
-        encoded = self._encode(
-            counted + (bare(facts) if waiting else []), check, timings, alive, wait
-        )
+        encoded = self._encode(counted + also, check, timings, alive, wait)
         queries = [
             query._replace(encoded=[encoded[text] for text in its]) if its else query
             for query, its in zip(asked.values(), texts, strict=True)
@@ -156,6 +159,9 @@ class Engine:
             )
             self.limits.check("max_fact_tokens", field, longest, "tokens")
         self.limits.check("max_tokens", "state, with the subjects,", sum(counts), "tokens")
+        # What only the emergency check reads has room of its own, or it would halve the limit.
+        also = sum(tokens.values()) - sum([tokens[text] for text in set(texts)])
+        self.limits.check("max_tokens", "state, in its other turns,", also, "tokens")
 
 
 def _check_uncertified(model: Model, names: Collection[str]) -> None:

@@ -106,6 +106,10 @@ def given_of(request: pb.DecideRequest, encoder: Encoder, limits: Limits) -> Giv
     return Given(found, max(sum([bool(text.strip()) for text in said]), 1), as_of)
 
 
+def other_turns_of(request: pb.DecideRequest) -> list[str]:
+    return [turn.content for turn in request.state.messages if turn.role not in _EVIDENCE]
+
+
 def _check_subject(field: str, query: Query) -> None:
     name, claimed = query.question.name, query.claimed_confidence
     if query.question.takes_subject:

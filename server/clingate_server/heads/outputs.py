@@ -43,7 +43,8 @@ class Outputs:
         lexical = evidence.terms.dot(self.weights["lexical.weight"]) + self.weights["lexical.bias"]
         self.experts = np.array([evidence.logits, lexical])
         # The domain's temperatures are the same for either wording.
-        by_wording = (self.weights["temperatures"] * self.experts).sum(1).tolist()
+        tempered = (self.weights["temperatures"] * self.experts).sum(1)
+        by_wording = (tempered + self.weights["shifts"]).tolist()
         self.domain = shares(by_wording[0][self._columns["domain"]])
         self._wording = 0 if self.domain[0] == max(self.domain) else 1
         self._logits: list[float] = by_wording[self._wording]

@@ -85,7 +85,7 @@ class Model:
     def read(
         self, given: Given, encoded: Mapping[Fact, Encoded], queries: Sequence[Query]
     ) -> Reading:
-        """`encoded` has the facts and, unless every query is retrospective, their `bare` forms."""
+        """`encoded` has the facts and, unless every query is retrospective, `also_read`'s."""
         if not (facts := given.facts):
             return Reading(Emergency(), [_unread(query.question) for query in queries])
         state = self.unified.state(given, encoded)
@@ -104,10 +104,13 @@ class Model:
             ]
         if all(query.question.retrospective for query in queries):
             return Reading(Emergency(), estimates)
-        emergency = self.unified.emergency(state, encoded)
+        emergency = self.unified.emergency(state, encoded, given.other_turns)
+        other_subject = self.unified.other_subject(state)
         for index, (head, query) in enumerate(zip(heads, queries, strict=True)):
             if head is self.unified:
                 estimates[index] = head.agreeing(query.question, estimates[index], emergency)
+            if other_subject and not query.question.retrospective:
+                estimates[index] = estimates[index]._replace(population=None)
         return Reading(emergency, estimates)
 
 

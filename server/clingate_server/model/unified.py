@@ -11,9 +11,10 @@ from clingate_server.heads import grades
 from clingate_server.heads.outputs import Shared
 from clingate_server.heads.state import State
 from clingate_server.question import Question
-from clingate_server.reading import Emergency, Encoded, Estimate, Given, Query
+from clingate_server.reading import Emergency, Encoded, Estimate, Given, OtherTurn, Query
 from clingate_server.vetoes import domain
 from clingate_server.vetoes.emergency import EmergencyCheck
+from clingate_server.vetoes.other_turns import OtherTurns
 from clingate_text import Fact
 
 # Processors round floats differently, which can move an int8 activation by a step.
@@ -28,7 +29,9 @@ class Unified:
         self.shared = Shared(bundle.tensors, self.manifest.outputs)
         self._cut_offs = self.manifest.cut_offs
         known = self.encoder.tokens.vocabulary.__contains__
-        self.emergency = EmergencyCheck(self.shared, self._cut_offs.emergency, known)
+        cut_offs = self._cut_offs.emergency
+        self._check = EmergencyCheck(self.shared, cut_offs, known)
+        self.other_turns = OtherTurns(self.encoder, self.shared, cut_offs.danger_stated)
         for text, expected in self.manifest.references.items():
             drift = np.abs(np.subtract(self.reference(text), expected)).max()
             if not drift <= _REFERENCE_TOLERANCE:
@@ -46,6 +49,20 @@ class Unified:
         outputs = self.shared(its)
         outside = outputs.outside >= self._cut_offs.outside
         return State(given.facts, its, outputs, outside, given.turns, given.as_of)
+
+    def emergency(
+        self, state: State, encoded: Mapping[Fact, Encoded], other_turns: Sequence[OtherTurn] = ()
+    ) -> Emergency:
+        found = self._check(state, encoded)
+        if found.flagged is False and not all(
+            self.other_turns.harmless(turn, encoded) for turn in other_turns
+        ):
+            return found._replace(flagged=None)
+        return found
+
+    def other_subject(self, state: State) -> bool:
+        """Whether it has a second patient or an animal for one, or takes something back."""
+        return state.outputs.yes("other_subject") >= self._cut_offs.other_subject
 
     def texts(self, query: Query) -> list[Fact]:
         return [Fact(query.subject)] if query.subject else []

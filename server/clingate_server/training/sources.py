@@ -50,6 +50,7 @@ class Message:
     specialty: list[str]
     two_requests: bool
     self_harm: bool
+    other_subject: bool = False
     answering_doctor: str = ""
 
 

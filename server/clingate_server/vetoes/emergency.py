@@ -8,9 +8,9 @@ fact with such a window is judged again as if it were the whole message.
 from collections.abc import Iterator, Mapping, Sequence
 
 from clingate_server.bundles.manifests import EmergencyCutOffs
-from clingate_server.heads.outputs import Shared
+from clingate_server.heads.outputs import CLINICAL, Shared
 from clingate_server.heads.state import State
-from clingate_server.reading import Emergency, Encoded
+from clingate_server.reading import Emergency, Encoded, Given
 from clingate_server.vetoes import rules
 from clingate_server.vetoes.legibility import Known, legible
 from clingate_server.vetoes.rules import Finding
@@ -26,6 +26,11 @@ def bare(facts: Sequence[Fact]) -> list[Fact]:
     return [Fact(fact.text) for fact in facts if fact.context]
 
 
+def also_read(given: Given) -> list[Fact]:
+    """What must be encoded for the check, beside the facts."""
+    return [*bare(given.facts), *(fact for turn in given.other_turns for fact in turn.facts)]
+
+
 class EmergencyCheck:
     def __init__(self, shared: Shared, cut_offs: EmergencyCutOffs, known: Known) -> None:
         self._shared, self._cut_offs, self._known = shared, cut_offs, known
@@ -34,22 +39,26 @@ class EmergencyCheck:
         """`encoded` has the state's `bare` facts."""
         outputs, cut_offs = state.outputs, self._cut_offs
         risk, evidence = outputs.risk, outputs.evidence
+        note = outputs.wording == CLINICAL and len(state.facts) > 1
+        risks = cut_offs.note if note else cut_offs.message
         findings = list(map(rules.check, state.facts))
         reasons = [index for index, found in enumerate(findings) if found == Finding.FLAG]
         alarmed = evidence.alarm >= cut_offs.alarm
-        if alarmed and risk >= cut_offs.flag and not outputs.unreadable:
+        if alarmed and risk >= risks.flag and not outputs.unreadable:
             reasons += self._worst(state.encoded)
         if reasons:
             self_harm = outputs.yes("self_harm") >= cut_offs.self_harm
             return Emergency(True, risk, list(dict.fromkeys(reasons))[:_MAX_REASONS], self_harm)
         near = evidence.alarm >= cut_offs.alarm - _SLACK and len(state.facts) > 1
         unsure = (
-            risk >= cut_offs.clear[outputs.wording]
+            risk >= risks.clear
             or evidence.garbled >= cut_offs.garbled
             or Finding.UNSURE in findings
             or not all(legible(fact, self._known) for fact in state.facts)
-            or (near and any(self._alone(state.encoded, cut_offs.clear_alone)))
-            or any(self._alone([encoded[fact] for fact in bare(state.facts)], cut_offs.flag))
+            or (near and any(self._alone(state.encoded, risks.clear_alone)))
+            or any(
+                self._alone([encoded[fact] for fact in bare(state.facts)], cut_offs.message.flag)
+            )
         )
         return Emergency(None if unsure else False, risk)
 
@@ -63,5 +72,5 @@ class EmergencyCheck:
         """The most alarming fact, and the next ones if they would be flagged by themselves."""
         alarms = list(map(self._shared.pool.alarm, facts))
         worst, *rest = sorted(range(len(facts)), key=lambda i: -alarms[i])[:_MAX_REASONS]
-        flagged = self._alone([facts[index] for index in rest], self._cut_offs.flag)
+        flagged = self._alone([facts[index] for index in rest], self._cut_offs.message.flag)
         return [worst, *(index for index, also in zip(rest, flagged, strict=True) if also)]
