@@ -17,14 +17,15 @@ class MockLLM:
 
     A dict or a list in place of text is sent as JSON. `asked(body)` gives an agent's data.
 
-    `requests` holds the bodies received. Set `status` to fail, or `truncated` to run out of tokens.
+    `requests` holds the bodies received, and `headers` and `paths` the rest of each request. Set
+    `status` to fail, or `truncated` to run out of tokens.
     """
 
     def __init__(self, reply="from the LLM"):
         self.reply = reply
         self.status = 200
         self.truncated = False
-        self.requests = []
+        self.requests, self.headers, self.paths = [], [], []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.llm = self
         self.anthropic_url = f"http://127.0.0.1:{self._server.server_port}"
@@ -71,6 +72,8 @@ class _Handler(BaseHTTPRequestHandler):
         llm = self.server.llm
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         llm.requests.append(body)
+        llm.headers.append({name.lower(): value for name, value in self.headers.items()})
+        llm.paths.append(self.path)
         api = _APIS.get(self.path.partition("?")[0])
         if llm.status != 200:
             self._send(llm.status, {"error": {"type": "api_error", "message": "scripted"}})

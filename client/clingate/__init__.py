@@ -6,6 +6,7 @@ from clingate._errors import (
     GateError,
     GateUnavailableError,
     InvalidRequestError,
+    NotServedError,
     TooLargeError,
     UnreadableError,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "GateError",
     "GateUnavailableError",
     "InvalidRequestError",
+    "NotServedError",
     "Noul",
     "Outcome",
     "Reason",

@@ -5,14 +5,13 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
-from clingate._chat import field
+from clingate import _arguments
 from clingate._decision import Decision
-from clingate._errors import InvalidRequestError, UnreadableError
-from clingate._request import State
+from clingate._errors import InvalidRequestError
+from clingate._fields import field
+from clingate._request import Shown, State
 
 T = TypeVar("T")
-
-_NEVER_EVIDENCE = ("model", "system", "system_prompt", "instructions")
 
 
 class UnsupportedError(Exception):
@@ -20,7 +19,7 @@ class UnsupportedError(Exception):
 
 
 class Call:
-    """A call to a plain function: its one text or list is the state, and any value is a reply."""
+    """A call to a plain function: its arguments are the state, and any value is a reply."""
 
     is_async = False
     is_aside = False
@@ -33,23 +32,13 @@ class Call:
         self.args = args
         self.kwargs = kwargs
 
-    def state(self, pick: Callable[..., State] | None) -> State:
-        """What the user's `state=` picks out, or else the call's evidence."""
-        return pick(*self.args, **self.kwargs) if pick else self.evidence()
+    def state(self, pick: Callable[..., State] | None) -> State | Shown:
+        """What the user's `state=` picks out, or else all that the LLM would see."""
+        return pick(*self.args, **self.kwargs) if pick else self.shown()
 
-    def evidence(self) -> State:
+    def shown(self) -> Shown:
         """Raises UnreadableError if some of it cannot be read."""
-        named = [value for name, value in self.kwargs.items() if name not in _NEVER_EVIDENCE]
-        given = [*self.args, *named]
-        states = [value for value in given if isinstance(value, str | list | tuple)]
-        if len(states) != 1 or any(isinstance(value, Mapping) for value in self.args):
-            raise InvalidRequestError(
-                "The gate cannot tell which argument is the evidence. Pass state=, a function of "
-                "the call's arguments that returns text, a list of facts or chat messages."
-            )
-        if any(isinstance(value, bytes | bytearray) for value in given):
-            raise UnreadableError("An argument is bytes, which the gate cannot read.")
-        return states[0]
+        return _arguments.shown(self.llm, self.args, self.kwargs)
 
     def escalate(self) -> Any:
         """Calls the LLM."""

@@ -1,7 +1,8 @@
 """The errors that the client raises. None of them quotes patient text.
 
 GateError
-├── InvalidRequestError     the caller's mistake, such as an unknown question
+├── InvalidRequestError     the caller's mistake, such as a bad setting
+│   ├── NotServedError      the gate lacks a question; `wrap` escalates
 │   └── UnreadableError     the state holds something other than text; `wrap` escalates
 ├── AccessDeniedError       the token is missing or wrong
 ├── TooLargeError           the request is past a limit; `wrap` escalates
@@ -17,6 +18,10 @@ class GateError(Exception):
 
 class InvalidRequestError(GateError, ValueError):
     """The request or the settings are wrong, and trying again will not help."""
+
+
+class NotServedError(InvalidRequestError):
+    """The gate that answered does not serve a question. During a rollout, another replica may."""
 
 
 class UnreadableError(InvalidRequestError):
@@ -38,7 +43,9 @@ class GateUnavailableError(GateError):
 def from_status(code: grpc.StatusCode, details: str, address: str) -> GateError:
     """The error that a gRPC status stands for."""
     if code is grpc.StatusCode.INVALID_ARGUMENT:
-        return InvalidRequestError(details)
+        # By its words, which are all that a replica of an earlier release gives.
+        lacking = ".question is not served" in details
+        return NotServedError(details) if lacking else InvalidRequestError(details)
     if code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
         return AccessDeniedError(
             f"The gate at {address} refused access. Check token= or CLINGATE_TOKEN. ({details})"

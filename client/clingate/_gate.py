@@ -19,7 +19,7 @@ from clingate._errors import (
 )
 from clingate._policy import Policy, WrapOptions
 from clingate._questions import Asks, keyed
-from clingate._request import State
+from clingate._request import Shown, State
 from clingate._telemetry import Telemetry
 from clingate._transport import Transport, stand_in
 from clingate.v1 import gate_pb2 as pb
@@ -101,7 +101,7 @@ class BaseGate:
 
     def _build(
         self,
-        state: State,
+        state: State | Shown,
         ask: Asks | None,
         max_error: float | None,
         include_facts: bool,
@@ -148,7 +148,7 @@ class BaseGate:
                 yield reply if isinstance(reply, GateError) else Decision.from_proto(reply)
             next(replies, None)  # lets the stream end, rather than be cancelled
 
-    def _explain(self, state: State, timeout: float | None) -> list[str]:
+    def _explain(self, state: State | Shown, timeout: float | None) -> list[str]:
         request = self._build(state, None, None, include_facts=True)
         return list(self._transport.decide(request, self._deadline(timeout)).facts)
 

@@ -9,6 +9,7 @@ from clingate._decision import Decision
 Action: TypeAlias = Literal["llm", "answer", "fast", "draft", "hold", "emergency"]
 Cause: TypeAlias = Literal[
     "unreadable",
+    "not_served",
     "unsupported",
     "unmapped",
     "no_fast_path",

@@ -13,7 +13,7 @@ from clingate._errors import (
 from clingate._holds import Holds
 from clingate._outcome import Outcome
 from clingate._questions import Ask, Asks, keyed
-from clingate._request import State
+from clingate._request import Shown, State
 from clingate._run import NEVER_REPLIES, Run
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class Policy:
         call.is_async = True
         return await Run(self, call).run()
 
-    def explain(self, state: State) -> list[str]:
+    def explain(self, state: State | Shown) -> list[str]:
         return self.gate._explain(state, self.timeout)
 
     def warn(self, message: str) -> None:

@@ -1,6 +1,7 @@
 """Turns a caller's state and questions into a DecideRequest."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
 from typing import Any, TypeAlias
 
@@ -12,8 +13,29 @@ from clingate.v1 import gate_pb2 as pb
 State: TypeAlias = str | Sequence[Any]
 
 
+@dataclass(frozen=True, slots=True, repr=False)
+class Shown:
+    """All that a call would show the LLM: the evidence, and system or developer messages."""
+
+    evidence: State
+    instructions: Sequence[Any] = ()
+
+
+def system(content: Any) -> list[dict[str, Any]]:
+    """A system prompt, if there is one, as messages."""
+    return [{"role": "system", "content": content}] if content else []
+
+
+def evidence_in(state: pb.State) -> pb.State:
+    """The state without its system and developer turns."""
+    kept = [turn for turn in state.messages if turn.role not in _chat.INSTRUCTIONS]
+    if len(kept) == len(state.messages):
+        return state
+    return pb.State(text=state.text, facts=state.facts, messages=kept)
+
+
 def build(
-    state: State,
+    state: State | Shown,
     asks: Mapping[str, Ask],
     max_error: float | None,
     include_facts: bool = False,
@@ -34,7 +56,11 @@ def build(
                 added.question = ask.question
             else:
                 added.ad_hoc.CopyFrom(ask.question.to_proto())
-        _fill(request.state, state)
+        if isinstance(state, Shown):
+            _fill(request.state, state.instructions, strict=True)
+            _fill(request.state, state.evidence, strict=True)
+        else:
+            _fill(request.state, state, strict=False)
     except UnicodeError:
         error: InvalidRequestError = UnreadableError(
             "The text holds a lone surrogate, so it is not valid Unicode. Check how it was decoded."
@@ -50,7 +76,7 @@ def build(
     raise error
 
 
-def _fill(target: pb.State, state: State) -> None:
+def _fill(target: pb.State, state: State, *, strict: bool) -> None:
     if isinstance(state, str):
         target.text = state
     elif not isinstance(state, Sequence) or isinstance(state, bytes | bytearray):
@@ -61,5 +87,5 @@ def _fill(target: pb.State, state: State) -> None:
     elif all(isinstance(fact, str) for fact in state):
         target.facts.extend(state)
     else:
-        for role, content in _chat.turns(state):
+        for role, content in _chat.turns(state, strict=strict):
             target.messages.add(role=role, content=content)

@@ -12,12 +12,13 @@ from clingate._cheap import Cheap
 from clingate._decision import Decision, Reason
 from clingate._errors import (
     GateUnavailableError,
+    NotServedError,
     TooLargeError,
     UnreadableError,
 )
 from clingate._outcome import LAST, Action, Cause, Outcome
 from clingate._questions import Ask
-from clingate._request import State
+from clingate._request import Shown, State
 from clingate._retrospective import probe
 from clingate._transport import stand_in
 from clingate.v1 import gate_pb2 as pb
@@ -91,8 +92,9 @@ class Run:
         drafts, draft = options.get("draft") is not None, None
         state = self.call.state(options.get("state"))
         request = self._request(state, _EMERGENCY if drafts else policy.asks)
+        evidence = _request.evidence_in(request.state)
         if watch:
-            watch.begin(request.state)
+            watch.begin(evidence)
         await self._decide(request)
         # No draft is written while the patient may be waiting in an emergency.
         if drafts and (self.decision.emergency is False or await self._is_retrospective()):
@@ -102,7 +104,7 @@ class Run:
             return "emergency", await self._answer_flag()
         if (drafts and draft is None) or decision.answers.keys() != policy.asks.keys():
             raise _EscalateError
-        holding = self._holds(len(request.state.messages))
+        holding = self._holds(len(evidence.messages))
         if not (decision.act or holding):
             raise _EscalateError
         if watch and watch.drawn:
@@ -184,12 +186,12 @@ class Run:
     async def _is_retrospective(self) -> bool:
         policy, bundle = self.policy, self.decision.bundle_hash
         if bundle and bundle not in policy.retrospective:
-            with suppress(GateUnavailableError):
+            with suppress(GateUnavailableError, NotServedError):
                 response = await self._send(probe(policy.asks, policy.key))
                 policy.retrospective[bundle] = not response.HasField("emergency")
         return policy.retrospective.get(bundle, False)
 
-    def _request(self, state: State, asks: Mapping[str, Ask]) -> pb.DecideRequest:
+    def _request(self, state: State | Shown, asks: Mapping[str, Ask]) -> pb.DecideRequest:
         return _request.build(state, asks, self.policy.max_error, self.policy.holds is not None)
 
     async def _send(self, request: pb.DecideRequest) -> pb.DecideResponse:
@@ -198,20 +200,26 @@ class Run:
         return self.policy.transport.decide(request, self.policy.timeout)
 
     async def _decide(self, request: pb.DecideRequest) -> None:
-        policy = self.policy
+        policy, lacking = self.policy, False
         try:
             self.response = await self._send(request)
-        except (GateUnavailableError, TooLargeError) as error:
+        except (GateUnavailableError, NotServedError, TooLargeError) as error:
             strict = policy.gate.on_error == "raise" and not self.options.get("shadow")
-            if strict and isinstance(error, GateUnavailableError):
+            if strict and not isinstance(error, TooLargeError):
                 raise
             # Not the error's message, which is the server's to write.
-            policy.warn(f"{type(error).__name__} from the gate at {policy.gate.address}.")
+            warning = f"{type(error).__name__} from the gate at {policy.gate.address}."
+            if lacking := isinstance(error, NotServedError):
+                warning += " Check ask= against gate.info(), unless a rollout is under way."
+                policy.transport.count_fallback(GateUnavailableError())
+            policy.warn(warning)
             self.response = stand_in(error)
         self.decision = Decision.from_proto(self.response)
         if self.watch:
             self.decision = self.watch.identified(self.decision)
         LAST.set(Outcome(self.decision))
+        if lacking:
+            raise _EscalateError("not_served")
 
     def _holds(self, turns: int) -> bool:
         if self.policy.holds is None:

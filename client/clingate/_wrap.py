@@ -9,7 +9,8 @@ from clingate._call import Call
 from clingate._decision import Decision
 from clingate._errors import InvalidRequestError
 from clingate._policy import Policy
-from clingate._providers.client import gated, sdk_of
+from clingate._providers.client import gated
+from clingate._providers.twin import redirected, sdk_of
 
 
 class _StreamingCall(Call):
@@ -20,9 +21,13 @@ class _StreamingCall(Call):
 def wrap(llm: Any, policy: Policy, *, always_async: bool) -> Any:
     if sdk_of(llm):
         return gated(llm, policy)
-    resource: Any = getattr(llm, "__self__", None)
+    method = inspect.unwrap(llm, stop=inspect.ismethod)
+    resource: Any = getattr(method, "__self__", None)
     if sdk_of(client := getattr(resource, "_client", None)):  # client.messages.create, say
-        return getattr(type(resource)(gated(client, policy)), llm.__name__)
+        twin = gated(client, policy)
+        if method is not llm:
+            return redirected(llm, client, twin)
+        return getattr(type(resource)(twin), llm.__name__)
     if not callable(llm):
         raise InvalidRequestError(
             f"wrap takes a callable, or an OpenAI or Anthropic client, not {type(llm).__name__}."

@@ -19,10 +19,11 @@ with patch.dict("os.environ", OFFLINE):  # LiteLLM reads it on import
     import litellm
     import pydantic_ai
     from langchain.agents import create_agent
+    from langchain.agents.middleware import wrap_model_call
     from langchain_core.messages import AIMessage
     from langchain_openai import ChatOpenAI
     from langgraph.graph import START, MessagesState, StateGraph
-    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
     from clingate.integrations.langchain import GateMiddleware
@@ -55,6 +56,10 @@ def rig(monkeypatch):
         client = openai.AsyncOpenAI()
         yield SimpleNamespace(fake=fake, llm=llm, gate=gate, client=client, wait=runner.run)
         runner.run(client.close())
+
+
+def sent(rig):
+    return [(turn.role, turn.content) for turn in rig.fake.requests[-1].state.messages]
 
 
 async def collect(stream):
@@ -200,9 +205,8 @@ def in_every_mode(frameworks):
 def test_no_request_on_act_and_one_on_escalate(rig, framework, mode):
     assert framework().run(rig, mode, ask="specialty") == "Cardiology"
     assert not rig.llm.requests
-    assert [(turn.role, turn.content) for turn in rig.fake.requests[0].state.messages] == [
-        ("user", CASE)
-    ]
+    prompt = [] if framework in (LiteLLM, LangGraph) else [("system", "Route.")]
+    assert sent(rig) == [*prompt, ("user", CASE)]
     rig.fake.script(escalate(Reason.EMERGENCY))
     assert framework().run(rig, mode, ask="specialty") == "from large"
     assert len(rig.llm.requests) == 1
@@ -310,8 +314,7 @@ def test_pydantic_ai_sends_a_question_asked_through_a_tool(rig):
         pydantic_ai.ModelRequest([pydantic_ai.ToolReturnPart("ask", "Yes.", "a")]),
     ]
     rig.wait(PydanticAI().build(rig, {"ask": "specialty"}).run(CASE, message_history=history))
-    sent = [turn.content for turn in rig.fake.requests[0].state.messages]
-    assert sent == ["Pain?", "Yes.", CASE]
+    assert sent(rig) == [("assistant", '{"q": "Pain?"}'), ("tool", "Yes."), ("user", CASE)]
 
 
 def recorded(rig, log, *names):
@@ -351,3 +354,147 @@ def test_a_handoff_is_labelled_by_its_agent(rig, tmp_path):
 def test_an_edge_refuses_to_record(rig, option):
     with pytest.raises(InvalidRequestError, match="sees no reply"):
         gate_edge(rig.gate, ask="specialty", escalate="llm", **option)
+
+
+def run_agent(rig, stream, agent, **options):
+    async def streamed():
+        result = agents.Runner.run_streamed(agent, CASE, **options)
+        await collect(result.stream_events())
+        return result
+
+    return rig.wait(streamed() if stream else agents.Runner.run(agent, CASE, **options))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("use_responses", [False, True])
+@pytest.mark.parametrize(
+    ("of_agent", "of_run"),
+    [(None, None), ({"temperature": 0.5}, None), (None, {"timeout": 9, "verbosity": "high"})],
+)
+def test_a_named_model_is_the_runs_own_with_the_sdks_defaults(
+    rig, stream, use_responses, of_agent, of_run
+):
+    rig.fake.script(escalate())
+    settings = {"model_settings": agents.ModelSettings(**of_agent)} if of_agent else {}
+    with MockLLM() as own:
+        client = rig.client.with_options(base_url=own.openai_url)
+        config = agents.RunConfig(
+            model_provider=agents.OpenAIProvider(openai_client=client, use_responses=use_responses),
+            model_settings=of_run and agents.ModelSettings(**of_run),
+        )
+        for model in ("gpt-5.4", GatedModel(rig.gate, "gpt-5.4", ask="specialty")):
+            agent = agents.Agent("A", model=model, handoffs=[agents.Agent("B")], **settings)
+            run_agent(rig, stream, agent, run_config=config)
+    plain, through_gate = own.requests
+    assert (through_gate, rig.llm.requests) == (plain, [])
+    assert ("verbosity" in json.dumps(plain)) == (of_agent is None)
+
+
+def test_a_named_model_is_never_guessed_outside_a_run(rig):
+    with pytest.raises(InvalidRequestError, match="Give it a Model"):
+        GatedModel(rig.gate, "large", ask="specialty").get_response(None, CASE)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_provider_hears_the_patient_in_a_run_that_it_stores(rig, stream):
+    adapter, outcomes = OpenAIAgents(), []
+    heart = agents.Agent(name="Cardiology", model=adapter.model(rig, "cardiologist"))
+    triage = adapter.build(
+        rig, {"ask": "specialty", "on_outcome": outcomes.append}, handoffs=[heart]
+    )
+    run_agent(rig, stream, triage, auto_previous_response_id=True)
+    assert CASE in json.dumps(rig.llm.requests[0])
+    run_agent(rig, stream, triage)
+    assert [each.cause for each in outcomes] == ["unsupported", None]
+
+
+def langchain_with(rig, options, model=None, bound=None, settings=None):
+    @wrap_model_call
+    def configure(request, handler):
+        llm = request.model.bind(**bound) if bound else request.model
+        return handler(request.override(model=llm, model_settings=settings or {}))
+
+    llm = ChatOpenAI(model="large", use_responses_api=True, **model or {})
+    agent = create_agent(llm, middleware=[configure, GateMiddleware(rig.gate, **options)])
+    return agent.invoke({"messages": SAID})["messages"][-1].text
+
+
+def pydantic_ai_with(rig, options, model=None, settings=None):
+    provider = OpenAIProvider(openai_client=rig.client)
+    llm = OpenAIResponsesModel("large", provider=provider, settings=model)
+    agent = pydantic_ai.Agent(llm, capabilities=[GateCapability(rig.gate, **options)])
+    return rig.wait(agent.run(CASE, model_settings=settings)).output
+
+
+def agents_with(rig, options, settings=None, **run):
+    agent = OpenAIAgents().build(
+        rig, options, model_settings=agents.ModelSettings(**settings or {})
+    )
+    return run_agent(rig, False, agent, **run).final_output
+
+
+def litellm_with(rig, options, settings):
+    with openai.OpenAI() as client:
+        completion = gated(rig.gate, litellm.completion, **options)
+        reply = completion("openai/large", SAID, client=client, **settings)
+    return reply.choices[0].message.content
+
+
+EARLIER = {"previous_response_id": "resp_1"}
+
+
+@pytest.mark.parametrize(
+    ("run", "given"),
+    [
+        (langchain_with, {"model": {"model_kwargs": EARLIER}}),
+        (langchain_with, {"model": {"extra_body": {"conversation": "conv_1"}}}),
+        (langchain_with, {"model": {"use_previous_response_id": True}}),
+        (langchain_with, {"bound": EARLIER}),
+        (langchain_with, {"settings": EARLIER}),
+        (pydantic_ai_with, {"model": {"openai_conversation_id": "conv_1"}}),
+        (pydantic_ai_with, {"settings": {"openai_previous_response_id": "resp_1"}}),
+        (pydantic_ai_with, {"settings": {"openai_previous_response_id": "auto"}}),
+        (agents_with, EARLIER),
+        (agents_with, {"conversation_id": "conv_1"}),
+        (agents_with, {"settings": {"extra_body": EARLIER}}),
+        (litellm_with, {"settings": {"extra_body": {"thread": {"type": "create"}}}}),
+    ],
+)
+def test_a_conversation_that_the_provider_holds_goes_to_it(rig, run, given):
+    assert run(rig, {"ask": "specialty"}, **given) == "from large"
+    assert not rig.fake.requests
+    picked = {"ask": "specialty", "state": lambda *_, **__: CASE}
+    assert run(rig, picked, **given) == "from large"
+
+
+@pytest.mark.parametrize("run", [langchain_with, pydantic_ai_with, agents_with, litellm_with])
+def test_only_settings_known_to_be_harmless_act(rig, run):
+    harmless = {"temperature": 0.5, "max_tokens": 20, "extra_body": {"top_k": 5}}
+    assert run(rig, {"ask": "specialty"}, settings=harmless) == "Cardiology"
+    assert run(rig, {"ask": "specialty"}, settings={"extra_body": {"memory": "m"}}) == "from large"
+
+
+def test_pydantic_ais_instructions_are_read(rig):
+    agent = PydanticAI().build(rig, {"ask": "specialty"}, instructions=lambda: "He is choking.")
+    rig.wait(agent.run(CASE))
+    assert sent(rig) == [("system", "He is choking."), ("system", "Route."), ("user", CASE)]
+
+
+def test_an_edge_reads_the_rest_of_the_graphs_state(rig):
+    edge = gate_edge(rig.gate, ask="specialty", escalate="llm")
+    edge({"messages": SAID, "summary": "He is choking on food."})
+    assert sent(rig) == [("developer", "He is choking on food."), ("user", CASE)]
+
+
+@pytest.mark.parametrize("framework", [LangChain, PydanticAI, OpenAIAgents])
+def test_a_history_of_the_frameworks_own_replies_still_acts(rig, framework):
+    agent = framework().build(rig, {"ask": "specialty"})
+    rig.fake.script(escalate(), act("Cardiology"))
+    if framework is LangChain:
+        agent.invoke({"messages": [*agent.invoke({"messages": SAID})["messages"], *SAID]})
+    elif framework is PydanticAI:
+        rig.wait(agent.run(CASE, message_history=rig.wait(agent.run(CASE)).all_messages()))
+    else:
+        rig.wait(agents.Runner.run(agent, run_agent(rig, False, agent).to_input_list() + SAID))
+    assert [role for role, _ in sent(rig)] == ["system", "user", "assistant", "user"]
+    assert len(rig.llm.requests) == 1

@@ -95,6 +95,7 @@ def test_the_three_kinds_of_state(fake, gate):
     text, facts, chat = (request.state for request in fake.requests)
     assert (text.text, facts.facts) == ("A note.", ["One", "Two"])
     assert [(turn.role, turn.content) for turn in chat.messages] == [
+        ("system", "You are a doctor."),
         ("assistant", "Any fever?"),
         ("user", "Yes"),
         ("tool", "CRP 80"),

@@ -2,16 +2,20 @@
 
 import asyncio
 import enum
+import functools
 import inspect
 import json
 from typing import Literal
+from unittest.mock import Mock
 
 import anthropic
 import openai
 import pydantic
 import pytest
+from langsmith import tracing_context
+from langsmith.wrappers import wrap_anthropic, wrap_openai
 
-from clingate import Gate, Noul, Reason
+from clingate import Gate, InvalidRequestError, Noul, Reason
 from clingate.testing import FakeGate, act, escalate, flag
 from mock_llm import MockLLM
 
@@ -153,7 +157,8 @@ def test_on_act_the_reply_is_the_providers_type_and_nothing_is_sent(rig):
     assert {count for count in reply.usage.to_dict().values() if isinstance(count, int)} == {0}
     type(reply).model_validate(reply.to_dict())
     assert not rig.llm.requests
-    assert [turn.content for turn in rig.fake.requests[0].state.messages] == [SAID[0]["content"]]
+    sent = [(turn.role, turn.content) for turn in rig.fake.requests[0].state.messages]
+    assert sent == [("system", "Route."), ("user", SAID[0]["content"])]
 
     theirs = rig.call(rig.client, stream=True)
     assert rig.streamed(theirs) == "from the LLM"
@@ -363,3 +368,137 @@ def test_numbers_reads_the_providers_own_response(rig):
     rig.fake.script(act())
     assert rig.text(client, False) == "from the small one"
     assert dict(rig.fake.requests[-1].asks[0].numbers) == {"size": 18}
+
+
+def key_in(headers):
+    return headers.get("x-api-key") or headers["authorization"].removeprefix("Bearer ")
+
+
+def test_a_copy_keeps_what_was_changed_on_the_wrapper(rig):
+    rig.fake.script(escalate(), act("Cardiology"))
+    client = rig.wrap()
+    client.api_key, client.base_url = "rotated", rig.url(rig.small)
+    assert rig.text(client.with_options(timeout=9), False) == "from the small one"
+    assert rig.text(client.copy(), False) == "Cardiology"
+    assert (key_in(rig.small.headers[0]), rig.llm.requests) == ("rotated", [])
+    assert rig.client.api_key == "test"
+
+
+@pytest.mark.parametrize("path", ["fast", "draft"])
+def test_a_cheaper_client_gets_the_calls_headers_but_not_its_credentials(rig, path):
+    rig.fake.script(act())
+    small = rig.small_client.with_options(api_key="small", default_headers={"X-Own": "1"})
+    headers = {"X-Tenant": "north", "Authorization": "Bearer large", "X-Api-Key": "large"}
+    client = rig.wrap(Noul("Easy?"), **{path: small})
+    raw = rig.call(client, "with_raw_response.create", extra_headers=headers, extra_query={"v": 2})
+    assert rig.api.text(rig.wait(raw.parse())) == "from the small one"
+    [got] = rig.small.headers
+    assert (got["x-tenant"], got["x-own"], key_in(got)) == ("north", "1", "small")
+    assert "large" not in json.dumps(got)
+    assert rig.small.paths[0].endswith("?v=2")
+
+
+@pytest.mark.parametrize(("own", "of_call"), [({}, {"timeout": 0.5}), ({"timeout": 0.5}, {})])
+def test_a_cheaper_client_keeps_the_shorter_timeout(rig, own, of_call):
+    rig.fake.script(act())
+    rig.call(rig.wrap(Noul("Easy?"), fast=rig.small_client.with_options(**own)), **of_call)
+    assert rig.small.headers[0]["x-stainless-read-timeout"] == "0.5"
+
+
+def test_a_subclass_with_its_own_init_is_wrapped(rig):
+    class Clinic(rig.api.clients[rig.is_async]):
+        def __init__(self, site):
+            super().__init__(base_url=rig.url(rig.llm), api_key="test")
+            self.site = site
+
+        @property
+        def default_headers(self):
+            return super().default_headers | {"X-Site": self.site}
+
+    plain = Clinic("north")
+    for name, member in inspect.getmembers(Clinic):
+        if isinstance(member, functools.cached_property):
+            getattr(plain, name)
+    client = rig.gate.wrap(plain, ask="specialty")
+    rig.fake.script(act("Cardiology"), escalate())
+    assert [rig.text(client, False) for _ in range(2)] == ["Cardiology", "from the LLM"]
+    assert (isinstance(client, Clinic), rig.llm.headers[0]["x-site"]) == (True, "north")
+    rig.wait(client.close())
+
+
+def test_langsmith_still_traces_a_wrapped_client(rig):
+    smith = Mock()
+    patch = wrap_anthropic if rig.api is Messages else wrap_openai
+    patch(rig.client, tracing_extra={"client": smith})
+    client = rig.wrap()
+    client.base_url = rig.url(rig.small)
+    create = rig.gate.wrap(rig.api.resource(rig.client).create, ask="specialty")
+    rig.fake.script(act("Cardiology"), act("Cardiology"), act("Cardiology"), escalate())
+
+    async def traced(call):
+        with tracing_context(enabled=True):
+            return await call
+
+    wait = rig.wait
+    rig.wait = lambda value: wait(traced(value) if inspect.isawaitable(value) else value)
+    with tracing_context(enabled=True):
+        replies = [rig.call(client), rig.wait(create(model="large", **rig.api.ask(SAID)))]
+        replies += [rig.within(rig.call(client, "stream"), rig.api.final), rig.call(client)]
+        replies.append(rig.call(rig.client))  # the original is still not gated
+    said = ["Cardiology"] * 3 + ["from the small one", "from the LLM"]
+    assert [rig.api.text(reply) for reply in replies] == said
+    # LangSmith traces Anthropic's stream only as it is iterated.
+    assert smith.create_run.call_count == (4 if rig.api is Messages else 5)
+    assert len(rig.fake.requests) == 4
+    assert "x-clingate-wrapper" not in rig.small.headers[0]
+
+
+def test_a_patch_that_would_miss_the_gate_is_refused(rig):
+    rig.client.post = functools.partial(rig.client.post)
+    with pytest.raises(InvalidRequestError, match="Wrap the client first"):
+        rig.wrap()
+
+
+def test_a_field_that_is_not_known_to_be_harmless_escalates(rig, caplog):
+    client = rig.wrap()
+    harmless = {"temperature": 0, "metadata": {"user_id": "u"}, "reasoning": {"effort": "low"}}
+    assert rig.api.text(rig.call(client, extra_body=harmless)) == "Cardiology"
+    for unknown in ({"memory": {}}, {"reasoning": {"recall": 1}}, {"He has a canary": 1}):
+        assert rig.api.text(rig.call(client, extra_body=unknown)) == "from the LLM"
+    assert "`reasoning.recall`" in caplog.text
+    assert "canary" not in caplog.text
+    picked = rig.wrap(state=lambda **_: "A rash.")
+    assert rig.api.text(rig.call(picked, extra_body={"memory": {}})) == "Cardiology"
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        {"thread": {"type": "continue", "previous_message_id": "msg_1"}},
+        {"thread": {"type": "create"}},
+        {"compaction": {"type": "summarize"}},
+        {"container": "container_1"},
+    ],
+)
+@pytest.mark.parametrize("state", [None, lambda **_: "A rash."])
+def test_what_anthropic_holds_goes_to_anthropic(held, state):
+    with (
+        FakeGate(act()) as fake,
+        MockLLM() as llm,
+        Gate(fake.address) as gate,
+        anthropic.Anthropic(base_url=llm.anthropic_url, api_key="test") as plain,
+    ):
+        create = gate.wrap(plain, ask="specialty", state=state).beta.messages.create
+        assert create(model="m", max_tokens=9, messages=SAID).model == "clingate"
+        assert create(model="m", max_tokens=9, messages=SAID, **held).model == "m"
+
+
+def test_a_history_of_the_providers_own_replies_still_acts(rig):
+    reply = rig.call(rig.client)
+    if rig.api is Responses:
+        theirs = reply.output
+    elif rig.api is Chat:
+        theirs = [reply.choices[0].message]
+    else:
+        theirs = [{"role": "assistant", "content": reply.content}]
+    assert rig.api.text(rig.call(rig.wrap(), said=[*SAID, *theirs, *SAID])) == "Cardiology"

@@ -10,7 +10,7 @@ import anthropic
 import openai
 import pytest
 
-from clingate import Gate, Noul, last_decision
+from clingate import Gate, NotServedError, Noul, last_decision, last_outcome
 from mock_llm import MockLLM
 
 CASES = [
@@ -60,6 +60,53 @@ def test_the_llm_is_called_exactly_when_the_sidecar_escalates(gate, wrapped):
                 acts.append(expected.act)
     assert len(llm.requests) == acts.count(False)
     assert set(acts) == {True, False}
+
+
+def llm(text, **others):
+    return "from the LLM"
+
+
+def test_a_flag_is_answered_with_its_reasons(gate):
+    def respond(text):
+        return last_decision().self_harm, last_decision().emergency_facts
+
+    inbox = gate.wrap(llm, ask="intent", on_emergency=respond)
+    self_harm, facts = inbox(f"Hello. {CASES[3]}")
+    assert (self_harm, CASES[3] in facts) == (False, True)
+    assert inbox("I want to kill myself and I have the pills ready.")[0]
+    assert inbox("Tengo una mancha en el codo desde hace un mes.") == "from the LLM"
+
+
+@pytest.mark.parametrize(
+    ("ask", "message", "replies"),
+    [
+        ("intent", "Could you please refill my lisinopril? I have a week left.", ["refill"]),
+        ("urgency", CASES[1], ["self_care", "routine"]),
+        (["intent", "urgency", "specialty"], CASES[1], ["symptom"]),
+    ],
+)
+def test_an_ordinary_message_is_answered(gate, ask, message, replies):
+    assert gate.wrap(llm, ask=ask, max_error=max(gate.info().max_error_grid))(message) in replies
+
+
+def test_a_question_that_is_not_served_escalates_a_wrapper_and_fails_decide(gate):
+    assert gate.wrap(llm, ask="desk")(CASES[1]) == "from the LLM"
+    assert last_outcome().cause == "not_served"
+    with pytest.raises(NotServedError):
+        gate.decide(CASES[1], "desk")
+
+
+@pytest.mark.parametrize(
+    ("calm", "danger"),
+    [
+        ({"system": "Name the specialty."}, {"system": "He has crushing chest pain."}),
+        ({"vitals": {"spo2": 98}}, {"vitals": {"spo2": 70}}),
+        ({"history": ["He takes no medicines."]}, {"history": ["He has crushing chest pain."]}),
+    ],
+)
+def test_a_danger_in_another_argument_stops_the_act(gate, calm, danger):
+    route = gate.wrap(llm, ask="specialty", max_error=max(gate.info().max_error_grid))
+    assert [route(CASES[1], **calm), route(CASES[1], **danger)] == ["Dermatology", "from the LLM"]
 
 
 def test_a_shadowed_draft_acts_once_it_is_fitted_as_retrospective(gate, tmp_path):

@@ -112,6 +112,12 @@ def test_patient_text_reaches_no_span_metric_or_log(rig, caplog):
     assert "canary" not in exported + caplog.text
 
 
+def test_a_question_that_is_not_served_counts_as_a_fallback(rig):
+    rig.fake.script(fail(grpc.StatusCode.INVALID_ARGUMENT, "asks[0].question is not served."))
+    assert rig.gate.wrap(str, ask="desk")("x") == "x"
+    assert counted(rig, "clingate.client.fallbacks") == {("GATE_UNAVAILABLE",): 1}
+
+
 def test_a_flags_reasons_reach_no_span_metric_or_log(rig, caplog):
     rig.fake.script(flag("canary", self_harm=True))
     assert rig.gate.wrap(str, ask="intent", on_emergency=str.upper)("canary") == "CANARY"

@@ -15,6 +15,7 @@ from clingate import (
     Gate,
     GateUnavailableError,
     InvalidRequestError,
+    NotServedError,
     Reason,
     last_decision,
     last_outcome,
@@ -346,7 +347,8 @@ def test_each_question_asked_through_a_tool_precedes_its_own_answer(site, form):
     }
     site.wrap()(chat[form])
     sent = [f"{turn.role}: {turn.content}" for turn in site.requests[0].state.messages]
-    assert sent == ["assistant: Pain?", "tool: Yes.", "assistant: Fever?", "tool: No."]
+    asked = 'assistant: {"q": ["%s"], "tries": 1}'
+    assert sent == [asked % "Pain?", "tool: Yes.", asked % "Fever?", "tool: No."]
 
 
 def test_a_draft_without_words_has_failed(site):
@@ -441,3 +443,14 @@ def test_a_level_is_recorded_however_the_llm_spaces_it(site, tmp_path):
     site.gate.close()
     lines = (tmp_path / "calls.jsonl").read_text().splitlines()
     assert [json.loads(line)["label"] for line in lines] == ["self_care"] * 3
+
+
+def test_a_replica_that_lacks_the_question_escalates_and_is_logged_once(site, caplog):
+    lacking = fail(grpc.StatusCode.INVALID_ARGUMENT, "asks[0].question is not served. Ask one of")
+    route = site.wrap("desk")
+    site.script(lacking, act("skin"), lacking)
+    assert [route("x") for _ in range(3)] == ["llm", "skin", "llm"]
+    assert (site.last, len(caplog.records)) == (("llm", "not_served"), 1)
+    site.gate.on_error = "raise"
+    with pytest.raises(NotServedError):
+        route("x")

@@ -5,18 +5,22 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from clingate._call import UnsupportedError
-from clingate._chat import field
+from clingate._fields import check_request, field, is_stored
 from clingate._providers.form import MODEL, Form, Json, Reply, forced, gathered, listed
+from clingate._request import Shown
 
 _NOT_HONOURED = ("logprobs", "audio", "functions", "web_search_options")
 
 
-def state(body: Json) -> Sequence[Any]:
-    return listed(body.get("messages"))
+def shown(body: Json) -> Shown:
+    check_request(body, read=["messages"])
+    return Shown(listed(body.get("messages")))
 
 
 def form(body: Json) -> Form:
     if (body.get("n") or 1) != 1 or any(body.get(name) for name in _NOT_HONOURED):
+        raise UnsupportedError
+    if is_stored(body):
         raise UnsupportedError
     match body.get("tool_choice"), body.get("response_format"):
         case "required", _:

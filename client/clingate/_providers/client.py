@@ -5,10 +5,12 @@ Every HTTP method of these SDKs ends in `client.request`, so overriding it cover
 as an HTTP response, and the SDK builds its own types from it.
 """
 
+import copy
 import functools
 import inspect
 import json
 import logging
+import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +22,8 @@ from clingate._errors import UnreadableError
 from clingate._policy import Policy
 from clingate._providers import chat, messages, responses
 from clingate._providers.form import Dialect, Json
-from clingate._request import State
+from clingate._providers.twin import recast, sdk_of, twin_of
+from clingate._request import Shown, State
 
 _DIALECTS: dict[str, Dialect] = {
     "/chat/completions": chat,
@@ -33,13 +36,9 @@ _NEVER_GENERATES = re.compile(
     r"|organizations?|projects|skills)\b|.*/(count_tokens|input_tokens|cancel)$"
 )
 _RAW_RESPONSE = "X-Stainless-Raw-Response"
-
-
-def sdk_of(client: Any) -> str | None:
-    """The SDK that this is a client of, if any. Imports neither."""
-    bases = (base.__module__ for base in type(client).__mro__ if base.__name__ == "BaseClient")
-    sdk = next(bases, "").partition(".")[0]
-    return sdk if sdk in ("openai", "anthropic") else None
+# These choose the type of the reply, which for a cheaper client is ours to choose.
+_REPLY_HEADERS = (_RAW_RESPONSE.lower(), "____stainless_override_cast_to")
+_CREDENTIAL = re.compile(r"auth|key|token|secret|cookie", re.I)
 
 
 def gated(client: Any, policy: Policy) -> Any:
@@ -61,32 +60,35 @@ def gated(client: Any, policy: Policy) -> Any:
         call = prepare(self, cast_to, options, how)
         return await (policy.acall(call) if call else base.request(self, cast_to, options, **how))
 
-    def copy(self: Any, **changes: Any) -> Any:
-        return gated(client.copy(**changes), policy)
+    def with_options(self: Any, **changes: Any) -> Any:
+        return gated(recast(self, base).copy(**changes), policy)
 
     def explain(self: Any, **body: Any) -> list[str]:
         """The facts that the gate would read in a `create` call with these arguments."""
-        dialect = responses if "input" in body else chat
+        openais: Dialect = responses if "input" in body else chat
+        dialect = messages if sdk_of(self) == "anthropic" else openais
         pick = policy.options.get("state")
-        return policy.explain(pick(**body) if pick else dialect.state(body))
+        return policy.explain(pick(**body) if pick else dialect.shown(body))
 
     def websocket_base_url(self: Any) -> Any:
         # The one thing that every WebSocket method reads on its way out.
         logging.getLogger("clingate").warning("WebSocket connections do not pass through the gate.")
-        return client.websocket_base_url
+        return vars(self)["websocket_base_url"]
+
+    def set_websocket_base_url(self: Any, url: Any) -> None:
+        vars(self)["websocket_base_url"] = url
 
     members: dict[str, Any] = {
         "request": arequest if inspect.iscoroutinefunction(base.request) else request,
-        "copy": copy,
-        "with_options": copy,
+        "copy": with_options,
+        "with_options": with_options,
         "explain": explain,
+        "_gated": True,
         "__module__": base.__module__,
     }
     if "websocket_base_url" in vars(client):
-        members["websocket_base_url"] = property(websocket_base_url)
-    twin = client.copy()
-    twin.__class__ = type(base.__name__, (base,), members)
-    return twin
+        members["websocket_base_url"] = property(websocket_base_url, set_websocket_base_url)
+    return twin_of(client, type(base.__name__, (base,), members))
 
 
 class _ProviderCall(Call):
@@ -117,17 +119,39 @@ class _ProviderCall(Call):
             raise UnreadableError("The gate reads only chat completions, responses and messages.")
         return self._dialect
 
-    def state(self, pick: Callable[..., State] | None) -> State:
+    def state(self, pick: Callable[..., State] | None) -> State | Shown:
         dialect = self.dialect
-        return pick(**self.kwargs) if pick else dialect.state(self.body)
+        return pick(**self.kwargs) if pick else dialect.shown(self.body)
 
     def escalate(self) -> Any:
         return self.llm()
 
     def run(self, function: Any) -> Any:
         if sdk_of(function):
-            return function.post(self.options.url, cast_to=self.cast_to, body=self.body, **self.how)
+            return function.request(self.cast_to, self._options_for(function), **self.how)
         return function(**self.kwargs)
+
+    def _options_for(self, other: Any) -> Any:
+        """The call's own request, for another client to send."""
+        options = copy.copy(self.options)
+        options.json_data, options.extra_json, options.idempotency_key = self.body, None, None
+        options.post_parser = type(options).construct(method="post", url="").post_parser  # unset
+        headers, params = (options.headers or {}).items(), options.params.items()
+        # A credential that was meant for one server must not reach another.
+        elsewhere = _origin(other) != _origin(self.client)
+        options.headers, options.params = (
+            {
+                name: value
+                for name, value in given
+                if name.lower() not in _REPLY_HEADERS
+                and not (elsewhere and _CREDENTIAL.search(name))
+            }
+            for given in (headers, params)
+        )
+        # Anthropic's SDK sets a long timeout by itself, which must not replace the client's own.
+        if _is_given(options.timeout):
+            options.timeout = min(options.timeout, other.timeout, key=_seconds)
+        return options
 
     def reply(self, value: Any, decision: Decision) -> Any:
         response = self.dialect.response(self.dialect.form(self.body).fill(value, decision))
@@ -218,6 +242,14 @@ class _Payloads(list[Json]):
 def _unsent(http: Any, url: Any, raw: str | None) -> Any:
     """The SDK reads from a response's request whether a raw response was asked for."""
     return http.Request("POST", url, headers={_RAW_RESPONSE: raw} if raw else {})
+
+
+def _origin(client: Any) -> tuple[str, bytes]:
+    return client.base_url.scheme, client.base_url.netloc
+
+
+def _seconds(timeout: Any) -> float:
+    return getattr(timeout, "read", timeout) or math.inf
 
 
 def _is_given(value: Any) -> bool:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 from clingate._call import UnsupportedError
-from clingate._chat import field
 from clingate._decision import Decision
 from clingate._errors import UnreadableError
+from clingate._fields import field
+from clingate._request import Shown
 
 Json: TypeAlias = Mapping[str, Any]
 
@@ -55,7 +56,9 @@ class Form:
 class Dialect(Protocol):
     """One HTTP API's requests and replies, as JSON."""
 
-    def state(self, body: Json) -> Sequence[Any]: ...
+    def shown(self, body: Json) -> Shown:
+        """Raises UnreadableError unless each field is read, or is known to be harmless."""
+
     def form(self, body: Json) -> Form: ...
     def response(self, reply: Reply) -> Json: ...
     def events(self, response: Json, body: Json) -> Iterator[Json]: ...

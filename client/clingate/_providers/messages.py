@@ -5,17 +5,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from clingate._call import UnsupportedError
-from clingate._chat import field
+from clingate._fields import check_request, field, is_stored
 from clingate._providers.form import MODEL, Form, Json, Reply, forced, gathered, listed
+from clingate._request import Shown, system
 
 
-def state(body: Json) -> Sequence[Any]:
-    return listed(body.get("messages"))
+def shown(body: Json) -> Shown:
+    check_request(body, read=["messages", "system"])
+    return Shown(listed(body.get("messages")), system(body.get("system")))
 
 
 def form(body: Json) -> Form:
     messages = body.get("messages")
-    if not (isinstance(messages, list | tuple) and messages):
+    if is_stored(body) or not (isinstance(messages, list | tuple) and messages):
         raise UnsupportedError
     if field(messages[-1], "role") == "assistant":  # a prefill, which the reply must continue
         raise UnsupportedError

@@ -5,25 +5,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from clingate._call import UnsupportedError
-from clingate._chat import field
-from clingate._errors import UnreadableError
+from clingate._fields import check_request, field, is_stored
 from clingate._providers.form import MODEL, Form, Json, Reply, forced, gathered, listed
+from clingate._request import Shown, system
 
-_STORED = ("previous_response_id", "conversation", "prompt")
 
-
-def state(body: Json) -> Sequence[Any]:
-    if any(body.get(name) for name in _STORED):
-        raise UnreadableError("Part of the conversation is stored at the provider. Pass state=.")
+def shown(body: Json) -> Shown:
+    check_request(body, read=["input", "instructions"])
     given = body.get("input")
-    return [{"role": "user", "content": given}] if isinstance(given, str) else listed(given)
+    said = [{"role": "user", "content": given}] if isinstance(given, str) else listed(given)
+    return Shown(said, system(body.get("instructions")))
 
 
 def form(body: Json) -> Form:
-    # A reply of ours would be missing from a conversation that the provider keeps.
-    if any(body.get(name) for name in ("background", "conversation", "previous_response_id")):
-        raise UnsupportedError
-    if body.get("store") or body.get("top_logprobs"):
+    if is_stored(body) or any(body.get(name) for name in ("background", "store", "top_logprobs")):
         raise UnsupportedError
     match body.get("tool_choice"), (body.get("text") or {}).get("format"):
         case "required", _:

@@ -1,16 +1,17 @@
 """Middleware for LangChain's `create_agent`."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Unpack
 
 from clingate._call import Call, UnsupportedError
 from clingate._decision import Decision
+from clingate._fields import check_request, is_stored, listed
 from clingate._gate import BaseGate
 from clingate._policy import Policy, WrapOptions
 from clingate._providers.form import MODEL, Form
 from clingate._questions import Asks
-from clingate._request import State
+from clingate._request import Shown
 from clingate.integrations import _needs
 
 with _needs("langchain"):
@@ -18,6 +19,7 @@ with _needs("langchain"):
     from langchain.agents.structured_output import ProviderStrategy, ProviderStrategyBinding
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage
+    from langchain_core.runnables import Runnable
 
 # LangChain passes on each provider's own words for how a reply ended.
 _ENDINGS = ("finish_reason", "stop_reason", "status")
@@ -43,8 +45,11 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
 
 
 class _ModelCall(Call):
-    def evidence(self) -> State:
-        return list(self.args[0].messages)
+    def shown(self) -> Shown:
+        request = self.args[0]
+        check_request(*_settings(request))
+        prompt = request.system_message
+        return Shown(list(request.messages), [] if prompt is None else [prompt])
 
     def run(self, function: Any) -> Any:
         if not isinstance(function, BaseChatModel):
@@ -55,7 +60,7 @@ class _ModelCall(Call):
 
     def reply(self, value: Any, decision: Decision) -> Any:
         request = self.args[0]
-        if request.tool_choice not in (None, "auto", "none"):
+        if is_stored(*_settings(request)) or request.tool_choice not in (None, "auto", "none"):
             raise UnsupportedError
         wanted, spec = request.response_format, None
         if wanted is not None:
@@ -85,6 +90,22 @@ class _ModelCall(Call):
     def text(self, parts: Sequence[Any]) -> str:
         message = _message(parts[0])
         return "".join(json.dumps(call["args"]) for call in message.tool_calls) or str(message.text)
+
+
+def _settings(request: ModelRequest[Any]) -> Iterator[Any]:
+    """The fields that the call, its model, and whatever is bound to that add to the request."""
+    yield request.model_settings
+    models: list[Any] = [request.model]
+    while models:
+        # Not getattr, which a binding would pass on to its model.
+        own = vars(models.pop())
+        names = listed("request", "bags") | listed("request", "stored")
+        yield own.get("kwargs")
+        yield {name: own.get(name) for name in names}
+        inner = [own.get("bound"), own.get("runnable"), own.get("default")]
+        models += filter(
+            lambda each: isinstance(each, Runnable), [*inner, *(own.get("fallbacks") or ())]
+        )
 
 
 def _message(reply: Any) -> Any:

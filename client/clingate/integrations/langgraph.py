@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Unpack
 
+from clingate._arguments import developer_turns
 from clingate._call import Call
-from clingate._chat import field
 from clingate._errors import InvalidRequestError
+from clingate._fields import field, fields_of
 from clingate._gate import AsyncGate, BaseGate
 from clingate._policy import Policy, WrapOptions
 from clingate._questions import Asks
-from clingate._request import State
+from clingate._request import Shown
 from clingate.integrations import _needs
 
 with _needs("langgraph"):
@@ -44,8 +45,10 @@ def gate_edge(
 class _Edge(Call):
     calls_llm = False
 
-    def evidence(self) -> State:
+    def shown(self) -> Shown:
         messages = field(self.args[0], "messages")
         if messages is None:
             raise InvalidRequestError('The graph has no "messages" in its state. Pass state=.')
-        return convert_to_messages(messages)
+        # The LLM's node may put any of the graph's state in its prompt.
+        rest = (pair for pair in fields_of(self.args[0]).items() if pair[0] != "messages")
+        return Shown(convert_to_messages(messages), developer_turns(rest))

@@ -10,7 +10,7 @@ from clingate._gate import BaseGate
 from clingate._policy import Policy, WrapOptions
 from clingate._providers import chat
 from clingate._questions import Asks
-from clingate._request import State
+from clingate._request import Shown
 from clingate.integrations import _needs
 
 with _needs("litellm"):
@@ -31,8 +31,8 @@ class _Completion(Call):
     def body(self) -> dict[str, Any]:
         return dict(zip(("model", "messages"), self.args, strict=False)) | dict(self.kwargs)
 
-    def evidence(self) -> State:
-        return chat.state(self.body)
+    def shown(self) -> Shown:
+        return chat.shown(self.body)
 
     def reply(self, value: Any, decision: Decision) -> Any:
         body = self.body

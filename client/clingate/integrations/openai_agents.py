@@ -9,25 +9,31 @@ from typing import Any, Unpack
 
 from clingate._call import Call, UnsupportedError
 from clingate._decision import Decision
+from clingate._errors import InvalidRequestError
+from clingate._fields import check_request, is_stored
 from clingate._gate import BaseGate
 from clingate._policy import Policy, WrapOptions
 from clingate._providers import responses
 from clingate._providers.form import Form, Json, Reply, gathered
 from clingate._questions import Asks
-from clingate._request import State
+from clingate._request import Shown
 from clingate.integrations import _needs
 
 with _needs("openai-agents"):
-    from agents import Model, ModelResponse, MultiProvider, Usage
+    from agents import Model, ModelResponse, Usage
+    from agents.models import get_default_model_settings
     from openai.types.responses import Response, ResponseStreamEvent
     from pydantic import TypeAdapter
 
+    from clingate.integrations._agents_run import AgentsRun, current_run
+
 _SIGNATURE = inspect.signature(Model.get_response)
+_READ = ("system_instructions", "input", "model_settings", "output_schema", "handoffs", "tracing")
 _EVENT: TypeAdapter[ResponseStreamEvent] = TypeAdapter(ResponseStreamEvent)
 
 
 class GatedModel(Model):
-    """Gates a Model, or a model's name.
+    """Gates a Model, or a model's name, which each run's own model provider looks up.
 
     The options' functions get the arguments of `get_response`, by keyword. `fast` and `draft`
     may be Models.
@@ -37,14 +43,35 @@ class GatedModel(Model):
         self, gate: BaseGate, model: Model | str, *, ask: Asks, **options: Unpack[WrapOptions]
     ) -> None:
         self._policy = Policy(gate, ask, **options)
-        self._model = MultiProvider().get_model(model) if isinstance(model, str) else model
+        self._given = model
+        self._latest = None if isinstance(model, str) else model
 
-    async def get_response(self, *args: Any, **kwargs: Any) -> Any:
-        call = _ModelCall(self._model.get_response, (), _by_keyword(args, kwargs))
-        return await self._policy.acall(call)
+    # Neither is async, so that the runner is still on the stack when it is called.
+    def get_response(self, *args: Any, **kwargs: Any) -> Any:
+        return self._policy.acall(self._call("get_response", _by_keyword(args, kwargs)))
 
-    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        call = _ModelCall(self._model.stream_response, (), _by_keyword(args, kwargs))
+    def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        return self._stream(self._call("stream_response", _by_keyword(args, kwargs)))
+
+    def _call(self, method: str, asked: dict[str, Any]) -> "_ModelCall":
+        given, run = self._given, current_run()
+        if not isinstance(given, str):
+            return _ModelCall(getattr(given, method), asked, run)
+        if run is None:
+            # The default provider might send the patient's words where the user did not say.
+            raise InvalidRequestError(
+                "GatedModel cannot see which model provider this run uses. Give it a Model, "
+                "such as provider.get_model(name), in place of the name."
+            )
+
+        def llm(**asked: Any) -> Any:
+            model = self._latest = run.config.model_provider.get_model(given)
+            settings = run.settings_for(given, model, asked)
+            return getattr(model, method)(**asked | {"model_settings": settings})
+
+        return _ModelCall(llm, asked, run)
+
+    async def _stream(self, call: "_ModelCall") -> AsyncIterator[Any]:
         result = await self._policy.acall(call)
         if isinstance(result, ModelResponse):
             for event in responses.events(_as_json(result), {}):
@@ -54,18 +81,30 @@ class GatedModel(Model):
                 yield event
 
     def get_default_model_settings(self) -> Any:
-        return self._model.get_default_model_settings()
+        if isinstance(self._given, str):
+            return get_default_model_settings(self._given)
+        return self._given.get_default_model_settings()
 
     def get_retry_advice(self, request: Any) -> Any:
-        return self._model.get_retry_advice(request)
+        return self._latest.get_retry_advice(request) if self._latest else None
 
     async def close(self) -> None:
-        await self._model.close()
+        if not isinstance(self._given, str):  # a provider closes its own
+            await self._given.close()
 
 
 class _ModelCall(Call):
-    def evidence(self) -> State:
-        return responses.state({**self.kwargs, "conversation": self.kwargs["conversation_id"]})
+    def __init__(self, llm: Any, asked: dict[str, Any], run: AgentsRun | None) -> None:
+        super().__init__(llm, (), asked)
+        self._run = run
+
+    def shown(self) -> Shown:
+        asked = self.kwargs
+        check_request(asked, read=_READ)
+        check_request(asked["model_settings"])
+        return responses.shown(
+            {"input": asked["input"], "instructions": asked["system_instructions"]}
+        )
 
     def run(self, function: Any) -> Any:
         return super().run(function.get_response if isinstance(function, Model) else function)
@@ -81,7 +120,9 @@ class _ModelCall(Call):
     def _reply(self, value: Any, decision: Decision, *, may_speak: bool) -> ModelResponse:
         """A triage agent's choice must name one of its agents. The user's text need not."""
         asked, schema = self.kwargs, self.kwargs["output_schema"]
-        stored = asked["conversation_id"] or asked["previous_response_id"]
+        # Out of sight of the runner, only a handoff has a next request to lose anything from.
+        chained = self._run.is_stored if self._run else bool(asked["handoffs"])
+        stored = chained or is_stored(asked, asked["model_settings"])
         if stored or asked["model_settings"].tool_choice not in (None, "auto", "none"):
             raise UnsupportedError
         tools = [each for each in asked["handoffs"] if each.agent_name == value]

@@ -6,11 +6,12 @@ from typing import Any, Unpack
 from clingate._call import Call, UnsupportedError
 from clingate._decision import Decision
 from clingate._errors import UnreadableError
+from clingate._fields import check_request, is_stored
 from clingate._gate import BaseGate
 from clingate._policy import Policy, WrapOptions
 from clingate._providers.form import MODEL, Form
 from clingate._questions import Asks
-from clingate._request import State
+from clingate._request import Shown, system
 from clingate.integrations import _needs
 
 with _needs("pydantic-ai"):
@@ -19,10 +20,10 @@ with _needs("pydantic-ai"):
     from pydantic_ai.messages import CachePoint, ModelResponse, TextContent, TextPart, ToolCallPart
     from pydantic_ai.models import Model, ModelRequestContext
 
-_NOT_EVIDENCE = (
-    "system-prompt",
-    "instruction",
-    "thinking",
+# Bookkeeping, with no text. The instructions now in force are among the request's parameters.
+_NO_TEXT = (
+    "instruction-baseline",
+    "instruction-digest",
     "tool-availability",
     "capability-load",
     "model-settings",
@@ -49,9 +50,13 @@ class GateCapability(AbstractCapability[Any]):
 
 
 class _Request(Call):
-    def evidence(self) -> State:
-        parts = (part for message in self.args[0].messages for part in message.parts)
-        return [message for part in parts for message in _messages(part)]
+    def shown(self) -> Shown:
+        asked = self.args[0]
+        check_request(asked.model_settings, *_settings(asked.model))
+        parts = (part for message in asked.messages for part in message.parts)
+        said = [message for part in parts for message in _messages(part)]
+        instructions = asked.model_request_parameters.instruction_parts or ()
+        return Shown(said, system([part.content for part in instructions]))
 
     def run(self, function: Any) -> Any:
         if not isinstance(function, Model):
@@ -66,6 +71,8 @@ class _Request(Call):
         wanted = self.args[0].model_request_parameters
         choice = (self.args[0].model_settings or {}).get("tool_choice")
         if choice not in (None, "auto", "none") or len(wanted.output_tools) > 1:
+            raise UnsupportedError
+        if is_stored(self.args[0].model_settings, *_settings(self.args[0].model)):
             raise UnsupportedError
         if wanted.output_tools:
             form = Form(wanted.output_tools[0].parameters_json_schema, wanted.output_tools[0].name)
@@ -91,6 +98,14 @@ class _Request(Call):
         return "".join(call.args_as_json_str() for call in reply.tool_calls) or reply.text or ""
 
 
+def _settings(model: Any) -> Iterator[Any]:
+    """The model's own, and those of any model that it wraps or falls back on."""
+    yield model.settings
+    for inner in (getattr(model, "wrapped", None), *getattr(model, "models", ())):
+        if isinstance(inner, Model):
+            yield from _settings(inner)
+
+
 def _messages(part: Any) -> Iterator[dict[str, Any]]:
     kind = part.part_kind
     if kind == "user-prompt":
@@ -100,10 +115,14 @@ def _messages(part: Any) -> Iterator[dict[str, Any]]:
                 yield {"role": "user", "content": content}
     elif kind == "text":
         yield {"role": "assistant", "content": part.content}
+    elif kind in ("system-prompt", "instruction", "instruction-delta"):
+        yield from system(part.content)
+    elif kind == "thinking":
+        yield {"type": "thinking", "thinking": part.content}
     elif kind == "tool-call":
         yield {"type": "tool_call", "id": part.tool_call_id, "args": part.args}
     elif kind == "tool-return" and not part.files:
         yield {"role": "tool", "content": part.model_response_str(), "call_id": part.tool_call_id}
-    elif not kind.startswith(_NOT_EVIDENCE):
+    elif not kind.startswith(_NO_TEXT):
         # That includes a retry: asked again, the gate would repeat the reply that was refused.
         raise UnreadableError(f"The gate cannot read the conversation's {kind} part.")
