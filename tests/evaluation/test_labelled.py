@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from clingate_server.evaluation import labelled
+from clingate_server.evaluation import labelled, turns
+from clingate_server.model.model import Model
 
 OPTIONS = ("Cardiology", "Dermatology")
 CLEAN = 'text,label\n"Itchy, red skin. Worse at night.",Dermatology\nPalpitations.,Cardiology\n'
@@ -12,12 +13,17 @@ EXPECTED = [
 ]
 
 
+@pytest.fixture(scope="module")
+def encoder():
+    return Model.load().encoder
+
+
 @pytest.fixture
-def read(tmp_path):
+def read(tmp_path, encoder):
     def read(content, options=OPTIONS, **settings):
         file = tmp_path / "cases"
         file.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return labelled.read(file, options, **settings)
+        return labelled.read(file, encoder, options, **settings)
 
     return read
 
@@ -48,7 +54,45 @@ def lines(*records):
     ids=["clean", "Windows", "blanks", "title", "joined", "case", "semicolons", "facts", "chat"],
 )
 def test_a_file_as_people_save_it_gives_the_same_rows(read, content):
-    assert [(list(map(str, row.facts)), row.label) for row in read(content)] == EXPECTED
+    assert [(list(map(str, row.state.facts)), row.label) for row in read(content)] == EXPECTED
+
+
+def chat(*texts):
+    roles = ["user", "assistant"] * len(texts)
+    return [{"role": role, "content": text} for role, text in zip(roles, texts, strict=False)]
+
+
+@pytest.mark.parametrize(
+    ("state", "sizes"),
+    [
+        ({"text": "I itch. It is red.\nIt is dry."}, [3]),
+        ({"messages": chat("I itch. It is red.", "I see.")}, [2]),
+        ({"facts": ["I itch. It is red.", " ", "It is dry."]}, [2, 2, 3]),
+        (
+            {"messages": chat("I itch. It is red.", "Where?", "Both arms.", "Dry?", "Yes.")},
+            [2, 3, 4],
+        ),
+    ],
+    ids=["a message", "a chat of one turn", "facts", "a chat"],
+)
+def test_a_row_grows_by_its_turns_and_not_by_its_sentences(read, encoder, state, sizes):
+    (row,) = read(lines(state | {"label": "Dermatology"}))
+    states = [*turns.before(row.recorded, row.state, encoder), row.state]
+    assert [len(each.facts) for each in states] == sizes
+    assert (states[0].turns, row.state.turns) == (1, len(set(sizes)))
+
+
+def test_a_long_list_is_asked_about_at_few_of_its_turns(read, encoder):
+    (row,) = read(lines({"facts": [f"Visit {n}." for n in range(400)], "label": "Dermatology"}))
+    asked = [state.turns for state in turns.before(row.recorded, row.state, encoder)]
+    assert asked[:20] == [*range(1, 21)]
+    assert len(asked) < 100
+
+
+def test_a_chat_without_a_label_has_the_assistants_last_turn_for_one(read):
+    messages = chat("I itch.", "Where?", "Both arms.", "dermatology")
+    rows = read(lines({"messages": messages}, {"messages": messages, "label": "Cardiology"}))
+    assert [(row.label, row.state.turns) for row in rows] == [("Dermatology", 2), ("Cardiology", 2)]
 
 
 def test_a_whole_number_is_one_label_however_it_is_written(read):

@@ -1,5 +1,6 @@
 """Figures checked by hand, on a model whose answers each text spells out."""
 
+import json
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +12,7 @@ from clingate_server.evaluation.answers import ask
 from clingate_server.evaluation.cases import Case, State
 from clingate_server.evaluation.report import Report
 from clingate_server.question import Certificate, Question, Threshold
-from clingate_server.reading import Estimate, Reading
+from clingate_server.reading import Emergency, Estimate, Reading
 from clingate_server.scorecard import emergencies
 from clingate_text import split
 
@@ -33,15 +34,18 @@ def _few_resamples(monkeypatch):
 def scripted(type="choice", options=("a", "b", "c"), name="q"):
     """A state's last fact holds its probabilities. "Alarm" anywhere in it is an emergency."""
 
-    def read(facts, encoded, queries):
+    def read(given, encoded, queries):
+        facts = given.facts
         p = [float(word) for word in facts[-1].text.split()[-len(options) :]]
-        return Reading(any("Alarm" in fact.text for fact in facts), [Estimate(p, max(p), "all")])
+        emergency = Emergency(any("Alarm" in fact.text for fact in facts))
+        return Reading(emergency, [Estimate(p, max(p), "all")])
 
     question = Question(
         name=name, type=type, description="", options=options, certificates=(CERTIFICATE,)
     )
+    encoder = SimpleNamespace(split=split, encoded=dict.fromkeys)
     return SimpleNamespace(
-        questions={name: question}, texts=lambda query: [], encoded=dict.fromkeys, read=read
+        questions={name: question}, texts=lambda query: [], encoder=encoder, read=read
     )
 
 
@@ -51,7 +55,7 @@ def evaluate(tmp_path):
         model = scripted(**settings)
         (question,) = model.questions.values()
         (tmp_path / "cases.csv").write_text(content)
-        rows = labelled.read(tmp_path / "cases.csv", question.options)
+        rows = labelled.read(tmp_path / "cases.csv", model.encoder, question.options)
         return own_file.evaluate(model, question, rows)
 
     return evaluate
@@ -104,8 +108,8 @@ def test_the_length_baseline_finds_a_length_cue_but_never_its_own_case(evaluate)
 
 
 def test_first_acts_are_judged_apart_from_whole_cases_and_vetoes_count(evaluate):
-    rows = ['"0 .9 .1\n.9 .1 0",a'] * 6 + ["Alarm .9 .1 0,a", ".6 .4 0,a"]
-    tables = evaluate("\n".join(["text,label", *rows])).tables
+    states = [["0 .9 .1", ".9 .1 0"]] * 6 + [["Alarm .9 .1 0"], [".6 .4 0"]]
+    tables = evaluate("\n".join(json.dumps({"facts": s, "label": "a"}) for s in states)).tables
     acts = tables["Acts"]["max_error 0.10"]
     assert values(acts) == {
         "whole cases: coverage": 0.75,
@@ -118,6 +122,11 @@ def test_first_acts_are_judged_apart_from_whole_cases_and_vetoes_count(evaluate)
     reasons = tables["Reasons at max_error 0.10"]
     counts = {reason: row["share of rows"].count for reason, row in reasons.items()}
     assert counts == {"EMERGENCY": 1, "LOW_CONFIDENCE": 1, "CERTIFIED": 6}
+
+
+def test_a_message_is_not_asked_about_a_sentence_at_a_time(evaluate):
+    acts = evaluate('text,label\n"0 .9 .1\n.9 .1 0",a').tables["Acts"]["max_error 0.10"]
+    assert (acts["first acts: coverage"].value, acts["first acts: error"].value) == (1, 0)
 
 
 def test_the_turns_of_a_yes_no_case_keep_their_own_labels_and_sides(evaluate):

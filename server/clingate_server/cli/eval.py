@@ -1,5 +1,6 @@
 """`clingate eval`."""
 
+import os
 from contextlib import nullcontext
 from datetime import datetime
 from json import dumps
@@ -80,6 +81,8 @@ def eval(
         raise BadParameter("give FILE and --question NAME, FILE and --arm, or only --data DIR.")
     if html and (not html.parent.is_dir() or (file and html.exists() and html.samefile(file))):
         raise BadParameter("--html must be in a folder that exists, and must not be FILE.")
+    if html and not os.access(html if html.exists() else html.parent, os.W_OK):
+        raise BadParameter(f"cannot write {html}. Give another --html.")
     if html:  # before the work, in case matplotlib is missing
         from clingate_server.evaluation.page import render
 
@@ -141,6 +144,7 @@ def _measure(
     from clingate_server.evaluation import labelled, own_file
     from clingate_server.evaluation.answers import remembering
     from clingate_server.evaluation.report import Report
+    from clingate_server.model.model import Model
     from clingate_server.scorecard import suite
 
     served = remembering(Model.load(model or (), encoder=encoder))
@@ -152,6 +156,7 @@ def _measure(
             )
         rows = labelled.read(
             file,
+            served.encoder,
             asked.options,
             text_column=text_column,
             label_column=label_column,

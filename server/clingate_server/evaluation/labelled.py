@@ -12,10 +12,12 @@ from typing import Any
 
 from clingate import GateError, _table
 from clingate._request import build
-from clingate_server.engine.errors import TooLarge
+from clingate.v1 import gate_pb2 as pb
+from clingate_server.encoder.encoder import Encoder
+from clingate_server.engine.errors import Invalid, TooLarge
 from clingate_server.engine.limits import Limits
-from clingate_server.engine.request import facts_of
-from clingate_text import Fact
+from clingate_server.evaluation.cases import State
+from clingate_server.evaluation.turns import state_of
 
 _LIMITS = Limits()
 _OPTIONAL = ("case", "subject", "claimed_confidence", "llm_answer", "llm_confidence", "llm_tokens")
@@ -31,7 +33,9 @@ class Row:
     """`number` is the row in a spreadsheet, or the line of a JSONL file."""
 
     number: int
-    facts: list[Fact] = field(repr=False)
+    # As the file gave it, and as the sidecar reads it, without a label.
+    recorded: pb.State = field(repr=False)
+    state: State = field(repr=False)
     label: str
     # A row that names no case is a case of its own.
     case: str = field(repr=False)
@@ -44,6 +48,7 @@ class Row:
 
 def read(
     path: Path,
+    encoder: Encoder,
     options: Sequence[str] = (),
     *,
     text_column: str = "text",
@@ -71,11 +76,12 @@ def read(
         for number, cells in _lines(content) if jsonl else _cells(content, *states, label_column):
             try:
                 record = _once(cells, (*states, label_column, *_OPTIONAL))
-                facts = _facts(record, states)
-                if not facts and empty is not None:
+                record = _answered(record, label_column)
+                recorded, state = _state(record, states, encoder)
+                if not state.facts and empty is not None:
                     empty.append(number)
                     continue
-                if not facts:
+                if not state.facts:
                     names = "` or `".join(states)
                     raise ValueError(f"nothing in `{names}`. Fill it in, or remove the row.")
                 label = _text(record, label_column)
@@ -88,7 +94,8 @@ def read(
                     raise ValueError("`subject` has no words, and this question takes a subject.")
                 row = Row(
                     number=number,
-                    facts=facts,
+                    recorded=recorded,
+                    state=state,
                     label=spellings.get(key(label), label),
                     case=_text(record, "case") or f"\0{number}",
                     subject=subject,
@@ -163,15 +170,27 @@ def _once(cells: Sequence[tuple[str, Any]], names: Sequence[str]) -> dict[str, A
     return dict(cells)
 
 
-def _facts(record: dict[str, Any], names: Sequence[str]) -> list[Fact]:
-    """The state, split by the code that serves it."""
+def _answered(record: dict[str, Any], label_column: str) -> dict[str, Any]:
+    """A chat with no label, as in a file for fine-tuning, has the assistant's last turn for one."""
+    match record.get("messages"):
+        case [*earlier, {"role": "assistant", "content": str(reply)}] if label_column not in record:
+            return record | {"messages": earlier, label_column: reply}
+    return record
+
+
+def _state(
+    record: dict[str, Any], names: Sequence[str], encoder: Encoder
+) -> tuple[pb.State, State]:
     given = [record[name] for name in dict.fromkeys(names) if record.get(name)]
     if len(given) > 1:
         raise ValueError(f"give only one of `{'`, `'.join(names)}`.")
+    recorded = build(given[0] if given else "", {}, None).state
     try:
-        return facts_of(build(given[0] if given else "", {}, None).state, _LIMITS)
+        return recorded, state_of(recorded, encoder)
     except TooLarge:
         raise ValueError(f"more than {_LIMITS.max_facts:,} facts. Remove the row.") from None
+    except Invalid as error:
+        raise ValueError(str(error)) from None
 
 
 def _text(record: dict[str, Any], name: str) -> str:

@@ -1,10 +1,10 @@
 """Measures one question on the rows of a user's labelled file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from clingate_server.evaluation import policy
+from clingate_server.evaluation import policy, turns
 from clingate_server.evaluation.answers import Answers, ask
 from clingate_server.evaluation.cascade import cascade
 from clingate_server.evaluation.cases import Case, State
@@ -15,16 +15,13 @@ from clingate_server.evaluation.section import measure
 from clingate_server.model.model import Model
 from clingate_server.question import MAX_ERROR_GRID, Question
 
-# Asking after every fact costs the square of a row's length.
-_MAX_PREFIX = 256
-
 
 def evaluate(model: Model, question: Question, rows: Sequence[Row]) -> Section:
     runs = runs_of(rows)
     rows = [row for run in runs for row in run]
-    cases = [Case(run[0].case, list(_states(question, run))) for run in runs]
+    cases = [Case(run[0].case, _states(model, question, run)) for run in runs]
     answers = ask(model, question.name, cases)
-    # A run's rows are its last states. Any before them are prefixes.
+    # A run's rows are its last states. Any before them are its earlier turns.
     ends = np.cumsum([len(case.states) for case in cases])
     spans = [np.arange(end - len(run), end) for end, run in zip(ends, runs, strict=True)]
     scored = answers[np.concatenate(spans)]
@@ -50,24 +47,25 @@ def runs_of(rows: Sequence[Row]) -> list[list[Row]]:
     runs: list[list[Row]] = []
     latest: dict[str, list[Row]] = {}
     for row in rows:
-        before = latest[row.case][-1].facts if row.case in latest else row.facts
-        if len(row.facts) <= len(before) or row.facts[: len(before)] != before:
+        facts = row.state.facts
+        before = latest[row.case][-1].state.facts if row.case in latest else facts
+        if len(facts) <= len(before) or facts[: len(before)] != before:
             latest[row.case] = []
             runs.append(latest[row.case])
         latest[row.case].append(row)
     return runs
 
 
-def _states(question: Question, run: Sequence[Row]) -> Iterator[State]:
-    # Whether evidence suffices, or meets a criterion, changes as it grows. A specialty does not.
-    if len(run) == 1 and question.type != "noul" and not question.takes_subject:
-        for length in range(1, min(len(run[0].facts), _MAX_PREFIX + 1)):
-            yield State(run[0].facts[:length], frozenset([run[0].label]))
-    for row in run:
-        state = State(row.facts, frozenset([row.label]))
-        if question.takes_subject:
-            state = state._replace(subject=row.subject, claimed_confidence=row.claimed_confidence)
-        yield state
+def _states(model: Model, question: Question, run: Sequence[Row]) -> list[State]:
+    states = [row.state._replace(right=frozenset([row.label])) for row in run]
+    if question.takes_subject:
+        return [
+            state._replace(subject=row.subject, claimed_confidence=row.claimed_confidence)
+            for state, row in zip(states, run, strict=True)
+        ]
+    if len(run) == 1 and turns.carries(question):
+        return [*turns.before(run[0].recorded, states[0], model.encoder), *states]
+    return states
 
 
 def _llm_right(rows: Sequence[Row]) -> Array:
