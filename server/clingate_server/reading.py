@@ -22,6 +22,14 @@ class OtherTurn(NamedTuple):
     facts: Sequence[Fact]
 
 
+class Raw(NamedTuple):
+    """A state before it is split. `messages` are (role, content) pairs."""
+
+    text: str = ""
+    facts: Sequence[str] = ()
+    messages: Sequence[tuple[str, str]] = ()
+
+
 class Given(NamedTuple):
     """A state as the caller gave it, split into facts."""
 
@@ -30,6 +38,8 @@ class Given(NamedTuple):
     turns: int = 1
     as_of: date | None = None
     other_turns: Sequence[OtherTurn] = ()
+    # A format-1 bundle splits the state in its own way.
+    raw: Raw | None = None
 
 
 class Encoded(NamedTuple):

@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from clingate_server.model.question import Certificate, Threshold
 from setups import BUNDLES, HERE, SETUPS, STATES, asks, folder
 
 import clingate_server
@@ -17,7 +18,6 @@ from clingate_server.cli.app import app
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
 from clingate_server.model.model import Model
-from clingate_server.question import Certificate, Threshold
 
 MESSAGES = Path(clingate_server.__file__).parents[2] / "examples/fit/messages.csv"
 

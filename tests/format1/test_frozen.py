@@ -10,50 +10,21 @@ from safetensors.numpy import load_file, save_file
 from clingate_server.bundles.errors import BundleError
 from clingate_server.format1 import Served
 from clingate_server.format1.bundle import digest
-from clingate_server.reading import Query
-from format1.setups import DEFAULT, SETUPS, STATES, asks
-
-
-class Published:
-    def __init__(self, folder):
-        from clingate_server.model import network
-
-        settings = json.loads((folder / "medgate_config.json").read_bytes())
-        files = "medgate_config.json", "config.json", "tokenizer.json", "model.safetensors"
-        self.name, self.tier = "medical-openjev/derm", "derm"
-        self.digests = [digest(folder / name) for name in files]
-        self.options = {"choice": settings["specialties"], "noul": settings["noul_options"]}
-        self._heads = {head: settings["heads"][f"derm.{head}"] for head in self.options}
-        self.thresholds = {head: its["act_threshold"] for head, its in self._heads.items()}
-        backbone = network.backbone_of(json.loads((folder / files[1]).read_bytes()))
-        self._network = network.Network(backbone, folder / files[2], self.options, 1)
-        self._network.load(folder / files[3], "derm")
-
-    def __call__(self, facts, head):
-        return self._network(facts, head, self._heads[head]["temperature"])
+from clingate_server.model.published import Published
+from clingate_server.reading import Query, Raw
+from format1.setups import SETUPS, STATES, asks
 
 
 @pytest.fixture(scope="module")
 def load(pretrained):
-    def load(folders, **settings):
+    def load(folders, cache_bytes=1 << 20):
         ours = [folder for folder in folders if (folder / "bundle.json").exists()]
+        checkpoint = ()
         for theirs in {*folders} - {*ours}:
-            calibration = next(theirs.glob("calibration.json"), None)
-            settings |= {"published": Published(theirs), "calibration": calibration}
-        return Served(ours, pretrained, **settings)
+            checkpoint = Published(theirs, 1, "cpu"), next(theirs.glob("calibration.json"), None)
+        return Served(ours, lambda: pretrained, cache_bytes, *checkpoint)
 
     return load
-
-
-@pytest.fixture(scope="module")
-def tolerance(load):
-    """Tight where this processor rounds as the recording one did. Others move int8 by a step."""
-    served = load([DEFAULT])
-    for reference in json.loads((DEFAULT / "bundle.json").read_bytes())["references"]:
-        (found,) = served.read([Query(served.questions["specialty"])], reference["text"])
-        if found.probabilities != pytest.approx(reference["probabilities"], abs=1e-5):
-            return 0.03
-    return 1e-4
 
 
 def read(served, asked, state):
@@ -67,7 +38,7 @@ def read(served, asked, state):
         for ask in asked
     ]
     messages = [(each["role"], each["content"]) for each in state.get("messages", ())]
-    return served.read(queries, state.get("text", ""), state.get("facts", ()), messages)
+    return served.read(Raw(state.get("text", ""), state.get("facts", ()), messages), queries)
 
 
 @pytest.mark.parametrize("setup", SETUPS)
@@ -99,10 +70,9 @@ def test_an_answer_does_not_depend_on_what_is_cached(load, old):
         assert read(warm, asks("fitted"), state) == expected
 
 
-def test_criteria_bundles_open_and_answer_nothing(load, old):
-    served = load([old("criteria"), old("inclusion-recertified")])
+def test_criteria_bundles_open_without_the_old_encoder(old):
+    served = Served([old("criteria"), old("inclusion-recertified")], pytest.fail, 0)
     assert served.lapsed == {"inclusion": "inclusion-recertified", "exclusion": "criteria"}
-    assert not served.questions
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ def truncate(file):
     file.write_bytes(file.read_bytes()[:-100])
 
 
-def edit(folder, change):
-    file = folder / bundle.MANIFEST
+def edit(folder, change, name=bundle.MANIFEST):
+    file = folder / name
     file.write_text(json.dumps(change(json.loads(file.read_bytes()))))
 
 
@@ -29,12 +29,19 @@ def edit(folder, change):
         (lambda folder: truncate(folder / bundle.WEIGHTS), bundle.WEIGHTS),
         (lambda folder: truncate(folder / bundle.MANIFEST), bundle.MANIFEST),
         (lambda folder: edit(folder, lambda m: m | {"format": 99}), "format 99"),
+        (lambda folder: truncate(folder / bundle.ENCODER_WEIGHTS), bundle.ENCODER_WEIGHTS),
         (
-            lambda folder: edit(folder, lambda m: m | {"encoder": m["encoder"] | {"splitter": 0}}),
-            "splitter",
+            lambda folder: edit(folder, lambda m: m | {"splitter": {}}, bundle.ENCODER_MANIFEST),
+            bundle.ENCODER_MANIFEST,
         ),
     ],
-    ids=["corrupt weights", "corrupt manifest", "newer format", "mismatched"],
+    ids=[
+        "corrupt weights",
+        "corrupt manifest",
+        "newer format",
+        "corrupt encoder",
+        "other splitter",
+    ],
 )
 def test_a_bad_bundle_is_refused_by_name(cli, tmp_path, damage, named):
     folder = shutil.copytree(bundle.SHIPPED, tmp_path / "damaged")

@@ -3,11 +3,9 @@
 import hashlib
 import json
 import math
-import os
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -27,17 +25,15 @@ from clingate_server.engine.engine import Engine
 from clingate_server.engine.errors import Abandoned, Overloaded
 from clingate_server.engine.limits import Limits
 from clingate_server.evaluation.cases import Case, State
-from clingate_server.model.checkpoint import Checkpoint
-from clingate_server.model.download import fetch_encoder
 from clingate_server.model.model import Model
-from clingate_server.model.unified import Unified
 from clingate_server.training.certificates import POPULATIONS
 from clingate_text import split
+from format1.setups import BUNDLES
 
 WIDTH = 16
 SETTINGS = {
     "hidden_size": WIDTH,
-    "specialties": ["dermatology", "Pulmonology", "Ophthalmology", "Obstetrics & Gynecology"],
+    "specialties": ["dermatology", "Pulmonology", "Pathology", "Obstetrics & Gynecology"],
     "noul_options": ["insufficient", "sufficient"],
     "heads": {
         "derm.choice": {"temperature": 0.7, "act_threshold": 0.01},
@@ -83,23 +79,23 @@ def folder(tiny, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def encoder():
-    return os.environ.get("CLINGATE_ENCODER") or str(fetch_encoder())
-
-
-@pytest.fixture(scope="module")
 def calm(tmp_path_factory):
     """The shipped bundle without its false alarms, which move whenever it is trained again."""
     folder = shutil.copytree(bundle.SHIPPED, tmp_path_factory.mktemp("bundles") / "calm")
-    edit(folder / bundle.MANIFEST, lambda m: m | {"guards": m["guards"] | {"emergency": 1}})
+
+    def relaxed(manifest):
+        never = dict.fromkeys(["flag", "clear", "clear_alone"], 1)
+        manifest["cut_offs"]["emergency"] |= {"note": never, "message": never}
+        manifest["cut_offs"] |= {"two_requests": 1, "other_subject": 1}
+        return manifest
+
+    edit(folder / bundle.MANIFEST, relaxed)
     return folder
 
 
 @pytest.fixture(scope="module")
-def load(calm, encoder):
-    unified = Unified(bundle.read(calm), Path(encoder))
-    beside = [bundle.read(folder) for folder in bundle.SHIPPED_HEADS]
-    return lambda folder: Model(unified, Checkpoint(folder, unified, 1, "cpu"), beside)
+def load(calm):
+    return lambda folder: Model.load([str(folder), str(calm)])
 
 
 @pytest.fixture
@@ -170,8 +166,8 @@ def edit(file, change):
         save_file({k: v.clone() for k, v in change(load_file(file)).items()}, file)
 
 
-def test_a_sidecar_serves_it_as_the_format_describes(tiny, calm, hub, encoder, serve, load):
-    flags = "--model=example/tiny:derm", "--accept-uncertified=specialty", f"--encoder={encoder}"
+def test_a_sidecar_serves_it_as_the_format_describes(tiny, calm, hub, serve, load):
+    flags = "--model=example/tiny:derm", "--accept-uncertified=specialty"
     stub = serve(*flags, "--model", calm, **hub.env).stub
     decision = stub.Decide(request(ask=[*BOTH, "emergency"]))
     specialty, sufficient, _ = decision.answers
@@ -191,8 +187,8 @@ def test_a_sidecar_serves_it_as_the_format_describes(tiny, calm, hub, encoder, s
     assert not any(info[name].certificates for name in BOTH)
 
 
-def test_our_checks_veto_it_and_a_long_state_is_never_cut(tiny, encoder):
-    gate = engine(Model.load([str(tiny.folder)], encoder=Path(encoder)))
+def test_our_checks_veto_it_and_a_long_state_is_never_cut(tiny):
+    gate = engine(Model.load([str(tiny.folder)]))
     emergency = ["I have crushing chest pain that spreads to my left arm, and I cannot breathe."]
     assert gate.decide(request(emergency)).reason == pb.REASON_EMERGENCY
     off_topic = ["Please book me a table for four at an Italian restaurant on Friday."]
@@ -211,7 +207,7 @@ def test_control_tokens_in_a_fact_are_text(tiny, load):
     with torch.nn.modules.module.register_module_forward_pre_hook(
         lambda module, inputs: seen.extend(inputs if isinstance(module, torch.nn.Embedding) else ())
     ):
-        checkpoint.estimate("sufficient", split("A rash [MASK] on [SEP] the [CLS] arm."))
+        checkpoint.estimate("sufficient", split("A rash [MASK] on [SEP] the [CLS] arm."), None)
     tokenizer = Tokenizer.from_file(str(tiny.folder / "tokenizer.json"))
     tokens = [tokenizer.id_to_token(id) for id in seen[0][0].tolist()]
     assert [tokens.count(token) for token in ("[CLS]", "[MASK]", "[SEP]")] == [1, 2, 1]
@@ -232,11 +228,11 @@ def test_a_confident_insufficient_never_acts(folder, load):
 
 
 def test_specialties_that_do_not_map_add_up_to_other_which_never_acts(folder, load, caplog):
-    edit(folder / "medgate_config.json", lambda s: s | {"specialties": ["Urology", "Dentistry"]})
+    edit(folder / "medgate_config.json", lambda s: s | {"specialties": ["Radiology", "Pathology"]})
     (answer,) = engine(load(folder)).decide(request(ask=["specialty"])).answers
     assert (answer.choice, answer.reason) == ("Other", pb.REASON_UNCERTIFIED)
     assert max(answer.probabilities) == pytest.approx(1)
-    assert "Urology" in caplog.text
+    assert "Radiology" in caplog.text
 
 
 def test_its_passes_are_bounded_by_the_queue_and_dropped_when_abandoned(tiny, load):
@@ -278,10 +274,10 @@ def test_code_that_a_configuration_names_is_not_run(folder, load):
     (folder / "custom.py").write_text("raise SystemExit('ran')")
     code = {"auto_map": {"AutoModel": "custom.Model"}, "attn_implementation": "no_such_kernel"}
     edit(folder / "config.json", lambda config: config | code)
-    assert load(folder).checkpoint.estimate("sufficient", split(FACTS[0]))
+    assert load(folder).checkpoint.estimate("sufficient", split(FACTS[0]), "any").population
 
 
-def test_wrong_models_and_devices_are_explained(tiny, calm, encoder):
+def test_wrong_models_and_devices_are_explained(tiny, calm):
     shipped, checkpoint = str(bundle.SHIPPED), str(tiny.folder)
     for models, device, named in [
         ([shipped, str(calm)], "cpu", "both full bundles"),
@@ -291,10 +287,10 @@ def test_wrong_models_and_devices_are_explained(tiny, calm, encoder):
         ([checkpoint], "cuda:99" if torch.cuda.is_available() else "cuda", "is not available"),
     ]:
         with pytest.raises(ValueError, match=named):
-            Model.load(models, encoder=Path(encoder), device=device)
+            Model.load(models, device=device)
 
 
-def test_a_failed_start_is_one_line(tiny, hub, encoder, cli, tmp_path, monkeypatch):
+def test_a_failed_start_is_one_line(tiny, hub, cli, tmp_path, monkeypatch):
     def failure(*flags, **env):
         result = cli("serve", "--listen=127.0.0.1:0", "--stop-with-stdin", *flags, **hub.env, **env)
         assert result.returncode == 1
@@ -304,13 +300,11 @@ def test_a_failed_start_is_one_line(tiny, hub, encoder, cli, tmp_path, monkeypat
     for path in ("models/derm", "derm/mistyped:rdc"):
         assert f"{path} is not a folder" in failure("--model", path)
     assert not hub.asked
-    (line,) = failure(CLINGATE_ENCODER="").splitlines()
+    (line,) = failure("--model", BUNDLES / "desk", CLINGATE_ENCODER="").splitlines()
     assert "--encoder DIR" in line
 
     (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
-    assert "`torch` extra" in failure(
-        "--model=derm", "--encoder", encoder, PYTHONPATH=str(tmp_path)
-    )
+    assert "`torch` extra" in failure("--model=derm", PYTHONPATH=str(tmp_path))
 
 
 def test_calibration_certifies_these_weights_on_this_runtime(
@@ -321,10 +315,11 @@ def test_calibration_certifies_these_weights_on_this_runtime(
     for age in range(20, 80):
         facts = [FACTS[0].replace("34", str(age)), *FACTS[1:]]
         specialty, sufficient = gate.decide(request(facts)).answers
+        state = State(split(facts=facts), frozenset(), turns=len(facts))
         for name, right in zip(
             BOTH, ({specialty.choice}, {"no", "yes"} - {sufficient.choice}), strict=True
         ):
-            labelled[name].append(Case(str(age), [State(split(facts=facts), frozenset(right))]))
+            labelled[name].append(Case(str(age), [state._replace(right=frozenset(right))]))
     for name, cases in labelled.items():
         small = [p._replace(load=lambda data, split, cases=cases: cases) for p in POPULATIONS[name]]
         monkeypatch.setitem(POPULATIONS, name, small)
@@ -343,7 +338,7 @@ def test_calibration_certifies_these_weights_on_this_runtime(
     assert decision.bundle_hash != gate.info.bundle_hash
 
     def drifted(fields):
-        fields["references"][-1]["probabilities"][-1] *= 0.98
+        [*fields["references"].values()][-1][-1] *= 0.98
         return fields
 
     key = "heads.derm.choice.scorer.2.bias"
@@ -351,6 +346,7 @@ def test_calibration_certifies_these_weights_on_this_runtime(
         ("calibration.json", drifted, "misses its reference outputs"),
         ("calibration.json", lambda fields: fields | {"bundle_sha256": "0"}, "another bundle"),
         ("model.safetensors", lambda weights: weights | {key: weights[key] + 1}, "other weights"),
+        ("calibration.json", lambda fields: fields | {"format": 3}, "Upgrade clingate"),
     ]:
         edit(out / file, change)
         with pytest.raises(bundle.BundleError, match=named):

@@ -2,8 +2,7 @@
 
 import sys
 import time
-from collections.abc import Sequence
-from datetime import date
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -31,7 +30,7 @@ def calibrate(
 
     from clingate_server.model.checkpoint import CALIBRATION, HEADS
     from clingate_server.model.model import Model
-    from clingate_server.reading import Encoded, Query, Reading
+    from clingate_server.reading import Encoded, Given, Query, Reading
     from clingate_server.training.certificates import POPULATIONS, issue
     from clingate_text import Fact
 
@@ -39,7 +38,7 @@ def calibrate(
     if not in_place and not (out / CALIBRATION).exists() and any(out.glob("*")):
         raise ValueError(f"{out} holds other files. Give --out a new folder.")
     states = {
-        (name, *state.facts)
+        (name, state.turns, *state.facts)
         for name in HEADS
         for population in POPULATIONS[name]
         for split in ("select", "certify")
@@ -54,16 +53,12 @@ def calibrate(
         seconds = 0.0
 
         def read(
-            self,
-            facts: Sequence[Fact],
-            encoded: Sequence[Encoded],
-            queries: Sequence[Query],
-            as_of: date | None = None,
+            self, given: Given, encoded: Mapping[Fact, Encoded], queries: Sequence[Query]
         ) -> Reading:
-            key = (queries[0].question.name, *facts)
+            key = (queries[0].question.name, given.turns, *given.facts)
             if key not in readings:
                 began = time.monotonic()
-                readings[key] = super().read(facts, encoded, queries, as_of)
+                readings[key] = super().read(given, encoded, queries)
                 self.seconds += time.monotonic() - began
                 _report(len(readings), len(states), self.seconds)
             return readings[key]

@@ -16,7 +16,7 @@ from clingate_server.question import (
     Definition,
     QuestionType,
 )
-from clingate_server.reading import Given, Query
+from clingate_server.reading import Given, Query, Raw
 from clingate_text import ROLES
 
 _DEFAULT_ASKS = (pb.Ask(question="specialty"), pb.Ask(question="sufficient"))
@@ -103,7 +103,8 @@ def given_of(request: pb.DecideRequest, encoder: Encoder, limits: Limits) -> Giv
     found = encoder.split(state.text, state.facts, messages)
     limits.check("max_facts", "state", len(found), "facts")
     said = [state.text, *state.facts, *(text for role, text in messages if role in _EVIDENCE)]
-    return Given(found, max(sum([bool(text.strip()) for text in said]), 1), as_of)
+    turns = max(sum([bool(text.strip()) for text in said]), 1)
+    return Given(found, turns, as_of, raw=Raw(state.text, state.facts, messages))
 
 
 def other_turns_of(request: pb.DecideRequest) -> list[str]:

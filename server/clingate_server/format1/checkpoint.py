@@ -18,7 +18,7 @@ from clingate_server.format1.tokens import DATA
 from clingate_server.question import Certificate, Stored
 from clingate_server.reading import Estimate
 
-_HEADS = {"specialty": "choice", "sufficient": "noul"}
+HEADS = {"specialty": "choice", "sufficient": "noul"}
 _REFERENCE_TOLERANCE = 1e-3
 # The fields that a certificate had. A calibration's hash took in those with defaults too.
 _HASHED = {
@@ -70,13 +70,13 @@ class Checkpoint:
                     "uncertified_threshold": published.thresholds[head],
                 }
             )
-            for name, head in _HEADS.items()
+            for name, head in HEADS.items()
         }
 
     def estimate(self, name: str, facts: Sequence[Fact], population: str | None) -> Estimate:
         """The answer under the bundle's domain check. What it cannot read is out of domain."""
         options = self.questions[name].options
-        output = self._published([*map(str, facts)], _HEADS[name])
+        output = self._published([*map(str, facts)], HEADS[name])
         if output is None:
             return Estimate([1 / len(options)] * len(options), 0.0, None)
         probabilities, p_act = output
@@ -87,7 +87,7 @@ class Checkpoint:
         return Estimate(merged.tolist(), p_act if vouched else 0.0, population)
 
     def _outputs(self, text: str) -> list[float]:
-        outputs = (self._published([*map(str, split(text))], head) for head in _HEADS.values())
+        outputs = (self._published([*map(str, split(text))], head) for head in HEADS.values())
         return [p for output in outputs if output for p in (*output[0], output[1])]
 
     def _checked(self, file: Path, bundle_sha256: str) -> Calibration:

@@ -16,7 +16,6 @@ from safetensors import safe_open
 from clingate_server.format1 import graph
 from clingate_server.format1.facts import Fact
 from clingate_server.format1.tokens import ROLES, WINDOW, Ids, Tokens
-from clingate_server.model.download import TOKENIZER, WEIGHTS
 from clingate_server.reading import Floats, Ints, Tensors
 
 _LAYER_PARTS = {
@@ -45,7 +44,7 @@ class Encoded(NamedTuple):
 
 def _pretrained(folder: Path) -> dict[str, Floats]:
     """The first layers of the pretrained model, under our names."""
-    with safe_open(folder / WEIGHTS, "numpy") as file:
+    with safe_open(folder / "model.safetensors", "numpy") as file:
         read = file.get_tensor
         types = read("embeddings.token_type_embeddings.weight")
         weights = {
@@ -110,7 +109,7 @@ class Encoder:
     """Thread-safe. It runs on the caller's thread, and never on a GPU."""
 
     def __init__(self, folder: Path, tensors: Tensors, cache_bytes: int) -> None:
-        self._tokens = Tokens(folder / TOKENIZER)
+        self._tokens = Tokens(folder / "tokenizer.json")
         weights = _tuned(folder, tensors)
         self._words = weights["words.weight"]
         self._session = _session(graph.build(weights))

@@ -1,6 +1,6 @@
 """Which questions the given format-1 folders answer, and their answers to a raw state."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -8,15 +8,14 @@ from typing import Literal
 from clingate_server.bundles.errors import BundleError
 from clingate_server.format1 import bundle
 from clingate_server.format1.bundle import Bundle, HeadBundle
-from clingate_server.format1.checkpoint import Checkpoint, Published
+from clingate_server.format1.checkpoint import HEADS, Checkpoint, Published
 from clingate_server.format1.facts import Fact, split
 from clingate_server.format1.features import Piece, piece
 from clingate_server.format1.fitted import Fitted
 from clingate_server.format1.full import Full, State
 from clingate_server.question import Question
-from clingate_server.reading import Estimate, Query
+from clingate_server.reading import Estimate, Query, Raw
 
-CACHE_BYTES = 4 << 20
 _CRITERIA = ("inclusion", "exclusion")
 _VETOES: dict[bool | None, Literal["EMERGENCY", "OUT_OF_DOMAIN"] | None] = {
     True: "EMERGENCY",
@@ -26,19 +25,22 @@ _VETOES: dict[bool | None, Literal["EMERGENCY", "OUT_OF_DOMAIN"] | None] = {
 
 
 class Served:
-    """Thread-safe. `encoder` is the folder of pretrained files.
+    """Thread-safe. `encoder` gives the folder of pretrained files, if they are needed.
 
     A checkpoint is served here if it has a format-1 `calibration`, or if a given bundle was made
-    for it or would have stood beside it. Otherwise its questions are not among `questions`.
+    for it or would have stood beside it. Otherwise, and always if it has `moved_on` to a later
+    format, its questions are left out.
     """
 
     def __init__(
         self,
         folders: Sequence[Path],
-        encoder: Path,
+        encoder: Callable[[], Path],
+        cache_bytes: int,
         published: Published | None = None,
         calibration: Path | None = None,
-        cache_bytes: int = CACHE_BYTES,
+        *,
+        moved_on: bool = False,
     ) -> None:
         given = {folder: bundle.read(folder) for folder in dict.fromkeys(folders)}
         full = {folder: each for folder, each in given.items() if isinstance(each, Bundle)}
@@ -59,17 +61,18 @@ class Served:
         self.lapsed: dict[str, str] = {}
         self._fitted: dict[str, Fitted] = {}
         self._checkpoint: Checkpoint | None = None
+        # The questions whose answers take a pass of the checkpoint.
+        self.slow: tuple[str, ...] = ()
 
         heads = [each for each in given.values() if isinstance(each, HeadBundle)]
+        self._taken_over = set(HEADS if published else ())
         if self._stored:
-            manifest = self._full.manifest
-            self._serve(manifest.questions, manifest.name, manifest.weights_sha256)
-        if published:
-            checkpoint = Checkpoint(published, calibration, self._full)
-            if calibration or full or any(h.manifest.built_on == checkpoint.hash for h in heads):
-                self._checkpoint = checkpoint
-                self._serve(checkpoint.questions.values(), published.name, checkpoint.hash)
-                self.hashes.append(checkpoint.hash)
+            self._serve_own(question.name for question in self._stored.manifest.questions)
+        certified = any(q.name in HEADS for each in heads for q in each.manifest.questions)
+        if published and not moved_on and (calibration or full or certified):
+            self._checkpoint, self.slow = Checkpoint(published, calibration, self._full), (*HEADS,)
+            self._serve(self._checkpoint.questions.values(), published.name, self._checkpoint.hash)
+            self.hashes.append(self._checkpoint.hash)
         for each in heads:
             if each.manifest.kind == "fitted":
                 self._add(each)
@@ -78,19 +81,24 @@ class Served:
         self._recertified: set[str] = set()
         for each in heads:
             if each.manifest.kind == "recertified":
-                self._recertify(each, beside_checkpoint=bool(published))
+                self._recertify(each)
 
     @cached_property
     def _full(self) -> Full:
         """Not loaded for criteria bundles alone, which answer nothing here."""
         stored = self._stored or bundle.read(bundle.DEFAULT)
         assert isinstance(stored, Bundle)
-        return Full(stored, self._encoder, self._cache_bytes)
+        return Full(stored, self._encoder(), self._cache_bytes)
 
     def _serve(self, questions: Iterable[Question], name: str, weights: str) -> None:
         for question in questions:
             self.questions[question.name] = question
             self.bundle_of[question.name], self.weights_of[question.name] = name, weights
+
+    def _serve_own(self, names: Iterable[str]) -> None:
+        manifest, wanted = self._full.manifest, {*names} - self._taken_over
+        questions = [question for question in manifest.questions if question.name in wanted]
+        self._serve(questions, manifest.name, manifest.weights_sha256)
 
     def _add(self, given: HeadBundle) -> None:
         manifest = given.manifest
@@ -110,19 +118,16 @@ class Served:
         self._fitted[question.name] = head
         self._serve([question], manifest.name, manifest.weights_sha256)
 
-    def _recertify(self, given: HeadBundle, *, beside_checkpoint: bool) -> None:
+    def _recertify(self, given: HeadBundle) -> None:
         manifest = given.manifest
         for question in manifest.questions:
             name = question.name
             if name in _CRITERIA and name not in self.questions:
                 self.lapsed[name] = manifest.name
                 continue
-            taken_over = beside_checkpoint and name in ("specialty", "sufficient")
-            if name not in self.questions and not taken_over:
+            if name not in self.questions:
                 # Of the default bundle, only the questions that were recertified are served.
-                full = self._full.manifest
-                own = [each for each in full.questions if each.name == name]
-                self._serve(own, full.name, full.weights_sha256)
+                self._serve_own([name])
             if self.weights_of.get(name) != manifest.built_on:
                 raise BundleError(
                     f"Bundle {manifest.name} certifies {name} for weights that are not being "
@@ -138,15 +143,9 @@ class Served:
             self.questions[name] = self.questions[name].model_copy(update=update)
             self.bundle_of[name] = manifest.name
 
-    def read(
-        self,
-        queries: Sequence[Query],
-        text: str = "",
-        facts: Iterable[str] = (),
-        messages: Iterable[tuple[str, str]] = (),
-    ) -> list[Estimate]:
-        """An estimate for each query, with the old veto. `messages` are (role, content) pairs."""
-        found, emergency = split(text, facts, messages), None
+    def read(self, raw: Raw, queries: Sequence[Query]) -> list[Estimate]:
+        """An estimate for each query, with the old veto."""
+        found, emergency = split(*raw), None
         if found:
             state = self._full.state(found)
             fitted = any(query.question.name in self._fitted for query in queries)

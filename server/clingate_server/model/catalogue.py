@@ -1,6 +1,8 @@
 """Which questions are served, and which head answers each."""
 
+import logging
 from collections.abc import Sequence
+from typing import Protocol
 
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import HeadBundle
@@ -11,17 +13,40 @@ from clingate_server.model.fitted import Fitted
 from clingate_server.model.unified import Unified
 from clingate_server.model.zero_shot import ZeroShot
 from clingate_server.question import AD_HOC, Definition, Question
+from clingate_server.reading import Estimate, Query, Raw
+
+_log = logging.getLogger(__name__)
+
+
+class Frozen(Protocol):
+    """What the folders of format 1 answer, with an encoder and vetoes of their own."""
+
+    questions: dict[str, Question]
+    bundle_of: dict[str, str]
+    weights_of: dict[str, str]
+    hashes: list[str]
+    # The bundle of each question that it certified for criteria rules which have been replaced.
+    lapsed: dict[str, str]
+    # The questions whose answers take a pass of a checkpoint.
+    slow: tuple[str, ...]
+
+    def read(self, raw: Raw, queries: Sequence[Query]) -> list[Estimate]: ...
 
 
 class Catalogue:
     def __init__(
-        self, unified: Unified, checkpoint: Checkpoint | None, beside: Sequence[HeadBundle]
+        self,
+        unified: Unified,
+        checkpoint: Checkpoint | None,
+        beside: Sequence[HeadBundle],
+        frozen: Frozen | None,
     ) -> None:
         manifest = unified.manifest
         self.questions = {question.name: question for question in manifest.questions}
         self.bundle_of = dict.fromkeys(self.questions, manifest.name)
         # What a recertified question must be built on.
         self.weights_of = dict.fromkeys(self.questions, manifest.weights_sha256)
+        # A question of format 1 has none.
         self.heads: dict[str, Head] = dict.fromkeys(self.questions, unified)
         self.heads[AD_HOC] = ZeroShot(unified)
         self._fitted_to: dict[str, str] = {}
@@ -30,7 +55,12 @@ class Catalogue:
             self.bundle_of |= dict.fromkeys(checkpoint.questions, checkpoint.name)
             self.weights_of |= dict.fromkeys(checkpoint.questions, checkpoint.hash)
         for each in beside:
-            if each.manifest.kind != "recertified":
+            if each.manifest.kind == "criteria":
+                self._add(each, unified)
+        if frozen:
+            self._give_way_to(frozen)
+        for each in beside:
+            if each.manifest.kind == "fitted":
                 self._add(each, unified)
         self._recertified: set[str] = set()
         for each in beside:
@@ -40,6 +70,25 @@ class Catalogue:
     def fitted_to(self, definition: Definition) -> Question | None:
         name = self._fitted_to.get(definition.fingerprint) if self._fitted_to else None
         return self.questions[name] if name else None
+
+    def _give_way_to(self, frozen: Frozen) -> None:
+        """A user's question keeps its name, even if one of that name has been shipped since."""
+        self.questions |= frozen.questions
+        self.bundle_of |= frozen.bundle_of
+        self.weights_of |= frozen.weights_of
+        for name, question in frozen.questions.items():
+            self.heads.pop(name, None)
+            if question.fingerprint:
+                self._fitted_to[question.fingerprint] = name
+        for name, bundle in frozen.lapsed.items():
+            _log.warning(
+                "Bundle %(bundle)s certified %(name)s for rules that have been replaced, so its "
+                "answers escalate as UNCERTIFIED. Certify it again with `clingate fit FILE --name "
+                "%(name)s --calibrate-only --out DIR`, and serve DIR in that bundle's place.",
+                {"bundle": bundle, "name": name},
+            )
+            if name in self.heads:
+                self.questions[name] = self.questions[name].model_copy(update={"certificates": ()})
 
     def _add(self, bundle: HeadBundle, unified: Unified) -> None:
         manifest = bundle.manifest
@@ -51,7 +100,8 @@ class Catalogue:
         head = (Criteria if manifest.kind == "criteria" else Fitted)(bundle, unified)
         for question in manifest.questions:
             name = question.name
-            if rival := name if name in self.heads else self._fitted_to.get(question.fingerprint):
+            taken = name == AD_HOC or name in self.questions
+            if rival := name if taken else self._fitted_to.get(question.fingerprint):
                 raise BundleError(
                     f"Bundle {manifest.name} answers the same question as {rival}, which is "
                     "already served. Give one of them, or fit it under another name."

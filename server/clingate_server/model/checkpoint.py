@@ -1,31 +1,24 @@
-"""A Medical-OpenJev checkpoint: its files, its heads as our questions, and its calibration."""
+"""A Medical-OpenJev checkpoint's heads as our questions, and its calibration."""
 
 import hashlib
 import json
 import logging
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from clingate_server.bundles.errors import BundleError
-from clingate_server.bundles.folder import digest
+from clingate_server.model.published import FILES, Published, reading
 from clingate_server.model.unified import Unified
 from clingate_server.question import Certificate, Probability, Stored
 from clingate_server.reading import Estimate
-from clingate_text import Fact, split
+from clingate_text import Fact
 
-SETTINGS, CONFIG, TOKENIZER, WEIGHTS = FILES = (
-    "medgate_config.json",
-    "config.json",
-    "tokenizer.json",
-    "model.safetensors",
-)
 CALIBRATION = "calibration.json"
 # The questions that a checkpoint takes over, and the head that answers each.
 HEADS = {"specialty": "choice", "sufficient": "noul"}
@@ -34,158 +27,117 @@ _REFERENCE_TOLERANCE = 1e-3
 _log = logging.getLogger(__name__)
 
 
-class Head(BaseModel):
-    temperature: float = Field(gt=0, allow_inf_nan=False)
-    act_threshold: Probability
+class Header(BaseModel):
+    """What a calibration of any format starts with. Format 1 did not name itself."""
 
-
-class Settings(BaseModel):
-    specialties: Annotated[list[str], Field(min_length=2)]
-    noul_options: Annotated[list[str], Field(min_length=2)]
-    heads: dict[str, Head]
-
-
-class Reference(Stored):
-    text: str
-    probabilities: list[Probability]
+    format: int = 1
+    tier: str
 
 
 class Calibration(Stored):
     """Certificates, and all that they depend on. The bundle's vetoes are part of the policy."""
 
+    format: Literal[2]
     tier: str
     checkpoint_sha256: str
     bundle_sha256: str
-    # Each head's probabilities, then its P(act).
-    references: tuple[Reference, ...] = Field(min_length=1)
+    # From a text to each head's probabilities, then its P(act).
+    references: dict[str, list[Probability]] = Field(min_length=1)
     certificates: dict[str, tuple[Certificate, ...]]
 
 
+def header_in(folder: Path) -> Header | None:
+    """None if the checkpoint is not calibrated."""
+    if not (folder / CALIBRATION).exists():
+        return None
+    with reading(folder / CALIBRATION) as file:
+        header = Header.model_validate(json.loads(file.read_bytes()))
+    if header.format not in (1, 2):
+        raise BundleError(f"{file} has format {header.format}. Upgrade clingate.")
+    return header
+
+
 class Checkpoint:
-    """Served beside `unified`. Without `calibrated`, any calibration in the folder is ignored."""
+    """Served beside `unified`. If `calibrated`, with the certificates in its folder."""
 
-    def __init__(
-        self, folder: Path, unified: Unified, threads: int, device: str, *, calibrated: bool = True
-    ) -> None:
-        self._folder, self._unified = folder, unified
-        stored = None
-        if calibrated and (folder / CALIBRATION).exists():
-            with _reading(folder / CALIBRATION) as file:
-                stored = Calibration.model_validate(json.loads(file.read_bytes()))
-        with _reading(folder / SETTINGS) as file:
-            settings = Settings.model_validate(json.loads(file.read_bytes()))
-            self._tier = _tier(settings, stored.tier if stored else folder.absolute().name)
-        self._heads = {head: settings.heads[f"{self._tier}.{head}"] for head in HEADS.values()}
-        self.name = f"medical-openjev/{self._tier}"
-
-        from clingate_server.encoder import torch_runtime
-        from clingate_server.model import network
-
-        target = torch_runtime.device_named(device)
-        with _reading(folder / CONFIG) as file:
-            backbone = network.backbone_of(json.loads(file.read_bytes()))
-        with _reading(folder / TOKENIZER) as file:
-            options = {"choice": settings.specialties, "noul": settings.noul_options}
-            self._network = network.Network(backbone, file, options, threads)
-        with _reading(folder / WEIGHTS) as file:
-            self._network.load(file, self._tier)
-        self._network.to(target)
-
+    def __init__(self, published: Published, unified: Unified, *, calibrated: bool) -> None:
+        self._published, self._unified, self.name = published, unified, published.name
         ours = {question.name: question for question in unified.manifest.questions}
+        specialties = published.options["choice"]
         # Our option for each of the checkpoint's.
         self._mapped = {
-            "specialty": _specialties(settings.specialties, ours["specialty"].options),
-            "sufficient": ["no"] * (len(settings.noul_options) - 1) + ["yes"],
+            "specialty": _specialties(specialties, ours["specialty"].options),
+            "sufficient": ["no"] * (len(published.options["noul"]) - 1) + ["yes"],
         }
-        pairs = zip(settings.specialties, self._mapped["specialty"], strict=True)
+        pairs = zip(specialties, self._mapped["specialty"], strict=True)
         if unmapped := [name for name, option in pairs if option == "Other" != name]:
             _log.warning("These specialties count as Other, which never acts: %s", unmapped)
-        self._sha256 = _hash(self._tier, self._mapped, [digest(folder / name) for name in FILES])
-        self.hash = _hash(unified.hash, self._sha256, stored and stored.model_dump_json())
-        if stored:
-            self._check(stored, device)
+        self._sha256 = _hash(published.tier, self._mapped, published.digests)
+        stored = self._checked() if calibrated else None
+        # Without defaults, so that a release that adds a field leaves the hash as it was.
+        written = stored and stored.model_dump_json(exclude_defaults=True)
+        self.hash = _hash(unified.hash, self._sha256, written)
         self.questions = {
             name: ours[name].model_copy(
                 update={
                     "certificates": stored.certificates.get(name, ()) if stored else (),
-                    "uncertified_threshold": self._heads[head].act_threshold,
+                    "uncertified_threshold": published.thresholds[head],
                 }
             )
             for name, head in HEADS.items()
         }
 
-    def estimate(self, name: str, facts: Sequence[Fact]) -> Estimate | None:
-        """The answer in our options, with no population yet. None if the state is too long."""
-        head, options, mapped = HEADS[name], self.questions[name].options, self._mapped[name]
-        output = self._network(facts, head, self._heads[head].temperature)
+    def estimate(self, name: str, facts: Sequence[Fact], population: str | None) -> Estimate:
+        """The answer under the bundle's domain check. What it cannot read is out of domain."""
+        options = self.questions[name].options
+        output = self._published([*map(str, facts)], HEADS[name])
         if output is None:
-            return None
-        places = [options.index(option) for option in mapped]
-        merged = np.bincount(places, output.probabilities, len(options))
+            return Estimate([1 / len(options)] * len(options), 0.0, None)
+        probabilities, p_act = output
+        places = [options.index(option) for option in self._mapped[name]]
+        merged = np.bincount(places, probabilities, len(options))
         # P(act) vouches for the checkpoint's own choice, which merged options can overtake.
-        vouched = merged.argmax() == places[np.argmax(output.probabilities)]
-        return Estimate(merged.tolist(), output.p_act if vouched else 0.0, None)
+        vouched = merged.argmax() == places[np.argmax(probabilities)]
+        return Estimate(merged.tolist(), p_act if vouched else 0.0, population)
 
     def save(self, certificates: dict[str, tuple[Certificate, ...]], folder: Path) -> None:
         """Write the checkpoint with these certificates. `folder` may be its own."""
         calibration = Calibration(
-            tier=self._tier,
+            format=2,
+            tier=self._published.tier,
             checkpoint_sha256=self._sha256,
             bundle_sha256=self._unified.hash,
-            references=tuple(
-                Reference(text=text, probabilities=self._outputs(text))
-                for text in self._unified.manifest.references
-            ),
+            references={text: self._outputs(text) for text in self._unified.manifest.references},
             certificates=certificates,
         )
         (folder / CALIBRATION).write_text(calibration.model_dump_json(indent=1) + "\n", "utf-8")
-        if not folder.samefile(self._folder):
+        if not folder.samefile(self._published.folder):
             for name in FILES:
-                shutil.copyfile(self._folder / name, folder / name)
+                shutil.copyfile(self._published.folder / name, folder / name)
 
     def _outputs(self, text: str) -> list[float]:
-        outputs = (self._network(split(text), n, h.temperature) for n, h in self._heads.items())
-        return [p for output in outputs for p in (*output.probabilities, output.p_act)]
+        facts = [*map(str, self._unified.encoder.split(text))]
+        outputs = (self._published(facts, head) for head in HEADS.values())
+        return [p for output in outputs if output for p in (*output[0], output[1])]
 
-    def _check(self, stored: Calibration, device: str) -> None:
+    def _checked(self) -> Calibration:
+        with reading(self._published.folder / CALIBRATION) as file:
+            stored = Calibration.model_validate(json.loads(file.read_bytes()))
         if stored.checkpoint_sha256 != self._sha256:
             fault = "it was made for other weights or settings"
         elif stored.bundle_sha256 != self._unified.hash:
             fault = "it was made beside another bundle, whose checks are part of what it certifies"
         else:
-            expected = [reference.probabilities for reference in stored.references]
-            found = [self._outputs(reference.text) for reference in stored.references]
-            drift = np.abs(np.subtract(found, expected)).max()
+            found = [self._outputs(text) for text in stored.references]
+            drift = np.abs(np.subtract(found, [*stored.references.values()])).max()
             if drift <= _REFERENCE_TOLERANCE:
-                return
+                return stored
+            device = self._published.device
             fault = f"this runtime on {device} misses its reference outputs by {drift:.4f}"
         raise BundleError(
-            f"{self._folder / CALIBRATION}: {fault}. Run `clingate calibrate` again, or remove "
-            "that file to serve without certificates."
+            f"{file}: {fault}. Run `clingate calibrate` again, or remove that file to serve "
+            "without certificates."
         )
-
-
-@contextmanager
-def _reading(file: Path) -> Iterator[Path]:
-    """Turns any failure to use the file into one line. tokenizers raises a bare Exception."""
-    try:
-        yield file
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise BundleError(f"{file}, {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
-    except Exception as error:
-        cause = " ".join(str(error).split())[:300].rstrip(".")
-        raise BundleError(f"{file} cannot be used: {cause}. Mend it, or copy it again.") from None
-
-
-def _tier(settings: Settings, preferred: str) -> str:
-    named = {name.rpartition(".")[0] for name in settings.heads}
-    tiers = sorted(t for t in named if all(f"{t}.{h}" in settings.heads for h in HEADS.values()))
-    if not tiers:
-        raise ValueError("no tier in `heads` has both a choice and a noul head")
-    if len(tiers) > 1 and preferred not in tiers:
-        raise ValueError(f"it has the tiers {', '.join(tiers)}, and its folder is named for none")
-    return preferred if preferred in tiers else tiers[0]
 
 
 def _specialties(theirs: Sequence[str], ours: Sequence[str]) -> list[str]:

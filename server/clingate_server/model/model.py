@@ -1,6 +1,7 @@
 """What the engine serves: a full bundle, the head bundles beside it, and any checkpoint."""
 
 import hashlib
+import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,17 +11,18 @@ from typing import Self
 from clingate_server.bundles import folder as bundle
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import Bundle, HeadBundle
-from clingate_server.heads.state import Head
-from clingate_server.model import checkpoint
-from clingate_server.model.catalogue import Catalogue
-from clingate_server.model.checkpoint import Checkpoint
-from clingate_server.model.download import fetch
+from clingate_server.heads.state import Head, State
+from clingate_server.model import published
+from clingate_server.model.catalogue import Catalogue, Frozen
+from clingate_server.model.checkpoint import CALIBRATION, HEADS, Checkpoint, header_in
+from clingate_server.model.download import fetch, fetch_encoder
 from clingate_server.model.unified import Unified
 from clingate_server.question import Question
-from clingate_server.reading import Emergency, Encoded, Estimate, Given, Query, Reading
+from clingate_server.reading import Emergency, Encoded, Estimate, Given, Query, Raw, Reading
 from clingate_text import Fact
 
 _HUB_NAME = re.compile(r"((\w[\w.-]*)/\w[\w.-]*):(\w[\w-]*)", re.ASCII)
+_FROZEN_CACHE_MB = 4
 
 
 class Model:
@@ -29,11 +31,15 @@ class Model:
         unified: Unified,
         checkpoint: Checkpoint | None = None,
         beside: Sequence[HeadBundle] = (),
+        frozen: Frozen | None = None,
     ) -> None:
         self.unified, self.checkpoint, self.encoder = unified, checkpoint, unified.encoder
-        self.catalogue = Catalogue(unified, checkpoint, beside)
+        self._frozen = frozen
+        self._slow = HEADS if checkpoint else frozen.slow if frozen else ()
+        self.catalogue = Catalogue(unified, checkpoint, beside, frozen)
         self.questions = self.catalogue.questions
         hashes = [(checkpoint or unified).hash, *sorted(each.hash for each in beside)]
+        hashes += frozen.hashes if frozen else ()
         self.hash = hashlib.sha256(" ".join(hashes).encode()).hexdigest()[:16]
 
     @classmethod
@@ -44,14 +50,19 @@ class Model:
         encoder: Path | None = None,
         threads: int = 1,
         device: str = "cpu",
+        cache_mb: int = _FROZEN_CACHE_MB,
         calibrated: bool = True,
     ) -> Self:
         """`bundles` names any head bundles, at most one checkpoint, and at most one full bundle,
-        which takes the shipped one's place."""
+        which takes the shipped one's place. Only format 1 needs `encoder` and `cache_mb`.
+
+        Unless `calibrated`, a checkpoint's calibration is ignored, so that it can be made anew.
+        """
         folders = [_locate(source) for source in bundles]
-        ours = {f: bundle.read(f) for f in folders if (f / bundle.MANIFEST).exists()}
+        theirs = [folder for folder in folders if not (folder / bundle.MANIFEST).exists()]
+        older = [folder for folder in folders if _has_format_1(folder)]
+        ours = {folder: bundle.read(folder) for folder in folders if folder not in theirs + older}
         full = {folder: each for folder, each in ours.items() if isinstance(each, Bundle)}
-        theirs = [folder for folder in folders if folder not in ours]
         for kind, found in (("full bundles", list(full)), ("checkpoints", theirs)):
             if len(found) > 1:
                 raise BundleError(
@@ -70,39 +81,50 @@ class Model:
             and each.manifest.built_on == unified.encoder.hash
             and all(each.manifest.kind != given.manifest.kind for given in beside)
         ]
-        served = None
+        header = header_in(theirs[0]) if theirs and calibrated else None
+        network = None
         if theirs:
-            served = Checkpoint(theirs[0], unified, threads, device, calibrated=calibrated)
-        return cls(unified, served, [*shipped, *beside])
+            tier = header.tier if header else None
+            network = published.Published(theirs[0], threads, device, tier)
+        calibration = theirs[0] / CALIBRATION if header and header.format == 1 else None
+        frozen = checkpoint = None
+        if older or calibration:
+            from clingate_server import format1
+
+            frozen = format1.Served(
+                older,
+                lambda: encoder or fetch_encoder(),
+                min(cache_mb, _FROZEN_CACHE_MB) << 20,
+                network,
+                calibration,
+                moved_on=not calibrated or bool(header and not calibration),
+            )
+        if network and not (frozen and frozen.slow):
+            checkpoint = Checkpoint(network, unified, calibrated=bool(header))
+        return cls(unified, checkpoint, [*shipped, *beside], frozen)
 
     def needs_checkpoint(self, queries: Sequence[Query]) -> bool:
-        return bool(self.checkpoint) and any(q.question.name in checkpoint.HEADS for q in queries)
+        return any(query.question.name in self._slow for query in queries)
 
     def texts(self, query: Query) -> Sequence[Fact]:
         """What must be encoded for a query, beside the state."""
-        return self.catalogue.heads[query.question.name].texts(query)
+        # Format 1 encodes a subject itself, but the limits on its size still apply.
+        return self.catalogue.heads.get(query.question.name, self.unified).texts(query)
 
     def read(
         self, given: Given, encoded: Mapping[Fact, Encoded], queries: Sequence[Query]
     ) -> Reading:
         """`encoded` has the facts and, unless every query is retrospective, `also_read`'s."""
-        if not (facts := given.facts):
-            return Reading(Emergency(), [_unread(query.question) for query in queries])
-        state = self.unified.state(given, encoded)
-        asked: dict[Head, list[Query]] = defaultdict(list)
-        heads = [self.catalogue.heads[query.question.name] for query in queries]
+        state = self.unified.state(given, encoded) if given.facts else None
+        heads = [self.catalogue.heads.get(query.question.name) for query in queries]
+        asked: dict[Head | None, list[Query]] = defaultdict(list)
         for head, query in zip(heads, queries, strict=True):
             asked[head].append(query)
-        answered = {head: iter(head.estimate(state, its)) for head, its in asked.items()}
+        answered = {
+            head: iter(self._estimate(head, given, state, its)) for head, its in asked.items()
+        }
         estimates = [next(answered[head]) for head in heads]
-        if self.checkpoint:
-            names = [query.question.name for query in queries]
-            theirs = {n: self.checkpoint.estimate(n, facts) for n in checkpoint.HEADS if n in names}
-            estimates = [
-                _taken_over(ours, theirs[name]) if name in theirs else ours
-                for name, ours in zip(names, estimates, strict=True)
-            ]
-        if all(query.question.retrospective for query in queries):
+        if not state or all(query.question.retrospective for query in queries):
             return Reading(Emergency(), estimates)
         emergency = self.unified.emergency(state, encoded, given.other_turns)
         other_subject = self.unified.other_subject(state)
@@ -110,8 +132,28 @@ class Model:
             if head is self.unified:
                 estimates[index] = head.agreeing(query.question, estimates[index], emergency)
             if other_subject and not query.question.retrospective:
-                estimates[index] = estimates[index]._replace(population=None)
+                estimates[index] = _out_of_domain(estimates[index], frozen=head is None)
         return Reading(emergency, estimates)
+
+    def _estimate(
+        self, head: Head | None, given: Given, state: State | None, queries: Sequence[Query]
+    ) -> Sequence[Estimate]:
+        if head is None:
+            assert self._frozen
+            return self._frozen.read(given.raw or Raw(facts=[*map(str, given.facts)]), queries)
+        if state is None:
+            return [_unread(query.question) for query in queries]
+        estimates = list(head.estimate(state, queries))
+        if self.checkpoint and head is self.unified:
+            # One pass for a question, however often it is asked.
+            names = [query.question.name for query in queries]
+            theirs = {
+                name: self.checkpoint.estimate(name, state.facts, ours.population)
+                for name, ours in dict(zip(names, estimates, strict=True)).items()
+                if name in HEADS
+            }
+            estimates = list(map(theirs.get, names, estimates))
+        return estimates
 
 
 def _unread(question: Question) -> Estimate:
@@ -120,12 +162,17 @@ def _unread(question: Question) -> Estimate:
     return Estimate([1 / len(question.options)] * len(question.options), 0.0, None)
 
 
-def _taken_over(ours: Estimate, theirs: Estimate | None) -> Estimate:
-    """The checkpoint's answer under our domain check. What it cannot read is out of domain."""
-    if theirs is None:
-        count = len(ours.probabilities)
-        return Estimate([1 / count] * count, 0.0, None)
-    return theirs._replace(population=ours.population)
+def _out_of_domain(estimate: Estimate, *, frozen: bool) -> Estimate:
+    if frozen:  # it keeps the population and the threshold that it always gave
+        return estimate._replace(vetoed=estimate.vetoed or "OUT_OF_DOMAIN")
+    return estimate._replace(population=None)
+
+
+def _has_format_1(folder: Path) -> bool:
+    try:
+        return bool(json.loads((folder / bundle.MANIFEST).read_bytes())["format"] == 1)
+    except (OSError, ValueError, LookupError, TypeError):
+        return False  # reading it as the current format says what is wrong
 
 
 def _locate(source: str) -> Path:
@@ -134,16 +181,16 @@ def _locate(source: str) -> Path:
     # Where the owner is a local folder, this is a mistyped path, and the hub should not hear of it.
     if hub and not Path(hub[2]).exists():
         cure = "Check the name and the tier, or download that folder elsewhere and give its path."
-        return fetch(hub[1], [f"{hub[3]}/{file}" for file in checkpoint.FILES], "main", cure)
+        return fetch(hub[1], [f"{hub[3]}/{file}" for file in published.FILES], "main", cure)
     if not folder.is_dir():
         raise BundleError(
             f"{source} is not a folder. Give a bundle's or a checkpoint's folder, or a hub name "
             "with its tier, such as fancc28/Medical-OpenJev:derm."
         )
-    if not any((folder / file).exists() for file in (bundle.MANIFEST, checkpoint.SETTINGS)):
-        tiers = [str(file.parent) for file in sorted(folder.glob(f"*/{checkpoint.SETTINGS}"))]
+    if not any((folder / file).exists() for file in (bundle.MANIFEST, published.SETTINGS)):
+        tiers = [str(file.parent) for file in sorted(folder.glob(f"*/{published.SETTINGS}"))]
         raise BundleError(
-            f"{source} holds neither {bundle.MANIFEST} nor {checkpoint.SETTINGS}. "
+            f"{source} holds neither {bundle.MANIFEST} nor {published.SETTINGS}. "
             f"Give {' or '.join(tiers) or 'the folder that does'}."
         )
     return folder

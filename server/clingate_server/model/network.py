@@ -15,8 +15,6 @@ from tokenizers import Tokenizer
 from torch import nn
 from transformers.initialization import no_init_weights
 
-from clingate_text import Fact
-
 # The longest input that the published heads were given.
 MAX_TOKENS = 2048
 
@@ -100,10 +98,10 @@ class Network(nn.Module):
                 raise ValueError(f"it {fault} {len(names)} of the weights, such as {first}")
 
     @torch.inference_mode()
-    def forward(self, facts: Sequence[Fact], head: str, temperature: float = 1) -> Output | None:
+    def forward(self, facts: Sequence[str], head: str, temperature: float = 1) -> Output | None:
         """One pass. None if the state does not fit whole."""
         ending, markers = self._endings[head]
-        ids = self._cls + self._ids(" | ".join(map(str, facts))) + ending
+        ids = self._cls + self._ids(" | ".join(facts)) + ending
         if len(ids) > self._max_tokens:
             return None
         inputs = torch.tensor([ids], device=self.backbone.device)
