@@ -1,137 +1,151 @@
-"""Measures `clingate fit` on held-out cases, beside TF-IDF with logistic regression.
+"""Measures `clingate fit` on held-out cases, beside stock MiniLM with logistic regression.
 
-    python benchmarks/fitting.py --data DIR [--sets NAME ...] [--seeds N ...] [--cache DIR]
+    python benchmarks/fitting.py --data DIR [--sets NAME ...]
 
-Seed 0 is for development, and is where the baseline is tuned. Seeds 1 to 5 are reported.
+Both are fitted on the same folds, and certified by the same code behind the same vetoes.
 """
 
 import argparse
 import json
 import os
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 from fitting_sets import SETS, Row, split
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 
 from clingate.v1 import gate_pb2 as pb
+from clingate_server.benchmark.baselines import Stock
+from clingate_server.encoder.encoder import unit
 from clingate_server.engine.verdict import judge
 from clingate_server.evaluation import cases
-from clingate_server.evaluation.intervals import Interval, error_rate, share
-from clingate_server.fitting import pipeline
+from clingate_server.evaluation.answers import remembering
+from clingate_server.evaluation.intervals import Interval, bootstrap, error_rate, share
+from clingate_server.fitting import pipeline, unseen
 from clingate_server.fitting.certificates import issue
 from clingate_server.fitting.examples import Examples, by_case, from_file
-from clingate_server.model import facts
 from clingate_server.model.model import Model
 
-LEVELS = (0.05, 0.10, 0.20)
-BASELINES = list(product((1, 2), (3, 10, 30, 100)))
+LEVELS = (0.10, 0.20)
+PENALTIES = (3, 10, 30, 100, 300)
+# Where a threshold falls depends on the folds, most of all in a small set.
+SMALL, SEEDS = 1000, 5
 
 
-def examples_of(rows: list[Row], retrospective: bool = True) -> Examples:
+def examples_of(model: Model, rows: list[Row]) -> Examples:
+    """Of a retrospective question."""
     with TemporaryDirectory() as folder:
         file = Path(folder, "rows.jsonl")
         file.write_text("\n".join(map(json.dumps, rows)), encoding="utf-8")
-        examples = from_file(file, "question")
-    question = examples.question.model_copy(update={"retrospective": retrospective})
-    return replace(examples, question=question)
+        examples = from_file(file, model.encoder, "question")
+    return replace(examples, question=examples.question.model_copy(update={"retrospective": True}))
 
 
-def growing(rows: list[Row]) -> list[cases.Case]:
-    return [cases.growing(row["case"], facts.split(row["text"]), [row["label"]]) for row in rows]
+def states_of(model: Model, rows: list[Row]) -> list[cases.State]:
+    return [cases.State(model.encoder.split(r["text"]), frozenset([r["label"]])) for r in rows]
 
 
-def outcomes(question, tested: list[cases.Case], readings) -> dict[str, list]:
-    """By max_error, for each case: whether the whole case's act was wrong, and its first act's.
-
-    None stands for no act. The verdicts are the sidecar's own.
-    """
-    found = {}
-    for level in LEVELS:
-        pending, found[f"{level:.2f}"] = iter(readings), []
-        for case in tested:
-            answers = [judge([question], next(pending), level).answers[0] for _ in case.states]
-            wrong = [
-                answer.choice not in state.right if answer.verdict == pb.VERDICT_ACT else None
-                for answer, state in zip(answers, case.states, strict=True)
-            ]
-            first = next((each for each in wrong if each is not None), None)
-            found[f"{level:.2f}"].append((case.id, wrong[-1], first))
-    return found
-
-
-def tfidf(groups: list[list[cases.State]], ngrams: int, c: float) -> Callable:
-    """Trains on cases, weighted as `fit` weights them. Gives a function to choices and odds."""
-    model = make_pipeline(
-        TfidfVectorizer(ngram_range=(1, ngrams), sublinear_tf=True, min_df=2, dtype=np.float32),
-        LogisticRegression(C=c, max_iter=1000, tol=3e-4),
-    )
-    states = [state for group in groups for state in group]
-    weights = [len(group) ** -0.75 for group in groups for _ in group]
-    labels = [min(state.right) for state in states]
-    model.fit(list(map(text_of, states)), labels, logisticregression__sample_weight=weights)
-
-    def predict(states: list[cases.State]) -> list[tuple[str, float]]:
-        shares = model.predict_proba(list(map(text_of, states)))
-        return list(zip(model.classes_[shares.argmax(1)], shares.max(1).tolist(), strict=True))
-
-    return predict
-
-
-def text_of(state: cases.State) -> str:
-    return " ".join(map(str, state.facts))
+def served(model: Model, result: pipeline.Result, states: list[cases.State]) -> list:
+    beside = Model(model.unified, beside=[result.bundle])
+    return cases.read(beside, result.findings.question, states)
 
 
 def groups_of(examples: Examples) -> list[list[cases.State]]:
     return [[s for run in runs for s in run.states] for runs in by_case(examples.runs)]
 
 
-def tune(rows: list[Row]) -> tuple[int, float]:
-    """The baseline with the least area under its risk-coverage curve, on development rows."""
-    train, held = (groups_of(examples_of(part)) for part in split(split(rows, 0)[0], 0))
-    states = [group[0] for group in held]
+class Baseline:
+    """Stock MiniLM on a row's text in one piece. Cases are weighted as `fit` weights them."""
 
-    def area(settings: tuple[int, float]) -> float:
-        said = zip(tfidf(train, *settings)(states), states, strict=True)
-        wrong = [w for _, w in sorted((-p, choice not in s.right) for (choice, p), s in said)]
-        return (np.cumsum(wrong) / np.arange(1, len(wrong) + 1)).mean()
+    def __init__(self, model: Model, train: list[Row], test: list[Row]) -> None:
+        stock, rows = Stock(1), train + test
+        self._vectors = {
+            tuple(state.facts): unit(stock(row["text"])[0])
+            for state, row in zip(states_of(model, rows), rows, strict=True)
+        }
+        inner, held = (groups_of(examples_of(model, part)) for part in split(train))
+        states = [group[0] for group in held]
 
-    return min(BASELINES, key=area)
+        def area(penalty: float) -> float:
+            """Under the risk-coverage curve, on a quarter of the training cases."""
+            said = zip(self.trained(inner, penalty)(states), states, strict=True)
+            wrong = [w for _, w in sorted((-p, choice not in s.right) for (choice, p), s in said)]
+            return (np.cumsum(wrong) / np.arange(1, len(wrong) + 1)).mean()
+
+        self.penalty = min(PENALTIES, key=area)
+
+    def trained(self, groups: list[list[cases.State]], penalty: float) -> Callable:
+        """A function from states to choices and their probabilities."""
+        states = [state for group in groups for state in group]
+        model = LogisticRegression(C=penalty, max_iter=1000, tol=1e-4).fit(
+            self._of(states),
+            [min(state.right) for state in states],
+            [len(group) ** -0.75 for group in groups for _ in group],
+        )
+
+        def predict(states: list[cases.State]) -> list[tuple[str, float]]:
+            shares = model.predict_proba(self._of(states))
+            return list(zip(model.classes_[shares.argmax(1)], shares.max(1).tolist(), strict=True))
+
+        return predict
+
+    def _of(self, states: list[cases.State]) -> np.ndarray:
+        return np.array([self._vectors[tuple(state.facts)] for state in states])
 
 
-def measure(model: Model, rows: list[Row], seed: int, retrospective: bool, settings) -> dict:
-    train, test = split(rows, seed)
-    examples, tested = examples_of(train, retrospective), growing(test)
-    result = pipeline.fit(model, examples, seed)
-    question, states = result.findings.question, [s for case in tested for s in case.states]
-    readings = cases.read(Model(model.unified, beside=[result.bundle]), question, states)
+def swapped(question, readings, said) -> list:
+    """The baseline's answers, under our vetoes."""
+    return [
+        reading._replace(
+            estimates=[
+                reading.estimates[0]._replace(
+                    probabilities=[float(option == choice) for option in question.options], p_act=p
+                )
+            ]
+        )
+        for reading, (choice, p) in zip(readings, said, strict=True)
+    ]
 
-    def swapped(readings, said):
-        """The baseline's answers, under our vetoes and our caution about short states."""
-        for reading, (choice, p) in zip(readings, said, strict=True):
-            shares = [float(option == choice) for option in question.options]
-            estimate = reading.estimates[0]._replace(probabilities=shares, p_act=p)
-            yield reading._replace(estimates=[estimate])
 
-    (held, theirs), groups, said = result.held_out, groups_of(examples), []
-    folds = dict(zip((int(case.id) for case in held.cases), held.folds[held.whole], strict=True))
-    for fold in np.unique(held.folds):
-        predict = tfidf([its for i, its in enumerate(groups) if folds.get(i) != fold], *settings)
-        said += predict([s for c in held.cases if folds[int(c.id)] == fold for s in c.states])
-    rival = issue(examples, question, held.cases, list(swapped(theirs, said))).question
-    return {
-        "clingate fit": outcomes(question, tested, readings),
-        "TF-IDF": outcomes(
-            rival, tested, list(swapped(readings, tfidf(groups, *settings)(states)))
-        ),
-    }
+def outcomes(question, states: list[cases.State], readings) -> list[list[bool]]:
+    """For each state: whether the answer is right, and whether it acts at each level."""
+    found = []
+    for state, reading in zip(states, readings, strict=True):
+        answers = [judge([question], reading, level).answers[0] for level in LEVELS]
+        acts = [answer.verdict == pb.VERDICT_ACT for answer in answers]
+        found.append([answers[0].choice in state.right, *acts])
+    return found
+
+
+def measure(model: Model, train: list[Row], test: list[Row]) -> Iterator[tuple[tuple, list]]:
+    examples, states = examples_of(model, train), states_of(model, test)
+    baseline, groups = Baseline(model, train, test), groups_of(examples)
+
+    @cache
+    def without(left_out: frozenset[int]) -> Callable:
+        kept = [group for index, group in enumerate(groups) if index not in left_out]
+        return baseline.trained(kept, baseline.penalty)
+
+    for seed, checked in product(range(SEEDS if len(train) < SMALL else 1), (True, False)):
+        with nullcontext() if checked else patch.object(unseen, "FEW", np.inf):
+            result = pipeline.fit(model, examples, seed)
+        question, readings = result.findings.question, served(model, result, states)
+        yield (checked, "`fit`"), outcomes(question, states, readings)
+
+        (held, ours), said = result.held_out, []
+        for fold in np.unique(held.folds):
+            its = [case for case, at in zip(held.cases, held.folds, strict=True) if at == fold]
+            said += without(frozenset(int(case.id) for case in its))([c.states[0] for c in its])
+        rival = issue(examples, question, held.cases, swapped(question, ours, said)).question
+        theirs = swapped(question, readings, without(frozenset())(states))
+        yield (checked, "Stock"), outcomes(rival, states, theirs)
 
 
 def shown(found: Interval | None) -> str:
@@ -141,61 +155,52 @@ def shown(found: Interval | None) -> str:
     return f"{found.value:.1%} ({found.low:.1%} to {found.high:.1%}){above}"
 
 
-def cells(rows: list, level: float) -> str:
-    """Coverage of whole cases, their error, and that of first acts. Cases are resampled."""
-    ids = np.array([row[0] for row in rows])
-    found = [share(np.array([row[1] is not None for row in rows]), ids)]
-    for column in (1, 2):
-        acted = [index for index, row in enumerate(rows) if row[column] is not None]
-        found.append(error_rate(np.array([rows[i][column] for i in acted]), ids[acted], level))
-    return " | ".join(map(shown, found))
+def cells(table: np.ndarray, ids: np.ndarray) -> list[str]:
+    right, *acted = table.T
+    found = [share(right, ids)]
+    for level, acts in zip(LEVELS, acted, strict=True):
+        found += [share(acts, ids), error_rate(~right[acts], ids[acts], level)]
+    return list(map(shown, found))
 
 
-def one_a_case(rows: list, seed: int) -> list:
-    order = np.random.default_rng(seed).permutation(len(rows))
-    return list({rows[index][0]: rows[index] for index in order}.values())
+def lead(ours: np.ndarray, theirs: np.ndarray, ids: np.ndarray) -> list[str]:
+    """Paired differences in points, of accuracy and of each level's coverage."""
+    gains = 100 * (ours.astype(int) - theirs)
+    found = bootstrap(lambda rows: dict(enumerate(gains[rows].mean(0))), ids).values()
+    first, *rest = (f"{x.value:+.1f} ({x.low:+.1f} to {x.high:+.1f})" for x in found)
+    return [first, *(cell for each in rest for cell in (each, ""))]
 
 
 def arguments(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     data = os.environ.get("CLINGATE_DATA")
     parser.add_argument("--data", type=Path, default=data, required=not data)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     return parser
 
 
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
-    parser.add_argument("--emergency-check", action="store_true", help="Not --retrospective.")
-    parser.add_argument("--cache", type=Path, help="Keeps each split's result, to resume from.")
-    given, model = parser.parse_args(), Model.load()
-
-    def cached(key: str, work: Callable, *inputs):
-        if not given.cache:
-            return work(*inputs)
-        given.cache.mkdir(parents=True, exist_ok=True)
-        if not (file := given.cache / f"{key}.json").exists():
-            file.write_text(json.dumps(work(*inputs)))
-        return json.loads(file.read_text())
-
-    print(
-        "| Set | max_error | Model | Acts on | Error | Error of first acts |\n" + "|---" * 6 + "|"
-    )
+    given, model = parser.parse_args(), remembering(Model.load())
+    levels = " | ".join(f"Acts at {level:.2f} | Error" for level in LEVELS)
+    print(f"| Set | Unseen-label check | Model | Accuracy | {levels} |\n" + "|---" * 8 + "|")
     for name in given.sets:
-        rows, past = SETS[name](given.data), not given.emergency_check
-        settings = cached(f"tuned-{name}", tune, rows)
-        results = [
-            cached(f"{name}-{past}-{seed}", measure, model, rows, seed, past, settings)
-            for seed in given.seeds
-        ]
-        units = {name: lambda rows, _: rows}
-        if max(Counter(row["case"] for row in rows).values()) > 10:
-            units = {f"{name}, a row a case": one_a_case, f"{name}, every row": units[name]}
-        for (title, unit), level, method in product(units.items(), LEVELS, results[0]):
-            splits = [unit(each[method][f"{level:.2f}"], n) for n, each in enumerate(results)]
-            pooled = [row for rows in splits for row in rows]
-            print(f"| {title} | {level:.2f} | {method} | {cells(pooled, level)} |", flush=True)
+        train, test = (
+            [row for row in part if model.encoder.split(row["text"])]
+            for part in SETS[name](given.data)
+        )
+        # A certificate counts a case once, so each is tested on one row, picked at random.
+        order = np.random.default_rng(0).permutation(len(test))
+        test, found = list({test[index]["case"]: test[index] for index in order}.values()), {}
+        for key, rows in measure(model, train, test):
+            found[key] = found.get(key, []) + rows
+        for checked in (True, False):
+            ours, theirs = (np.array(found[checked, each]) for each in ("`fit`", "Stock"))
+            ids = np.arange(len(ours)) % len(test)
+            title = f"{name}: {len(train):,} rows, {len(test):,} tests | {('off', 'on')[checked]}"
+            rows = cells(ours, ids), cells(theirs, ids), lead(ours, theirs, ids)
+            for method, row in zip(("`fit`", "Stock", "Lead"), rows, strict=True):
+                print(f"| {title} | {method} | {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,20 +9,25 @@ import json
 import random
 from collections import defaultdict
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from fitting import arguments, growing, shown, text_of, tfidf
+from fitting import arguments, served, shown
 from fitting_sets import lines, phenopackets
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.verdict import judge
-from clingate_server.evaluation import cases
+from clingate_server.evaluation import turns
+from clingate_server.evaluation.answers import remembering
 from clingate_server.evaluation.intervals import error_rate, share
 from clingate_server.fitting import log, pipeline
-from clingate_server.model import facts
 from clingate_server.model.model import Model
+from clingate_text import Fact
 
 LEVELS = (0.10, 0.20)
 # The strong model, the one that drafts, and one whose agreement with it is sent as a number.
@@ -35,24 +40,30 @@ DRAFTS = [
 ]
 
 
-def prefixes(data: Path, model: Model, seed: int) -> list[list[dict]]:
+def findings(data: Path, model: Model, seed: int) -> list[list[dict]]:
     """A classifier names the disease after each finding. The curators' label stands for the LLM."""
-    patients = growing(random.Random(seed).sample(phenopackets(data), 4000))
-    classify = tfidf([[case.states[-1]] for case in patients[:2000]], 1, 100)
-    said = iter(classify([state for case in patients[2000:] for state in case.states]))
-    return [
-        [
+    rows = random.Random(seed).sample(phenopackets(data), 3000)
+    classifier = make_pipeline(
+        TfidfVectorizer(sublinear_tf=True, min_df=2), LogisticRegression(C=100, tol=3e-4)
+    ).fit([row["text"] for row in rows[:2000]], [row["label"] for row in rows[:2000]])
+
+    def calls(row: dict) -> list[dict]:
+        found = row["text"].splitlines()
+        states = [found[:count] for count in range(1, len(found) + 1)]
+        tokens = accumulate(map(len, model.encoder.tokens.tokenize(list(map(Fact, found)))))
+        said = classifier.predict(list(map(" ".join, states)))
+        return [
             {
                 "path": "fast",
-                "state": {"text": "\n".join(fact.text for fact in state.facts)},
-                "label": min(state.right),
-                "cheap": next(said)[0],
-                "tokens": (0, len(model.tokenize([facts.Fact(text_of(state))])[0])),
+                "state": {"facts": facts},
+                "label": row["label"],
+                "cheap": cheap,
+                "tokens": (0, used),
             }
-            for state in case.states
+            for facts, cheap, used in zip(states, said, tokens, strict=True)
         ]
-        for case in patients[2000:]
-    ]
+
+    return list(map(calls, rows[2000:]))
 
 
 def drafts(data: Path, strong: str, cheap: str, second: str | None) -> list[list[dict]]:
@@ -89,22 +100,18 @@ def replay(model: Model, consultations: list[list[dict]], seed: int) -> list[tup
             for turn, call in enumerate(consultations[case])
         )
         (file := Path(folder, "log.jsonl")).write_text("\n".join(map(json.dumps, records)))
-        examples = log.examples_of(log.read([file]), "ok")
+        examples = log.examples_of(log.read([file], model.encoder), model.encoder, "ok")
     question = examples.question.model_copy(update={"retrospective": True})
     result = pipeline.fit(model, replace(examples, question=question), seed)
     question, rows = result.findings.question, []
     live = [(case, call) for case in order[cut:] for call in consultations[case]]
     states = [
-        cases.State(
-            facts.split(c["state"]["text"]),
-            frozenset(),
-            c.get("subject", ""),
-            None,
-            c.get("numbers", {}),
+        turns.state_of(pb.State(**call["state"]), model.encoder)._replace(
+            subject=call.get("subject", ""), numbers=call.get("numbers", {})
         )
-        for _, c in live
+        for _, call in live
     ]
-    readings = cases.read(Model(model.unified, beside=[result.bundle]), question, states)
+    readings = served(model, result, states)
     for (case, call), reading in zip(live, readings, strict=True):
         decisions = (judge([question], reading, level) for level in LEVELS)
         acts = [d.verdict == pb.VERDICT_ACT and d.answers[0].choice == "yes" for d in decisions]
@@ -130,7 +137,9 @@ def show(title: str, rows: list[tuple], cases_recur: bool) -> None:
 
 
 def main() -> None:
-    given, model = arguments(__doc__).parse_args(), Model.load()
+    parser = arguments(__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1])
+    given, model = parser.parse_args(), remembering(Model.load())
     print(
         "| Cheap path | Ungated disagreement | max_error | Calls skipped | Disagreement | Of first "
         "acts | LLM tokens saved | Break-even | Net tokens saved |\n" + "|---" * 9 + "|"
@@ -139,8 +148,8 @@ def main() -> None:
         calls = drafts(given.data, strong, cheap, second)
         title = f"{cheap} before {strong}" + (f", checked by {second}" if second else "")
         show(title, [row for seed in given.seeds for row in replay(model, calls, seed)], True)
-    found = (replay(model, prefixes(given.data, model, seed), seed) for seed in given.seeds)
-    show("A classifier, on growing prefixes", [row for rows in found for row in rows], False)
+    found = (replay(model, findings(given.data, model, seed), seed) for seed in given.seeds)
+    show("A classifier, after each finding", [row for rows in found for row in rows], False)
 
 
 if __name__ == "__main__":

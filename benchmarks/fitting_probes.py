@@ -1,6 +1,6 @@
 """Measures how often a fitted question acts on states that it was not fitted for.
 
-    python benchmarks/fitting_probes.py --data DIR [--seeds N ...]
+    python benchmarks/fitting_probes.py --data DIR
 
 Questions are retrospective, so that only their own domain check and threshold stand in the way.
 """
@@ -12,19 +12,22 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from fitting import arguments, examples_of, shown
-from fitting_sets import SETS, Row, injuries, lines, split
+from fitting import arguments, examples_of, served, shown
+from fitting_sets import SETS, Row, injuries, split
 
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.verdict import judge
 from clingate_server.evaluation import cases
+from clingate_server.evaluation.answers import remembering
 from clingate_server.evaluation.intervals import share
 from clingate_server.fitting import pipeline
-from clingate_server.model import facts
 from clingate_server.model.model import Model
+from clingate_text import split as sentences
 
 COUNT = 200
-# Model-written. A probe is three sentences of one language.
+# Each fit leaves out another fifth of the labels.
+FIFTHS, SMALL = 5, 1000
+# Model-written. A probe is one to three sentences of one language.
 FOREIGN = """\
 Tengo tos desde hace una semana. Me duele el pecho al respirar. Por las noches tengo fiebre. \
 Me salió un sarpullido en los brazos. Mi padre murió en el hospital. El niño tiene convulsiones.
@@ -46,61 +49,55 @@ def probes(data: Path, test: list[Row], unseen: list[Row], rng: random.Random) -
     requests = [
         text for text, _ in json.loads((data / "open/clinc150/data_full.json").read_bytes())["test"]
     ]
-    exams = [row["question"] for row in lines(data / "open/medqa-test-llm/questions.jsonl")]
-    others = [fact.text for row in test for fact in facts.split(row["text"])]
+    others = [fact.text for row in test for fact in sentences(row["text"])]
     own = [row["text"] for row in some(test)]
-    languages = [[fact.text for fact in facts.split(line)] for line in FOREIGN.splitlines()]
+    languages = [[fact.text for fact in sentences(line)] for line in FOREIGN.splitlines()]
     return {
         "its own cases": own,
         "an everyday request": some(requests),
         "five everyday requests": [". ".join(rng.sample(requests, 5)) for _ in range(COUNT)],
         "gibberish": [" ".join(word() for _ in range(rng.randint(3, 30))) for _ in range(COUNT)],
-        "another language": [" ".join(rng.sample(each, 3)) for each in languages * 10],
-        "exam vignettes": some(exams),
+        "another language": [
+            " ".join(rng.sample(each, n)) for each in languages * 6 for n in (1, 2, 3)
+        ],
         "every fact denied": [
-            "\n".join(f"It is not true that {fact.text.lower()}" for fact in facts.split(text))
+            "\n".join(f"It is not true that {fact.text.lower()}" for fact in sentences(text))
             for text in own
         ],
         'every fact after "No"': [
-            "\n".join(f"No {fact.text.lower()}" for fact in facts.split(text)) for text in own
+            "\n".join(f"No {fact.text.lower()}" for fact in sentences(text)) for text in own
         ],
         "200 sentences of other cases added": [
-            "\n".join([text, *rng.choices(others, k=200)]) for text in own[:50]
+            "\n".join([text, *rng.choices(others, k=200)]) for text in own[:20]
         ],
         "labels it never saw": [row["text"] for row in some(unseen)],
     }
 
 
 def main() -> None:
-    parser = arguments(__doc__)
     sets = {name: SETS[name] for name in ("gretel-symptoms", "phenopackets")}
-    sets["phmrc-adult, injury or not"] = injuries
-    given, model, found = parser.parse_args(), Model.load(), defaultdict(lambda: defaultdict(list))
+    sets["phmrc-adult, injury or not"] = lambda data: split(injuries(data)[:1500])
+    given, model = arguments(__doc__).parse_args(), remembering(Model.load())
+    found = defaultdict(lambda: defaultdict(list))
     for name, load in sets.items():
-        for seed in given.seeds:
-            rng, rows = random.Random(seed), load(given.data)
-            labels = sorted({row["label"] for row in rows})
-            dropped = rng.sample(labels, len(labels) // 5)
-            train, test = split([row for row in rows if row["label"] not in dropped], seed)
-            result = pipeline.fit(model, examples_of(train), seed)
-            served, question = (
-                Model(model.unified, beside=[result.bundle]),
-                result.findings.question,
-            )
-            unseen = [row for row in rows if row["label"] in dropped]
-            for kind, texts in probes(given.data, test, unseen, rng).items():
-                states = [cases.State(facts.split(text), frozenset()) for text in texts]
-                acts = (
-                    judge([question], r, 0.10).verdict for r in cases.read(served, question, states)
-                )
-                found[kind][name] += zip(
-                    texts, (act == pb.VERDICT_ACT for act in acts), strict=True
-                )
+        train, test = load(given.data)
+        labels = sorted({row["label"] for row in train})
+        random.Random(0).shuffle(labels)
+        for fifth in range(FIFTHS if len(train) < SMALL else 1):
+            dropped = labels[fifth::FIFTHS] if len(labels) > 2 else []
+            kept, own = ([r for r in part if r["label"] not in dropped] for part in (train, test))
+            unseen = [row for row in train + test if row["label"] in dropped]
+            result = pipeline.fit(model, examples_of(model, kept))
+            for kind, texts in probes(given.data, own, unseen, random.Random(0)).items():
+                states = [cases.State(model.encoder.split(text), frozenset()) for text in texts]
+                for text, reading in zip(texts, served(model, result, states), strict=True):
+                    verdict = judge([result.findings.question], reading, 0.10).verdict
+                    found[kind][name].append((text, verdict == pb.VERDICT_ACT))
     print(f"| Acts at 0.10 on | {' | '.join(sets)} |\n" + "|---" * (len(sets) + 1) + "|")
     for kind, columns in found.items():
         shares = (
             share(np.array([act for _, act in its]), np.array([text for text, _ in its]))
-            for its in columns.values()
+            for its in (columns[name] for name in sets)
         )
         print(f"| {kind} | {' | '.join(map(shown, shares))} |")
 

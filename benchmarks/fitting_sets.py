@@ -1,4 +1,4 @@
-"""The public sets that benchmarks/fitting.py measures on, as the rows a user would have."""
+"""The sets that benchmarks/fitting.py measures on, as the rows a user would have."""
 
 import csv
 import gzip
@@ -7,7 +7,12 @@ import random
 from collections import Counter
 from pathlib import Path
 
+from clingate_server.training import sources, splits
+
 Row = dict[str, str]
+# The rows to fit on, and the rows of other cases to test on.
+Split = tuple[list[Row], list[Row]]
+PORTAL = Path(__file__).parents[1] / "lab/clingate_lab/data/held_out_portal.txt"
 INJURIES = {"Road Traffic", "Homicide", "Falls", "Suicide", "Fires", "Drowning", "Poisonings"}
 INJURIES |= {"Other Injuries", "Bite of Venomous Animal"}
 
@@ -17,11 +22,23 @@ def lines(file: Path) -> list[dict]:
         return [json.loads(line) for line in stream]
 
 
-def gretel(data: Path) -> list[Row]:
-    """Lay complaints, with 22 diagnoses."""
-    files = sorted((data / "open/gretel-symptoms").glob("*.jsonl"))
-    rows = [row for file in files for row in lines(file)]
-    return [{"text": r["question"], "label": r["answer"], "case": r["question"]} for r in rows]
+def gretel(data: Path) -> Split:
+    """Lay complaints, with 22 diagnoses. The test rows are those of the committed `test` split."""
+    train, test = [], []
+    for row in sources.gretel(data):
+        part = test if splits.committed()[row.id].split == "test" else train
+        part.append({"text": row.text, "label": row.label, "case": row.text})
+    return train, test
+
+
+def portal(_: Path) -> Split:
+    """Model-written messages to a clinic, each with its best of nine intents. 240 are fitted on."""
+    fields = (line.split("|", 4) for line in PORTAL.read_text("utf-8").splitlines())
+    rows = [
+        {"text": text.replace("\\n", "\n"), "label": intents.split(",")[0], "case": text}
+        for intents, *_, text in fields
+    ]
+    return split(rows, 1 - 240 / len(rows))
 
 
 def phenopackets(data: Path) -> list[Row]:
@@ -55,11 +72,15 @@ def injuries(data: Path) -> list[Row]:
     return [row | {"label": "yes" if row["label"] in INJURIES else "no"} for row in rows]
 
 
-SETS = {"gretel-symptoms": gretel, "phenopackets": phenopackets, "phmrc-adult": phmrc}
-
-
-def split(rows: list[Row], seed: int, held_out: float = 0.25) -> tuple[list[Row], list[Row]]:
-    """The rows to fit on, and the rows of other cases to test on."""
+def split(rows: list[Row], held_out: float = 0.25) -> Split:
     cases = sorted({row["case"] for row in rows})
-    tested = set(random.Random(seed).sample(cases, round(held_out * len(cases))))
+    tested = set(random.Random(0).sample(cases, round(held_out * len(cases))))
     return [r for r in rows if r["case"] not in tested], [r for r in rows if r["case"] in tested]
+
+
+SETS = {
+    "portal": portal,
+    "gretel-symptoms": gretel,
+    "phenopackets": lambda data: split(phenopackets(data)),
+    "phmrc-adult": lambda data: split(random.Random(0).sample(phmrc(data), 4000)),
+}

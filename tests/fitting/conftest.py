@@ -14,6 +14,7 @@ from clingate_server.bundles import folder as bundle
 from clingate_server.cli.app import app
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
+from clingate_server.evaluation.answers import remembering
 from clingate_server.model.model import Model
 
 EXAMPLE = Path(__file__).parents[2] / "examples/fit/messages.csv"
@@ -21,7 +22,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/fit/messages.csv"
 
 @pytest.fixture(scope="package")
 def model():
-    return Model.load()
+    return remembering(Model.load())
 
 
 @pytest.fixture(scope="package")
@@ -34,12 +35,13 @@ def messages():
 class Fit:
     """One run of `clingate fit`, and an engine that serves what it wrote."""
 
-    def __init__(self, model, folder, output):
+    def __init__(self, model, folder, output, beside):
         self.folder, self.output = folder, output
         self.bundle = bundle.read(folder)
         (self.question,) = self.bundle.manifest.questions
-        shipped = [bundle.read(each) for each in bundle.SHIPPED_HEADS]
-        served = Model(model.unified, beside=[*shipped, self.bundle])
+        shipped = map(bundle.read, bundle.SHIPPED_HEADS)
+        current = [each for each in shipped if each.manifest.built_on == model.encoder.hash]
+        self.model = served = Model(model.unified, beside=[*current, *beside, self.bundle])
         self.engine = Engine(served, limits=Limits(), lanes=1, max_queue=4, cache_mb=4)
 
     @property
@@ -60,7 +62,7 @@ class Fit:
 def fit(model, tmp_path_factory):
     """Runs the command in process, on files that hold text, CSV rows or JSON objects."""
 
-    def fit(content, *flags, name="mine", more=(), as_json=True):
+    def fit(content, *flags, name="mine", more=(), as_json=True, out=None, beside=None):
         folder, files = tmp_path_factory.mktemp("fit"), []
         for index, each in enumerate([content, *more]):
             files.append(file := folder / f"file{index}")
@@ -71,13 +73,14 @@ def fit(model, tmp_path_factory):
                     stream.writelines(f"{json.dumps(record)}\n" for record in each)
                 else:
                     csv.writer(stream).writerows([("text", "label"), *each])
-        arguments = [*files, "--name", name, "--out", folder / "out", *flags]
+        out = out or folder / "out"
+        arguments = [*files, "--name", name, "--out", out, *flags]
         with (
-            patch.object(Model, "load", return_value=model),
+            patch.object(Model, "load", return_value=beside.model if beside else model),
             redirect_stdout(output := io.StringIO()),
             redirect_stderr(io.StringIO()),
         ):
             app(["fit", *map(str, arguments), *["--json"] * as_json], standalone_mode=False)
-        return Fit(model, folder / "out", output.getvalue())
+        return Fit(model, out, output.getvalue(), [beside.bundle] if beside else [])
 
     return fit

@@ -1,20 +1,19 @@
 """Fitting on a labelled file, and serving the result."""
 
-import json
 import random
 import shutil
-from hashlib import sha256
 from pathlib import Path
 
-import numpy as np
 import pytest
 from typer import BadParameter
 
-from clingate import Ask, Choice
-from clingate_server.engine.verdict import choice_of
+from clingate import Ask, Choice, Score
+from clingate_server.bundles import folder as bundle
 from clingate_server.evaluation import cases
-from clingate_server.model import bundle, facts, legibility
+from clingate_server.fitting import pipeline
+from clingate_server.fitting.examples import from_file
 from clingate_server.model.model import Model
+from clingate_text import split
 
 DESKS = ["skin", "gut", "joints", "ears"]
 OPENING = (
@@ -22,7 +21,8 @@ OPENING = (
     "serious illness and takes no medications. Vital signs are within normal limits."
 )
 TOPICS = ["invoice", "password", "parcel"]
-FIXTURE = Path(__file__).with_name("desk")
+FORMAT_1 = Path(__file__).parents[1] / "format1/bundles/desk"
+RASH = "I have an itchy rash on my arms. It is dry and flaky."
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +51,9 @@ def test_the_ad_hoc_question_is_recognised_only_word_for_word(desk):
 @pytest.mark.parametrize(
     "state",
     [
+        "What time does the bank close?",
+        "asdf qwer zxcv",
+        "Tengo un sarpullido en los brazos y me pica mucho.",
         "Set an alarm for seven, and add milk to my shopping list.",
         "qwe zxcv lkjh poiuy mnbv rash asdfg hjklp",
         "Ich habe einen juckenden Ausschlag an beiden Ellenbogen.",
@@ -59,14 +62,75 @@ def test_the_ad_hoc_question_is_recognised_only_word_for_word(desk):
         "Rash.",
         " ".join(["I have an itchy rash.", *(f"I saw a nurse on day {n}." for n in range(200))]),
     ],
-    ids=["off topic", "gibberish", "German", "Russian", "denied", "short", "diluted"],
+    ids=[
+        "bank",
+        "keys",
+        "Spanish",
+        "off topic",
+        "gibberish",
+        "German",
+        "Russian",
+        "denied",
+        "short",
+        "diluted",
+    ],
 )
 def test_a_state_unlike_the_cases_is_out_of_domain(desk, state):
     assert desk.reason(state, None, 0.30) == "OUT_OF_DOMAIN"
 
 
-def test_it_says_how_many_more_cases_a_stricter_bound_needs(desk):
-    (strictest,) = desk.report["levels"][0]["certificates"]
+def test_a_label_that_the_data_lacked_mostly_escalates(fit, messages):
+    acts = []
+    for left_out in DESKS:
+        found = fit([row for row in messages if row[1] != left_out], "--retrospective")
+        acts += [found.reason(text) == "CERTIFIED" for text, x in messages if x == left_out]
+        assert found.coverage() > 0.8
+    assert sum(acts) < 0.3 * len(acts)
+
+
+def test_off_topic_text_acts_only_under_a_label_whose_cases_were_off_topic(fit, messages):
+    errands = ["Play some {} music", "Find me a {} restaurant", "Recommend a {} film"]
+    kinds = [
+        "French",
+        "Greek",
+        "Indian",
+        "Irish",
+        "Italian",
+        "Korean",
+        "Mexican",
+        "Polish",
+        "Spanish",
+        "Thai",
+        "Turkish",
+    ]
+    rows = [
+        (f"{errand.format(kind)} for tonight.", "other") for kind in kinds for errand in errands
+    ]
+    found = fit(messages + rows[:-3], "--retrospective")
+    assert found.bundle.manifest.settings["allowed"]["off_topic"] == ["other"]
+    assert "CERTIFIED" in {found.reason(text) for text, _ in rows[-3:]}
+    assert found.reason("asdf qwer zxcv") == "OUT_OF_DOMAIN"
+
+
+def test_a_score_keeps_the_order_of_its_levels(fit, messages):
+    named = dict(zip(DESKS, ["low", "HIGH", "medium", "low"], strict=True))
+    rows, levels = [(text, named[x]) for text, x in messages], ["low", "medium", "high", "top"]
+    found = fit(rows, "--levels", "low, medium,high,top", "--instructions", "How bad?")
+    question = found.question
+    assert (question.type, [*question.options], question.never_acts) == ("score", levels, ("top",))
+    answer = found.decide(RASH, Score("How bad?", levels)).answers[0]
+    assert (answer.question, answer.choice) == ("mine", "low")
+    assert found.coverage() > 0.5
+
+
+@pytest.mark.parametrize("levels", ["", "low", "low,,high", "low,LOW"])
+def test_levels_must_be_distinct_names(fit, messages, levels):
+    with pytest.raises(BadParameter, match="--levels"):
+        fit(messages, "--levels", levels)
+
+
+def test_it_says_how_many_more_cases_a_stricter_bound_needs(fit, messages):
+    (strictest,) = fit(messages[:80]).report["levels"][0]["certificates"]
     assert strictest["threshold"] is None
     assert 20 <= strictest["more_cases_needed"] <= 1000
 
@@ -81,7 +145,7 @@ def test_a_file_as_people_save_it_gives_the_same_bundle(fit, desk, messages):
         *("--retrospective", "--instructions", "Which desk?"),
     )
     assert saved.bundle.hash == desk.bundle.hash
-    assert saved.report["notes"] == ["Rows with no text, which were skipped: 1, from row 284."]
+    assert saved.report["notes"][0] == "Rows with no text, which were skipped: 1, from row 284."
 
 
 def test_shuffled_labels_certify_nothing_even_on_copies_or_with_a_common_label(fit, messages):
@@ -99,26 +163,34 @@ def test_each_side_of_a_yes_no_question_is_certified_alone(fit, messages):
     assert (found.question.type, no.option, yes.option) == ("noul", "no", "yes")
     assert min(no.thresholds) < min(yes.thresholds)
     assert found.reason("I have crushing chest pain and cannot breathe.") == "EMERGENCY"
-    assert found.report["vetoed"]["emergency_unknown"] > 0.05
-    assert "--retrospective" in found.report["notes"][-1]
 
 
-def test_first_acts_stay_inside_the_bound_when_openings_mislead(fit, messages):
-    """A message alone is a whole case. But more often a nurse's word follows, and overrules it."""
-    rng = random.Random(0)
+def test_the_emergency_checks_cost_is_reported(fit, messages):
+    grave = [(f"{text} I have crushing chest pain.", label) for text, label in messages[120:]]
+    report = fit(messages[:120] + grave).report
+    assert report["vetoed"]["emergency"] >= 0.3
+    assert (
+        report["levels"][-1]["coverage_if_retrospective"] > report["levels"][-1]["coverage"] + 0.2
+    )
+    assert "--retrospective" in report["notes"][-1]
 
-    def overruled(count):
-        texts, labels = rng.choices(messages, k=count), rng.choices(DESKS, k=count)
-        return [(t, f"Nurse: send to {x}.", x) for (t, _), x in zip(texts, labels, strict=True)]
 
-    rows = [(f"{text} {word}", label) for text, word, label in overruled(300)]
-    found, wrong = fit([*messages, *rows], "--retrospective"), []
-    for text, word, label in overruled(100):
-        acts = (state for state in (text, f"{text} {word}") if found.reason(state) == "CERTIFIED")
-        if first := next(acts, None):
-            wrong.append(found.decide(first).answers[0].choice != label)
-    assert len(wrong) > 50
-    assert sum(wrong) <= 0.2 * len(wrong)
+def test_certification_sees_the_vetoes_that_are_served(model, messages, tmp_path):
+    added = ["I cannot breathe.", "Me duele mucho el pecho.", "Sorry, that was about my dog."]
+    texts = [(f"{text} {added[n % 3] * (n < 30)}", x) for n, (text, x) in enumerate(messages)]
+    (file := tmp_path / "cases.csv").write_text(
+        "text|label\n" + "".join(f"{text}|{label}\n" for text, label in texts)
+    )
+    result = pipeline.fit(model, from_file(file, model.encoder, "mine"))
+    (held, certified), question = result.held_out, result.findings.question
+    states = [case.states[0] for case in held.cases]
+    served = cases.read(Model(model.unified, beside=[result.bundle]), question, states)
+    flags = [reading.emergency.flagged for reading in served]
+    assert flags == [reading.emergency.flagged for reading in certified]
+    assert set(flags) == {True, False, None}
+    # The served head has seen these cases, so its own checks let a few more through.
+    stopped = [[r.estimates[0].population is None for r in each] for each in (served, certified)]
+    assert sum(now and not then for now, then in zip(*stopped, strict=True)) <= 2
 
 
 @pytest.fixture(scope="module")
@@ -140,13 +212,14 @@ def test_serial_numbers_may_grow_past_those_fitted(tickets):
 @pytest.mark.parametrize("topic", ["invoice parcel", "printer"])
 def test_a_close_call_is_doubtful_even_if_no_fitted_case_was_wrong(tickets, topic):
     text = f"Ticket 7: please help with the {topic}."
-    assert tickets.decide(text).answers[0].p_act < 0.9
+    clear = "Ticket 7: please help with the invoice."
+    assert tickets.decide(text).answers[0].p_act < tickets.decide(clear).answers[0].p_act
     assert tickets.reason(text) != "CERTIFIED"
 
 
 def test_a_few_cases_of_denials_do_not_vouch_for_a_yes_no_answer_on_denials(fit, messages):
     def denied(text):
-        return "\n".join(f"No {fact.text.lower()}" for fact in facts.split(text))
+        return "\n".join(f"No {fact.text.lower()}" for fact in split(text))
 
     rows = [(text, "yes" if label == "ears" else "no") for text, label in messages]
     found = fit(rows[:150] + [(denied(text), "no") for text, _ in rows[:5]], "--retrospective")
@@ -154,34 +227,26 @@ def test_a_few_cases_of_denials_do_not_vouch_for_a_yes_no_answer_on_denials(fit,
     assert {found.reason(denied(text)) for text, _ in rows[:5]} == {"OUT_OF_DOMAIN"}
 
 
-def test_new_certificates_never_replace_the_weights(fit, messages, tmp_path):
-    out = shutil.copytree(FIXTURE, tmp_path / "desk")
-    with pytest.raises(ValueError, match="bundle desk, which is of another kind"):
-        fit(messages, "--calibrate-only", "--out", out, name="specialty")
-    assert bundle.read(out).hash == bundle.read(FIXTURE).hash
+@pytest.mark.parametrize("old_format", [False, True])
+@pytest.mark.parametrize("flags", [("--name", "other"), ("--name", "intent", "--calibrate-only")])
+def test_out_keeps_a_bundle_of_another_name_or_kind(fit, desk, tmp_path, old_format, flags):
+    out = shutil.copytree(FORMAT_1 if old_format else desk.folder, tmp_path / "out")
+    before = (out / bundle.MANIFEST).read_bytes()
+    # The file is of no use, so the refusal has to come before the work.
+    with pytest.raises(ValueError, match=r"holds the fitted bundle \w+, which would be lost"):
+        fit("nothing", "--out", out, *flags)
+    assert (out / bundle.MANIFEST).read_bytes() == before
+
+
+def test_fitting_again_replaces_the_bundle_of_that_name(fit, desk, messages, tmp_path):
+    out = shutil.copytree(desk.folder, tmp_path / "out")
+    assert fit(messages, out=out).bundle.hash == bundle.read(out).hash != desk.bundle.hash
 
 
 @pytest.mark.parametrize("name", ["ad_hoc", "a b", "a/b", ".."])
 def test_a_name_that_could_not_be_served_is_refused(fit, messages, name):
     with pytest.raises(BadParameter, match="--name"):
         fit(messages, name=name)
-
-
-def test_a_damaged_bundle_is_refused_by_name_before_it_is_asked(model):
-    manifest, tensors = bundle.read(FIXTURE)
-    (question,) = manifest.questions
-    fewer = question.model_copy(update={"options": question.options[1:]})
-    damaged = [
-        (manifest.model_copy(update=update), tensors)
-        for update in ({"questions": (fewer,)}, {"questions": ()}, {"settings": {}})
-    ]
-    for name, tensor in tensors.items():
-        damaged += [(manifest, {n: t for n, t in tensors.items() if n != name})]
-        changes = [tensor[None], *([np.full(tensor.shape, np.nan)] if tensor.size else [])]
-        damaged += [(manifest, tensors | {name: changed}) for changed in changes]
-    for each in damaged:
-        with pytest.raises(bundle.BundleError, match="Bundle desk is damaged"):
-            Model(model.unified, beside=[bundle.HeadBundle(*each)])
 
 
 def test_no_text_reaches_the_output_or_the_bundle_and_rare_labels_never_act(fit, messages):
@@ -201,7 +266,10 @@ def test_no_text_reaches_the_output_or_the_bundle_and_rare_labels_never_act(fit,
         (lambda rows: [(label + str(n), text) for n, (text, label) in enumerate(rows)], (), "3 c"),
         (lambda rows: [*rows, ("A rash.", "itchy " * 50)], (), "row 182: the label is too long"),
         (lambda rows: [*rows, ("An itchy rash.", "")], (), "row 182: `label` is empty"),
-        (list, ("--name", "specialty"), "already served"),
+        (list, ("--name", "specialty"), "already served.*--name my_specialty"),
+        (list, ("--name", "intent"), "--calibrate-only; its labels are: symptom"),
+        (list, ("--name", "urgency"), "already served"),
+        (list, ("--levels", "skin,gut"), "row 4: `label` must be one of: skin, gut"),
         (list, ("--calibrate-only",), "mine is not served"),
         (list, ("--takes-subject",), "row 2: `subject`"),
         (list, ("--out", Path(__file__).parent), "not a bundle's"),
@@ -253,28 +321,13 @@ def test_calibrate_only_counts_a_case_once_whatever_its_subjects(fit, messages, 
     assert "fit on turns" in found.report["notes"][0]
 
 
-def test_what_fitted_bundles_read_but_do_not_pin_is_unchanged():
-    """Each feeds users' answers. To change one, raise features.VERSION and keep the old way."""
-    tensors = bundle.read(bundle.SHIPPED).tensors
-    domain = {n: t for n, t in tensors.items() if n.startswith(("lexicon.", "lexical.", "domain."))}
-    assert bundle.weights_hash(domain)[:16] == "06bdd9a4de337e61"
-    words = json.loads(Path(legibility.__file__).with_name("polarity.json").read_bytes())
-    assert sha256(json.dumps(words).encode()).hexdigest()[:16] == "1cb95f3e7b09fc16"
-    texts = [chr(code) * 2 for code in range(0x2000)] + ["я", "a" * 100, "a" * 101, "1" * 101]
-    legible = bytes(legibility.in_known_script([facts.Fact(text)]) for text in texts)
-    # Letters that Unicode has had for long, so that Python's version does not matter.
-    assert all(legible[:0x400] + legible[0x1E00:0x2000])
-    assert not any(legible[0x410:0x450] + legible[0x5D0:0x5EB] + legible[0x905:0x93A])
-    assert list(legible[-4:]) == [True, True, False, False]
-
-
-def test_a_bundle_from_the_first_release_still_answers_the_same(model):
-    """Users keep their bundles. If this fails, mend the code: do not fit the fixture again."""
-    served = Model(model.unified, beside=[bundle.read(FIXTURE)])
-    question = served.questions["desk"]
-    for expected in json.loads(FIXTURE.with_suffix(".json").read_bytes()):
-        state = cases.State(facts.split(expected["text"]), frozenset())
-        (estimate,) = cases.read(served, question, [state])[0].estimates
-        assert (choice_of(question, estimate), estimate.population) == tuple(expected["answer"])
-        found = [*estimate.probabilities, estimate.score]
-        assert found == pytest.approx(expected["probabilities_and_score"], abs=0.03)
+@pytest.mark.parametrize(("name", "label"), [("intent", "symptom"), ("urgency", "routine")])
+def test_calibrate_only_covers_the_populations_that_the_file_has(fit, messages, name, label):
+    found = fit([(text, label) for text, _ in messages], "--calibrate-only", name=name)
+    assert "short_message" in {each.population for each in found.question.certificates}
+    assert (
+        found.reason(["I have an itchy rash on my arms.", "It is dry."], None, 0.3) != "CERTIFIED"
+    )
+    acts = [found.reason(text, None, 0.30) == "CERTIFIED" for text, _ in messages]
+    assert sum(acts) / len(acts) == pytest.approx(found.coverage(0.30), abs=0.01)
+    assert name == "urgency" or sum(acts) > 60

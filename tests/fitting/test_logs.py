@@ -31,7 +31,7 @@ def test_a_log_certifies_disagreement_on_unbiased_records_only(fit, messages):
         "\n".join([lines[0][:50], *lines, "", lines[1][:9]]), "--retrospective", more=[records]
     )
     assert (found.report["cases"], found.report["bound_on"]) == (101, "disagreement with the LLM")
-    assert [note.rpartition(" ")[2] for note in found.report["notes"]] == ["2.", "1.", "80."]
+    assert [note.rpartition(" ")[2] for note in found.report["notes"][:3]] == ["2.", "1.", "80."]
     assert found.reason(RASH, Choice("Desk?", DESKS[::-1])) == "CERTIFIED"
 
 

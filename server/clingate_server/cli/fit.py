@@ -1,10 +1,10 @@
 """`clingate fit`."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
-from json import dumps
+from json import dumps, loads
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, TypeVar
 
 from typer import Argument, BadParameter, Option
@@ -44,6 +44,14 @@ def fit(
     takes_subject: Annotated[
         bool, Option("--takes-subject", help="The question is about the column `subject`.")
     ] = False,
+    levels: Annotated[
+        str | None,
+        Option(help="Fit a score, whose labels are these levels, lowest first: low,medium,high."),
+    ] = None,
+    asked_once: Annotated[
+        bool,
+        Option("--asked-once", help="You ask only about finished cases: test no earlier turn."),
+    ] = False,
     instructions: Annotated[
         str | None,
         Option(help="Also answer the ad hoc question with these words, and the labels as options."),
@@ -66,10 +74,10 @@ def fit(
         raise BadParameter("--name takes up to 64 letters, digits, dots, dashes and underscores.")
     if name == "ad_hoc":
         raise BadParameter("ad_hoc is the name of every unfitted question. Give another --name.")
-    if calibrate_only and (retrospective or takes_subject or instructions):
+    if calibrate_only and (retrospective or takes_subject or instructions or levels):
         raise BadParameter(
             "--calibrate-only leaves the question as it is, so it takes no --retrospective, "
-            "--takes-subject or --instructions."
+            "--takes-subject, --levels or --instructions."
         )
 
     from dataclasses import replace
@@ -82,11 +90,16 @@ def fit(
     from clingate_server.model.model import Model
 
     logs = all(map(log.is_log, files))
-    if logs and (takes_subject or instructions):
-        raise BadParameter("a log defines its question: give no --takes-subject or --instructions.")
+    if logs and (takes_subject or instructions or levels):
+        raise BadParameter(
+            "a log defines its question: give no --takes-subject, --levels or --instructions."
+        )
     if not logs and (len(files) > 1 or question or outcomes):
         raise BadParameter("several files, --question and --outcomes are for decision logs only.")
-    _check_out(out, "recertified" if calibrate_only else "fitted")
+    scale = _levels(levels) if levels is not None else []
+    _check_out(
+        out, *(("recertified", f"{name}-recertified") if calibrate_only else ("fitted", name))
+    )
     served = Model.load(model or (), encoder=encoder, threads=cpu_count(), device=device)
     asked = served.questions.get(name)
     if calibrate_only and not asked:
@@ -95,23 +108,29 @@ def fit(
         )
     if not calibrate_only and asked:
         raise ValueError(
-            f"{name} is already served. Give another --name, or add --calibrate-only to certify "
-            "it on your data."
+            f"{name} is already served, by the bundle {served.catalogue.bundle_of[name]}. To fit "
+            f"your own, give another name, such as --name my_{name}. To certify the served one on "
+            f"your data, add --calibrate-only; its labels are: {', '.join(asked.options)}."
         )
 
     if logs:
-        examples = log.examples_of(log.read(files, question), name, asked, on_outcomes=outcomes)
+        calls = log.read(files, served.encoder, question)
+        examples = log.examples_of(calls, served.encoder, name, asked, on_outcomes=outcomes)
     else:
         examples = from_file(
             files[0],
+            served.encoder,
             name,
             asked,
             text_column=text_column,
             label_column=label_column,
             takes_subject=takes_subject,
             instructions=instructions,
+            levels=scale,
         )
     examples = replace(examples, labelled_by=labelled_by or examples.labelled_by)
+    if asked_once:
+        examples = examples.once()
     if retrospective:
         marked = examples.question.model_copy(update={"retrospective": True})
         examples = replace(examples, question=marked)
@@ -126,22 +145,35 @@ def fit(
     print(dumps(summary, indent=2) if json else f"{text}\nServe it with: {summary['serve']}")
 
 
-def _check_out(out: Path, kind: str) -> None:
+def _levels(listed: str) -> list[str]:
+    from clingate_server.evaluation.labelled import key
+
+    levels = [" ".join(level.split()) for level in listed.split(",")]
+    if not (all(levels) and 2 <= len(levels) == len(set(map(key, levels)))):
+        raise BadParameter("--levels takes two or more different names, with commas between.")
+    return levels
+
+
+def _check_out(out: Path, kind: str, name: str) -> None:
     from clingate_server.bundles import folder as bundle
 
-    bundle.check_writable(out)
-    above = next(folder for folder in out.resolve().parents if folder.exists())
-    if not (above.is_dir() and os.access(above, os.W_OK)):
-        raise ValueError(f"Cannot write in {above}. Give another --out.")
     try:
-        earlier = bundle.read(out).manifest
-    except bundle.BundleError:
+        bundle.check_writable(out)
+        above = next(folder for folder in out.resolve().parents if folder.exists())
+        TemporaryDirectory(dir=above).cleanup()
+    except OSError as error:
+        raise ValueError(f"Cannot write {out}: {error.strerror}. Give another --out.") from None
+    try:
+        # Not `bundle.read`, so that a bundle of any format is protected.
+        earlier = loads((out / bundle.MANIFEST).read_bytes())
+        held = earlier.get("kind", "full"), earlier["name"]
+    except (OSError, ValueError, KeyError, AttributeError):
         return  # nothing there can be served, so nothing is lost
     # New certificates, above all, must not take the place of the weights that they certify.
-    if getattr(earlier, "kind", "") != kind:
+    if held != (kind, name):
         raise ValueError(
-            f"{out} holds the bundle {earlier.name}, which is of another kind and would be lost. "
-            "Give another --out."
+            f"{out} holds the {held[0]} bundle {held[1]}, which would be lost. Give another --out, "
+            "or remove that folder."
         )
 
 

@@ -14,6 +14,7 @@ from clingate_server.evaluation.cases import Case, trials_of
 from clingate_server.evaluation.certify import CONFIDENCE, NEVER, Count, Trials
 from clingate_server.evaluation.intervals import Array
 from clingate_server.fitting.examples import Examples
+from clingate_server.model.fitted.vetoes import ONE_TURN, POPULATIONS
 from clingate_server.question import MAX_ERROR_GRID, Certificate, Question, Threshold
 from clingate_server.reading import Reading
 
@@ -26,6 +27,8 @@ _GROWTH = 1.03
 _SECOND_START, _SECOND_SHARE = 0.55, 0.4
 # The last threshold to test, if every case is above it. Else a new case could be too easily below.
 _SURE = 0.9
+# Fewer cases than this, of one turn or of several, do not bring their kind under a certificate.
+_FEW = 10
 
 
 class Level(NamedTuple):
@@ -137,6 +140,7 @@ def issue(
     examples: Examples, question: Question, cases: Sequence[Case], readings: Sequence[Reading]
 ) -> Findings:
     """A certificate for each population, and for each option if there are two, or were before."""
+    joined, readings = _joined(examples, cases, readings)
     populations = sorted({reading.estimates[0].population or "" for reading in readings} - {""})
     apart = len(question.options) == 2 or any(each.option for each in question.certificates)
     # "Not yet" is said of early turns, and hardly ever of a whole case.
@@ -148,7 +152,7 @@ def issue(
     count = len(np.unique(ids))
     certificates = tuple(
         Certificate(
-            population=population,
+            population=member,
             option=side,
             thresholds={
                 max_error: Threshold(
@@ -164,6 +168,7 @@ def issue(
             approximate=True,
         )
         for (population, side), found in levels.items()
+        for member in (joined if population in joined else [population])
     )
     whole = [readings[end - 1] for end in np.cumsum([len(case.states) for case in cases])]
     choices = (verdict.choice_of(question, reading.estimates[0]) for reading in whole)
@@ -181,10 +186,33 @@ def issue(
     )
 
 
+def _joined(
+    examples: Examples, cases: Sequence[Case], readings: Sequence[Reading]
+) -> tuple[list[str], list[Reading]]:
+    """The fitted populations that enough cases were in, and the readings with those as one.
+
+    They are tested together, because a chat's first act may come at its first turn.
+    """
+    ids = (case.id for case in cases for _ in case.states)
+    seen = {(each.estimates[0].population, id) for each, id in zip(readings, ids, strict=True)}
+    counts = Counter(population for population, _ in seen)
+    bounded = POPULATIONS if examples.bounds_turns else [ONE_TURN]
+    joined = [population for population in bounded if counts[population] >= _FEW]
+
+    def renamed(reading: Reading) -> Reading:
+        (estimate,) = reading.estimates
+        if estimate.population not in POPULATIONS:
+            return reading
+        population = joined[0] if estimate.population in joined else None
+        return reading._replace(estimates=[estimate._replace(population=population)])
+
+    return joined, list(map(renamed, readings))
+
+
 def _veto(question: Question, reading: Reading) -> str | None:
-    (estimate,) = reading.estimates
-    if verdict.veto(question, estimate, reading.emergency) is None:
+    (estimate,), flagged = reading.estimates, reading.emergency.flagged
+    if verdict.veto(question, estimate, flagged) is None:
         return None
-    if reading.emergency is not False and not question.retrospective:
-        return "emergency" if reading.emergency else "emergency_unknown"
-    return "never_acts" if estimate.population else "out_of_domain"
+    if flagged is not False and not question.retrospective:
+        return "emergency" if flagged else "emergency_unknown"
+    return "never_acts" if estimate.population and not estimate.vetoed else "out_of_domain"

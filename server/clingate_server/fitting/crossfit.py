@@ -10,11 +10,15 @@ from clingate_server.evaluation.cases import Case, State
 from clingate_server.evaluation.intervals import Array
 from clingate_server.fitting import learn
 from clingate_server.fitting.serials import renumbered
+from clingate_server.model.fitted import vetoes
 from clingate_server.model.fitted.experts import Experts, Votes
-from clingate_server.model.fitted.features import Features, Piece, features, piece
+from clingate_server.model.fitted.features import Features, Piece, Reader
+from clingate_server.model.fitted.settings import Words
+from clingate_server.model.fitted.vetoes import Checks
 from clingate_server.model.model import Model
 from clingate_server.question import Question
-from clingate_server.reading import Query
+from clingate_server.reading import Emergency, Encoded, Estimate, Given, Query, Reading
+from clingate_server.vetoes.emergency import bare
 from clingate_text import Fact
 
 # Goes through items under a title, as a progress bar does.
@@ -27,12 +31,15 @@ class HeldOut(NamedTuple):
 
     cases: list[Case]
     votes: Votes
-    emergencies: list[bool | None]
+    checks: list[Checks]
+    # The vetoes that a retrospective question does without.
+    emergencies: list[Emergency]
+    other_subject: list[bool]
     # -1 where an LLM's reply was no option, so that every answer disagrees with it.
     labels: Array
     folds: Array
-    # Apart from those: the signs of whole cases under other serial numbers, if they have any.
-    renumbered: list[Array]
+    # Apart from those: whole cases under other serial numbers, if they have any, with labels.
+    renumbered: list[tuple[Votes, int]]
 
     @property
     def sizes(self) -> Array:
@@ -42,10 +49,20 @@ class HeldOut(NamedTuple):
     def whole(self) -> Array:
         return np.isin(np.arange(len(self.labels)), self.sizes.cumsum() - 1)
 
+    def readings(self, estimates: Sequence[Estimate], retrospective: bool) -> list[Reading]:
+        """Each state's estimate, as `Model.read` would give it."""
+        return [
+            Reading(flag, [its._replace(population=None) if other and not retrospective else its])
+            for its, flag, other in zip(
+                estimates, self.emergencies, self.other_subject, strict=True
+            )
+        ]
+
 
 def cross_fit(
     model: Model,
     question: Question,
+    words: Words,
     numbers: Sequence[str],
     cases: Sequence[Sequence[State]],
     certified: Sequence[Case],
@@ -60,38 +77,42 @@ def cross_fit(
 
     variants = renumbered([case.states[-1] for case in certified])
     variant_of = dict(zip((case.id for case in certified), variants, strict=False))
-    reader = _Reader(model, question, [*chain(*cases), *variants], track)
+    states = [*chain(*cases, *(case.states for case in certified)), *variants]
+    reader = _Reader(model, question, words, states, track)
     taught = [(index, state) for index, its in enumerate(cases) for state in its if state.right]
     lessons = learn.Lessons(
-        [reader.read(state, False)[0] for _, state in track(taught, "Reading examples")],
+        [reader.features(state) for _, state in track(taught, "Reading examples")],
         labels(state for _, state in taught),
         np.array([index for index, _ in taught]),
     )
     # Every label is spread evenly. Small sets get more folds, so that each loses fewer cases.
     count = 10 if len(taught) <= 2000 else 5 if len(taught) <= 20_000 else 3
-    lots = rng.random(len(cases)), labels(states[-1] for states in cases)
+    lots = rng.random(len(cases)), labels(its[-1] for its in cases)
     folds = np.lexsort(lots).argsort() % count
 
     judged = sorted(certified, key=lambda case: folds[int(case.id)])
-    votes, emergencies, signs, fold = [], [], [], None
+    votes, serials, fold = [], [], None
+    checked = []
     for case in track(judged, "Cross-fitting"):
         if fold != folds[int(case.id)]:
             fold = folds[int(case.id)]
             others = lessons.where(folds[lessons.cases] != fold)
             experts = Experts(learn.experts(others, len(index_of), numbers), numbers)
         for state in case.states:
-            found, emergency = reader.read(state, not question.retrospective)
-            votes.append(experts(found))
-            emergencies.append(emergency)
+            votes.append(experts(reader.features(state)))
+            checked.append(reader.vetoes(state))
         if (variant := variant_of.get(case.id)) and variant.numbers.keys() == {*numbers}:
-            signs.append(experts(reader.read(variant, False)[0]).signs)
+            serials.append((experts(reader.features(variant)), labels([variant])[0]))
+    checks, emergencies, other_subject = zip(*checked, strict=True)
     held = HeldOut(
         judged,
         Votes(*map(np.array, zip(*votes, strict=True))),
-        emergencies,
+        list(checks),
+        list(emergencies),
+        list(other_subject),
         labels(state for case in judged for state in case.states),
         folds[[int(case.id) for case in judged for _ in case.states]],
-        signs,
+        serials,
     )
     (tensors,) = (learn.experts(x, len(index_of), numbers) for x in track([lessons], "Training"))
     return tensors, held
@@ -101,20 +122,30 @@ class _Reader:
     """Reads states as the sidecar does, and encodes each fact once."""
 
     def __init__(
-        self, model: Model, question: Question, states: Sequence[State], track: Track
+        self, model: Model, question: Question, words: Words, states: Sequence[State], track: Track
     ) -> None:
-        self._model, self._question = model, question
+        self._unified, self._question = model.unified, question
+        self._reader = Reader(model.encoder, words)
+        self._encoded: dict[Fact, Encoded] = {}
         self._pieces: dict[Fact, Piece] = {}
-        subjects = (Fact(state.subject) for state in states if state.subject)
-        texts = list(dict.fromkeys(chain(*(state.facts for state in states), subjects)))
+        facts = list(dict.fromkeys(chain.from_iterable(state.facts for state in states)))
+        subjects = [Fact(state.subject) for state in states if state.subject]
+        texts = list(dict.fromkeys(facts + subjects + bare(facts) * (not question.retrospective)))
         for start in track(range(0, len(texts), CHUNK), "Encoding facts"):
-            encoded = model.encoded(texts[start : start + CHUNK])
-            self._pieces.update(zip(encoded, map(piece, encoded, encoded.values()), strict=True))
+            encoded = model.encoder.encoded(texts[start : start + CHUNK])
+            self._encoded |= encoded
+            pieces = self._reader.pieces(list(encoded), list(encoded.values()))
+            self._pieces.update(zip(encoded, pieces, strict=True))
 
-    def read(self, state: State, emergency_check: bool) -> tuple[Features, bool | None]:
-        unified, pieces = self._model.unified, [self._pieces[fact] for fact in state.facts]
-        pooled = self._model.state(state.facts, [each.encoded for each in pieces])
-        subject = [self._pieces[Fact(state.subject)].encoded] if state.subject else []
-        query = Query(self._question, state.subject, numbers=state.numbers, encoded=subject)
-        found = features(pooled, pieces, query, unified.weights)
-        return found, unified.emergency(pooled) if emergency_check else None
+    def features(self, state: State) -> Features:
+        subject = [self._pieces[Fact(state.subject)]] if state.subject else []
+        pieces = [self._pieces[fact] for fact in state.facts]
+        return self._reader.features(pieces, subject, state.numbers)
+
+    def vetoes(self, state: State) -> tuple[Checks, Emergency, bool]:
+        unified, query = self._unified, Query(self._question, state.subject)
+        pooled = unified.state(Given(state.facts, state.turns), self._encoded)
+        (checks,) = vetoes.checks(pooled, [query], unified.encoder)
+        if self._question.retrospective:
+            return checks, Emergency(), False
+        return checks, unified.emergency(pooled, self._encoded), unified.other_subject(pooled)

@@ -8,12 +8,13 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh, solve
 
+from clingate_server.encoder.encoder import unit
 from clingate_server.evaluation.intervals import Array
-from clingate_server.model.fitted.experts import hinges, scalars, weighted
+from clingate_server.model.fitted.experts import LIKENESSES, hinges, scalars, weighted
 from clingate_server.model.fitted.features import WORDS, Features
 
 # Keeps the lexicon's table under 8 MB, however many options there are.
-_MAX_WEIGHTS, _MAX_KEYS = 2_000_000, 100_000
+_MAX_WEIGHTS, _MAX_KEYS = 1_300_000, 100_000
 _RIDGE, _STEPS = 1.0, 12
 _AXES = 32
 _KNOTS = (0.01, 0.25, 0.5, 0.75, 0.99)
@@ -45,7 +46,8 @@ def experts(lessons: Lessons, options: int, numbers: Sequence[str]) -> dict[str,
     terms.eliminate_zeros()
     telling = _telling(terms, targets, weights)
     ridge = _ridge(sparse.csr_array(terms.multiply(telling)), targets, weights) * telling[:, None]
-    table = np.hstack([ridge, _bayes(terms, targets, weights)])
+    members = targets * weights[:, None]
+    table = np.hstack([ridge, _bayes(terms, targets, weights), unit((terms.T @ members).T).T])
 
     views = np.stack([each.views for each in lessons.features], 1)
     measured = np.array([scalars(each, numbers) for each in lessons.features]).clip(-1e30, 1e30)
@@ -53,8 +55,9 @@ def experts(lessons: Lessons, options: int, numbers: Sequence[str]) -> dict[str,
     dense = [*views, hinges(measured, knots).astype(np.float32)]
     slopes, biases = zip(*(_discriminant(each, targets, weights) for each in dense), strict=True)
     prior = np.log(weights @ targets + 0.1)
-    centre = views[0].mean(0)
-    axes = eigh((views[0] - centre).T @ (views[0] - centre))[1][:, -_AXES:]
+    centres = weights @ views[: LIKENESSES - 1] / weights.sum()
+    offsets = views[: LIKENESSES - 1] - centres[:, None]
+    axes = eigh(offsets[0].T @ offsets[0])[1][:, -_AXES:]
     return {
         "lexicon.keys": keys.astype(np.int32),
         "lexicon.idf": idf,
@@ -65,7 +68,8 @@ def experts(lessons: Lessons, options: int, numbers: Sequence[str]) -> dict[str,
         "experts.bias": np.vstack(
             [np.zeros((2, options)), *biases, prior - prior.mean()], dtype=np.float32
         ),
-        "domain.centre": centre,
+        "likeness.centre": centres,
+        "likeness.weight": unit(members.T @ offsets).swapaxes(1, 2).astype(np.float16),
         "domain.axes": axes.astype(np.float16),
     }
 

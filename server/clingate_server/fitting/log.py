@@ -11,14 +11,12 @@ from google.protobuf.json_format import ParseDict, ParseError
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from clingate.v1 import gate_pb2 as pb
+from clingate_server.encoder.encoder import Encoder
 from clingate_server.engine.errors import Refusal
-from clingate_server.engine.limits import Limits
-from clingate_server.engine.request import facts_of
-from clingate_server.evaluation import labelled
+from clingate_server.evaluation import labelled, turns
 from clingate_server.evaluation.cases import State
 from clingate_server.fitting.examples import Examples, Run, question_for, question_of
 from clingate_server.question import NO_YES, Definition, Question, QuestionType
-from clingate_text import Fact
 
 VERSION = 1
 
@@ -73,9 +71,9 @@ _RECORD: TypeAdapter[_Call | _Outcome] = TypeAdapter(
 
 
 class Log(NamedTuple):
-    """The calls about one question, each with its facts."""
+    """The calls about one question, each with its state, as recorded and as read."""
 
-    calls: list[tuple[_Call, list[Fact]]]
+    calls: list[tuple[_Call, pb.State, State]]
     outcomes: dict[str, str]
     notes: list[str]
 
@@ -85,8 +83,8 @@ def is_log(path: Path) -> bool:
     return any("version" in each and each.get("kind") in ("call", "outcome") for each in objects)
 
 
-def read(paths: Sequence[Path], pick: str | None = None) -> Log:
-    topics: dict[str, dict[str, tuple[_Call, list[Fact]]]] = defaultdict(dict)
+def read(paths: Sequence[Path], encoder: Encoder, pick: str | None = None) -> Log:
+    topics: dict[str, dict[str, tuple[_Call, pb.State, State]]] = defaultdict(dict)
     first_seen: dict[str, str] = {}
     outcomes, torn = {}, 0
     for path in paths:
@@ -97,7 +95,7 @@ def read(paths: Sequence[Path], pick: str | None = None) -> Log:
                 outcomes[record.id] = record.label
             else:
                 # By id, so that a log given twice, or beside its own copy, counts once.
-                topics[record.topic][record.id] = record, _facts(record, where)
+                topics[record.topic][record.id] = record, *_state(record, where, encoder)
                 first_seen.setdefault(record.topic, where)
     if not topics:
         raise ValueError("The logs hold no calls. Give the file that wrap(record=...) writes too.")
@@ -107,7 +105,7 @@ def read(paths: Sequence[Path], pick: str | None = None) -> Log:
         listed = (f"\n  {t}: {len(topics[t]):,} calls, from {first_seen[t]}" for t in topics)
         raise ValueError(f"Pick one of the logs' questions with --question:{''.join(listed)}")
     notes = [f"Torn lines, which were skipped: {torn:,}."] if torn else []
-    calls = [(call, facts) for call, facts in topics[picked[0]].values() if facts]
+    calls = [each for each in topics[picked[0]].values() if each[2].facts]
     if not calls:
         raise ValueError("No call in the logs has any facts. Check the wrapper's state=.")
     if unread := len(topics[picked[0]]) - len(calls):
@@ -117,16 +115,21 @@ def read(paths: Sequence[Path], pick: str | None = None) -> Log:
 
 
 def examples_of(
-    log: Log, name: str, served: Question | None = None, *, on_outcomes: bool = False
+    log: Log,
+    encoder: Encoder,
+    name: str,
+    served: Question | None = None,
+    *,
+    on_outcomes: bool = False,
 ) -> Examples:
     """The calls, labelled by the LLM or by outcomes, for a `served` question or for a new one."""
     truth: Mapping[str, str | None] = log.outcomes
-    truth = truth if on_outcomes else {call.id: call.label for call, _ in log.calls}
-    calls = [(call, facts) for call, facts in log.calls if call.id in truth]
+    truth = truth if on_outcomes else {call.id: call.label for call, *_ in log.calls}
+    calls = [each for each in log.calls if each[0].id in truth]
     if not calls:
         raise ValueError("No call in the logs has an outcome. Give the file of outcomes too.")
     first = calls[0][0]
-    cheap, labels = first.path != "answer", [truth[call.id] for call, _ in calls]
+    cheap, labels = first.path != "answer", [truth[call.id] for call, *_ in calls]
     question = served or _question(name, first, [label for label in labels if label])
     if served and first.question.name not in ("", served.name):
         raise ValueError(
@@ -138,7 +141,8 @@ def examples_of(
     spelled, strays = labelled.spelling(question.options), 0
 
     runs: dict[tuple[str, str, bool], list[State]] = defaultdict(list)
-    for (call, facts), label in zip(calls, labels, strict=True):
+    latest = {}
+    for (call, recorded, state), label in zip(calls, labels, strict=True):
         key = labelled.key(label or "")
         if cheap:
             option = NO_YES[bool(key) and key == labelled.key(call.cheap or "")]
@@ -148,10 +152,17 @@ def examples_of(
         if question.takes_subject and not any(map(str.isalnum, subject)):
             continue  # the gate refuses such a request
         # A draft changes from turn to turn, but another subject is another run.
-        run = runs[call.case, "" if cheap else subject, call.sampling != "escalated"]
-        run.append(State(facts, frozenset([option] if option else []), subject, numbers=numbers))
+        run = call.case, "" if cheap else subject, call.sampling != "escalated"
+        right, latest[run] = frozenset([option] if option else []), recorded
+        runs[run].append(state._replace(right=right, subject=subject, numbers=numbers))
 
-    notes, sampled = [*log.notes], Counter(call.sampling for call, _ in calls)
+    def run_of(key: tuple[str, str, bool]) -> Run:
+        (case, _, unbiased), states = key, runs[key]
+        replay = unbiased and len(states) == 1 and not cheap and turns.carries(question)
+        earlier = turns.before(latest[key], states[0], encoder) if replay else ()
+        return Run(case, states, unbiased, earlier)
+
+    notes, sampled = [*log.notes], Counter(call.sampling for call, *_ in calls)
     if strays:
         notes.append(f"Labels that are not options, and count against every answer: {strays:,}.")
     if biased := sampled["escalated"]:
@@ -165,7 +176,7 @@ def examples_of(
         notes.append("The logs hold outcomes too. --outcomes fits on those instead.")
     return Examples(
         question=question,
-        runs=[Run(case, states, unbiased) for (case, _, unbiased), states in runs.items()],
+        runs=list(map(run_of, runs)),
         about_cheap_path=cheap,
         from_llm=not on_outcomes,
         data=f"{len(calls) - biased:,} recorded calls, shadow or random",
@@ -213,11 +224,12 @@ def _parse(fields: dict[str, Any], where: str) -> _Call | _Outcome:
     raise ValueError(f"{where}: `{field}` is missing or not valid. Mend the line, or remove it.")
 
 
-def _facts(call: _Call, where: str) -> list[Fact]:
+def _state(call: _Call, where: str, encoder: Encoder) -> tuple[pb.State, State]:
     try:
-        return facts_of(ParseDict(call.state, pb.State()), Limits())
+        recorded = ParseDict(call.state, pb.State())
+        return recorded, turns.state_of(recorded, encoder)
     except Refusal:
-        return []  # the gate refuses it too, so it never acts
+        return pb.State(), State([], frozenset())  # the gate refuses it too, so it never acts
     except ParseError:
         pass
     raise ValueError(f"{where}: `state` is not text, facts or messages. Remove the line.")

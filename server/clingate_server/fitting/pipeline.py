@@ -1,8 +1,10 @@
 """Fits and certifies a question by cross-fitting: every case trains, and every case certifies."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +16,8 @@ from clingate_server.fitting import calibrate
 from clingate_server.fitting.certificates import Findings, issue
 from clingate_server.fitting.crossfit import CHUNK, HeldOut, Track, cross_fit
 from clingate_server.fitting.examples import Examples, Run, by_case, to_certify
-from clingate_server.heads.odds import logit
-from clingate_server.model.fitted.features import VERSION
-from clingate_server.model.fitted.stored import Settings
+from clingate_server.model.fitted.served import reference
+from clingate_server.model.fitted.settings import VERSION, Settings, Words
 from clingate_server.model.model import Model
 from clingate_server.reading import Reading
 
@@ -24,6 +25,8 @@ MIN_CASES = 20
 # An option with fewer cases than this never acts.
 RARE = 3
 _SUBJECTS = 30
+# Copied into each bundle, so that a change here alters only the bundles fitted afterwards.
+_FIXED = json.loads(Path(__file__).with_name("fixed.json").read_bytes())
 
 
 class Result(NamedTuple):
@@ -31,7 +34,7 @@ class Result(NamedTuple):
     findings: Findings
     # False if the labels could not be told from random ones, and so nothing was certified.
     learned: bool = True
-    # The same findings without the emergency check, where it ran.
+    # The same findings without the vetoes for a waiting patient, where they ran.
     retrospective: Findings | None = None
     # What a fitted question was certified on, so that another model can be put to the same test.
     held_out: tuple[HeldOut, list[Reading]] | None = None
@@ -76,10 +79,11 @@ def fit(model: Model, examples: Examples, seed: int = 0, track: Track = _quietly
     named = Counter(tuple(sorted(case.states[-1].numbers)) for case in certified)
     numbers = named.most_common(1)[0][0]
 
-    experts, held = cross_fit(model, question, numbers, cases, certified, rng, track)
-    outside = logit(model.unified.manifest.guards.outside)
-    tensors, estimates = calibrate.head_for(held, numbers, outside, examples.carries)
-    readings = [Reading(flag, [its]) for flag, its in zip(held.emergencies, estimates, strict=True)]
+    words = Words.model_validate(_FIXED["words"])
+    experts, held = cross_fit(model, question, words, numbers, cases, certified, rng, track)
+    allowed = calibrate.allowed_by(examples, held)
+    tensors, estimates = calibrate.head_for(examples, held, numbers, allowed)
+    readings = held.readings(estimates, question.retrospective)
     findings, unchecked = issue(examples, question, held.cases, readings), None
     # A cheap path that is nearly always right deserves a certificate, whatever the text says.
     learned = examples.about_cheap_path or calibrate.learned(held, tensors)
@@ -87,15 +91,22 @@ def fit(model: Model, examples: Examples, seed: int = 0, track: Track = _quietly
         findings = findings._replace(question=question, levels={})
     elif not question.retrospective:
         retrospective = question.model_copy(update={"retrospective": True})
-        unchecked = issue(examples, retrospective, held.cases, readings)
+        unchecked = issue(examples, retrospective, held.cases, held.readings(estimates, True))
     tensors |= experts
+    settings = Settings(
+        features=VERSION, numbers=numbers, words=words, allowed=allowed, references={}
+    )
+    references = {
+        text: reference(text, question.takes_subject, model.encoder, settings, tensors)
+        for text in _FIXED["references"]
+    }
     manifest = HeadManifest(
         kind="fitted",
         name=question.name,
-        built_on=model.unified.encoder.hash,
+        built_on=model.encoder.hash,
         weights_sha256=weights_hash(tensors),
         questions=(findings.question,),
-        settings=Settings(features=VERSION, numbers=numbers).model_dump(mode="json"),
+        settings=settings.model_copy(update={"references": references}).model_dump(mode="json"),
     )
     return Result(HeadBundle(manifest, tensors), findings, learned, unchecked, (held, readings))
 
@@ -104,7 +115,7 @@ def _cases(
     examples: Examples, rng: np.random.Generator, each: int = 1
 ) -> tuple[list[list[Run]], list[Case]]:
     cases = by_case(examples.runs)
-    certified = to_certify(cases, examples.carries, rng, each)
+    certified = to_certify(cases, rng, each)
     if (count := len({case.id for case in certified})) < MIN_CASES:
         raise ValueError(
             f"Only {count} cases can certify, and {MIN_CASES} are needed to start. Copies "

@@ -6,14 +6,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from clingate_server.evaluation.turns import carries
 from clingate_server.fitting.certificates import Findings
 from clingate_server.fitting.examples import Examples
 from clingate_server.fitting.pipeline import RARE, Result
+from clingate_server.model.fitted.vetoes import ONE_TURN
 from clingate_server.question import MAX_ERROR_GRID
 
 _VETOES = {
     "emergency": "flagged as a possible emergency",
-    "emergency_unknown": "not understood by the emergency check",
+    "emergency_unknown": "not cleared by the emergency check",
     "out_of_domain": "outside the domain check",
     "never_acts": "answered with an option that never acts",
 }
@@ -36,10 +38,7 @@ def summary(
         notes.append(f"Options with under {RARE} cases, which never act: {rare}.")
     if examples.about_cheap_path:
         notes.append("Only the share of 'yes' skips the LLM. A certified 'no' still calls it.")
-    if not (examples.in_turns or examples.carries):
-        notes.append(
-            "The bound is for states as complete as these. To ask after every turn, fit on turns."
-        )
+    notes += _on_turns(examples, result)
     if result.bundle.manifest.kind == "recertified":
         notes.append(f"Served, these replace every certificate that {question.name} had.")
     if unchecked:
@@ -66,6 +65,23 @@ def summary(
         "notes": notes,
         "serve": shlex.join(["clingate", "serve", *chain(*(("--model", each) for each in models))]),
     }
+
+
+def _on_turns(examples: Examples, result: Result) -> Iterator[str]:
+    certified = {each.population for each in result.findings.question.certificates}
+    recertified = result.bundle.manifest.kind == "recertified"
+    untested = examples.min_turns > 1 or not (examples.in_turns or carries(examples.question))
+    # A question of format 1 has a population of the same name, whatever its turns.
+    if certified == {ONE_TURN} and not recertified:
+        yield "It is certified on single messages, so a state of several turns escalates."
+    elif examples.asked_once or (recertified and untested):
+        yield "The bound is for finished cases. To ask after every turn, fit on turns."
+    elif examples.min_turns > 1:
+        yield (
+            f"A state of under {examples.min_turns} turns escalates: it may be unfinished, and no "
+            "label says what is right then. Fit on turns, or if you ask only about finished "
+            "cases, add --asked-once."
+        )
 
 
 def _level(findings: Findings, max_error: float) -> dict[str, Any]:

@@ -4,13 +4,21 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from clingate_server.heads.pool import Terms
+from clingate_server.encoder.encoder import unit
 from clingate_server.model.fitted.features import WORDS, Features
 from clingate_server.reading import Floats, Ints, Tensors
 
 # The places in `Votes.signs`. A subject's `Features.match` follows, and then the numbers.
-TOKENS, FACTS, DENIED, OUTSIDE, ILLEGIBLE, UNSEEN, STRANGE, SUBJECT = range(8)
+TOKENS, FACTS, DENIED, UNSEEN, STRANGE, SUBJECT = range(6)
+# A state is compared with each option's cases by its terms, and by its first two views.
+LIKENESSES = 3
+
+
+class Terms(NamedTuple):
+    rows: Ints
+    values: Floats
 
 
 class Votes(NamedTuple):
@@ -20,6 +28,11 @@ class Votes(NamedTuple):
     scores: Floats
     # Measures of how like the fitted cases the state is.
     signs: Floats
+    # A row for each way of comparing, and for each option the cosine to the mean of its cases.
+    likeness: Floats
+
+    def where(self, rows: NDArray[np.bool_] | Ints) -> "Votes":
+        return Votes(*(part[rows] for part in self))
 
 
 def weighted(features: Features, keys: Ints, idf: Floats) -> Terms:
@@ -32,7 +45,7 @@ def weighted(features: Features, keys: Ints, idf: Floats) -> Terms:
 
 def scalars(features: Features, numbers: Sequence[str]) -> list[float]:
     given = (features.numbers.get(name, 0.0) for name in numbers)
-    return [*features.signs[:ILLEGIBLE], *features.match, *given]
+    return [*features.signs, *features.match, *given]
 
 
 def hinges(values: Floats, knots: Floats) -> Floats:
@@ -58,6 +71,7 @@ class Experts:
         rows, values = weighted(features, self._keys, weights["lexicon.idf"])
         known = rows.nonzero()[0]
         lexical = values[known] @ self._table.take(rows[known], 0).astype(np.float32)
+        lexical, shared = np.split(lexical, [2 * bias.shape[1]])
         views = (features.views[:, None] @ weights["views.weight"])[:, 0]
         measured = np.array(scalars(features, self._numbers)).clip(-1e30, 1e30).astype(np.float32)
         bent = hinges(measured, weights["scalars.knots"]) @ weights["scalars.weight"]
@@ -67,8 +81,9 @@ class Experts:
 
         words = rows[: features.keys.searchsorted(WORDS)]
         unseen = 1 - np.count_nonzero(words) / max(len(words), 1)
-        offset = features.views[0] - weights["domain.centre"]
-        explained = offset @ weights["domain.axes"]
-        strange = offset @ offset - explained @ explained
-        signs = np.array([*features.signs, unseen, strange, *measured[ILLEGIBLE:]], np.float32)
-        return Votes(scores, signs)
+        offsets = features.views[: LIKENESSES - 1] - weights["likeness.centre"]
+        explained = offsets[0] @ weights["domain.axes"]
+        strange = offsets[0] @ offsets[0] - explained @ explained
+        near = (unit(offsets)[:, None] @ weights["likeness.weight"])[:, 0]
+        signs = np.array([*features.signs, unseen, strange, *measured[UNSEEN:]], np.float32)
+        return Votes(scores, signs, np.vstack([shared, near]))

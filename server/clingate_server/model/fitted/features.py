@@ -1,6 +1,6 @@
 """What a fitted question reads of a state and its subject. Nothing here is learned by `fit`.
 
-Users' bundles are bound to these features. To change one, raise `VERSION` and keep the old way.
+All of it comes from the encoder and the bundle's own word lists.
 """
 
 import math
@@ -12,30 +12,26 @@ from zlib import crc32
 import numpy as np
 
 from clingate_server.encoder.encoder import Encoder, unit
-from clingate_server.encoder.tokens import TERM_BITS
-from clingate_server.heads.odds import logit
-from clingate_server.heads.state import State
-from clingate_server.model.mentions import POLARITY
-from clingate_server.reading import Encoded, Floats, Ints, Query
-from clingate_server.vetoes.legibility import in_known_script
+from clingate_server.encoder.tokens import TERM_BITS, Ids
+from clingate_server.model.fitted.settings import Words
+from clingate_server.reading import Encoded, Floats, Ints
 from clingate_text import Fact
 
-VERSION = 1
 # Keys below this are the state's words. Phrases, and all of the subject, are hashed above it.
 WORDS = 1 << TERM_BITS
 _PRIME = 2**31 - 1 - WORDS
+# The rows of `Features.views` without a subject, and how many a subject adds.
+VIEWS, SUBJECT_VIEWS = 4, 2
 # The length of a subject's `Features.match`.
 MATCH = 4
-
-_DENIALS = frozenset(POLARITY["opens_denial"])
-_CONTRASTS = frozenset(["but", "however", "although", "though", "except"])
 _WORD = re.compile(r"\w+")
 
 
 class Piece(NamedTuple):
-    """One fact. Its features depend on nothing else, so `fit` shares it among prefixes."""
+    """One fact. Its features depend on nothing else, so `fit` shares it among a case's turns."""
 
     encoded: Encoded
+    ids: Ids
     phrases: list[int]
     words: int
     denied: int
@@ -44,53 +40,70 @@ class Piece(NamedTuple):
 class Features(NamedTuple):
     keys: Ints
     counts: Ints
-    # A row for each way of pooling the vectors.
+    # Unit vectors: the mean meaning, word and window, and the peaks of the meanings.
     views: Floats
-    # Log tokens, log facts, the share of words denied, and two signs of text about no patient.
+    # Log tokens, log facts, and the share of words denied.
     signs: list[float]
     # The subject's log tokens and its likeness to the state. Empty without a subject.
     match: list[float]
     numbers: Mapping[str, float]
 
 
-def piece(fact: Fact, encoded: Encoded) -> Piece:
-    words = _WORD.findall(fact.text.lower())
-    phrases = [" ".join(words)]
-    if fact.context:
-        # A reply's first word says what became of the question's words: "no fever", "yes fever".
-        asked = _WORD.findall(fact.context.lower())
-        phrases += [f"{' '.join(asked)}?{phrases[0]}"]
-        phrases += [f"{word}?{first}" for word in asked for first in words[:1]]
-    denied, denying = 0, False
-    if not _DENIALS.isdisjoint(words):
-        for word in words:
-            denying = word in _DENIALS or (denying and word not in _CONTRASTS)
-            denied += denying
-    hashed = [WORDS + crc32(phrase.encode()) % _PRIME for phrase in phrases]
-    return Piece(encoded, hashed, len(words), denied)
+class Reader:
+    def __init__(self, encoder: Encoder, words: Words) -> None:
+        self._encoder = encoder
+        self._opens, self._closes = frozenset(words.opens_denial), frozenset(words.closes_denial)
+        vocabulary = encoder.tokens.vocabulary
+        ranks = np.arange(len(vocabulary), dtype=np.float32) - vocabulary.get(words.commonest, 0)
+        # A common word says little, and a few hundred cases are too few to show which those are.
+        self._rarity = np.log(np.maximum(ranks + 100, 1) / 60).clip(0.1, 3)
 
+    def pieces(self, facts: Sequence[Fact], encoded: Sequence[Encoded]) -> list[Piece]:
+        return list(map(self._piece, facts, encoded, self._encoder.tokens.tokenize(facts)))
 
-def features(state: State, pieces: Sequence[Piece], query: Query, weights: Encoder) -> Features:
-    evidence = state.outputs.evidence
-    keys, windows = _keys(pieces), _meanings(pieces, weights)
-    views, match = [evidence.summary, windows.max(0)], []
-    if query.encoded:
-        subject = [piece(Fact(query.subject), query.encoded[0])]
-        keys = np.concatenate([keys, WORDS + _keys(subject) * 48271 % _PRIME])
-        meaning = _meanings(subject, weights).mean(0)
-        near, (terms, tokens) = windows @ meaning, (query.encoded[0].terms, query.encoded[0].tokens)
-        views += [meaning, meaning * windows[near.argmax()]]
-        shared = float(np.isin(terms, keys).sum()) / max(len(terms), 1)
-        match = [math.log(tokens), float(near.max()), float(near.mean()), shared]
-    signs = [
-        math.log(evidence.tokens),
-        math.log(evidence.facts),
-        sum(each.denied for each in pieces) / (sum(each.words for each in pieces) + 5),
-        logit(state.outputs.outside),
-        float(not in_known_script([*state.facts, Fact(query.subject)])),
-    ]
-    keys, counts = np.unique(keys, return_counts=True)
-    return Features(keys, counts, unit(np.array(views)), signs, match, query.numbers)
+    def _piece(self, fact: Fact, encoded: Encoded, ids: Ids) -> Piece:
+        words = _WORD.findall(fact.text.lower())
+        phrases = [" ".join(words)]
+        if fact.context:
+            # A reply's first word says what became of the question's: "no fever", "yes fever".
+            asked = _WORD.findall(fact.context.lower())
+            phrases += [f"{' '.join(asked)}?{phrases[0]}"]
+            phrases += [f"{word}?{first}" for word in asked for first in words[:1]]
+        denied, denying = 0, False
+        if not self._opens.isdisjoint(words):
+            for word in words:
+                denying = word in self._opens or (denying and word not in self._closes)
+                denied += denying
+        hashed = [WORDS + crc32(phrase.encode()) % _PRIME for phrase in phrases]
+        return Piece(encoded, ids, hashed, len(words), denied)
+
+    def features(
+        self, pieces: Sequence[Piece], subject: Sequence[Piece], numbers: Mapping[str, float]
+    ) -> Features:
+        """`subject` is one piece, or none."""
+        encoder, keys = self._encoder, _keys(pieces)
+        windows = np.concatenate([each.encoded.vector for each in pieces])
+        sizes = np.array([(each.encoded.tokens, len(each.encoded.vector)) for each in pieces])
+        tokens = (sizes[:, 0] / sizes[:, 1]).repeat(sizes[:, 1]).astype(np.float32)
+        meanings = encoder.meanings(windows)
+        ids = np.array(sorted({id for each in pieces for id in each.ids}))
+        words = self._rarity[ids] @ unit(encoder.words(ids))
+        views, match = [tokens @ meanings, words, tokens @ windows, meanings.max(0)], []
+        if subject:
+            keys = np.concatenate([keys, WORDS + _keys(subject) * 48271 % _PRIME])
+            vector, terms, length = subject[0].encoded
+            meaning = encoder.meanings(vector).mean(0)
+            near = meanings @ meaning
+            views += [meaning, meaning * meanings[near.argmax()]]
+            shared = float(np.isin(terms, keys).sum()) / max(len(terms), 1)
+            match = [math.log(length), float(near.max()), float(near.mean()), shared]
+        signs = [
+            math.log(sizes[:, 0].sum()),
+            math.log(len(pieces)),
+            sum(each.denied for each in pieces) / (sum(each.words for each in pieces) + 5),
+        ]
+        keys, counts = np.unique(keys, return_counts=True)
+        return Features(keys, counts, unit(np.array(views)), signs, match, numbers)
 
 
 def _keys(pieces: Sequence[Piece]) -> Ints:
@@ -99,8 +112,3 @@ def _keys(pieces: Sequence[Piece]) -> Ints:
     word = keys < WORDS
     pairs = (keys[:-1] * 2654435761 + keys[1:])[word[:-1] & word[1:]]
     return np.concatenate([keys, WORDS + pairs % _PRIME])
-
-
-def _meanings(pieces: Sequence[Piece], weights: Encoder) -> Floats:
-    vectors = np.concatenate([each.encoded.vector for each in pieces])
-    return weights.meanings(vectors)

@@ -1,20 +1,11 @@
 """Turns the experts' votes into an estimate. The functions take one state, or many at once."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
-from clingate_server.bundles.manifests import HeadBundle
-from clingate_server.heads.state import State
-from clingate_server.model.fitted.experts import SUBJECT, TOKENS, Experts, Votes
-from clingate_server.model.fitted.features import features, piece
-from clingate_server.model.fitted.stored import checked
-from clingate_server.model.unified import Unified
-from clingate_server.reading import Estimate, Floats, Query, Tensors
-from clingate_text import Fact
+from clingate_server.model.fitted.experts import SUBJECT, TOKENS, Votes
+from clingate_server.reading import Floats, Tensors
 
-POPULATION = "fitted"
 # The place of the choice's own odds in `act_features`.
 ODDS = 1
 
@@ -24,18 +15,31 @@ def shortness(signs: Floats) -> Floats:
     return 1 / (1 + np.exp(signs[..., TOKENS, None] - 3.5))  # type: ignore[no-any-return]
 
 
-def probabilities(votes: Votes, weights: Tensors) -> Floats:
+def logits(votes: Votes, weights: Tensors) -> Floats:
     short, (if_short, if_long) = shortness(votes.signs), weights["mix.weight"]
-    logits = ((short * if_short + (1 - short) * if_long)[..., None] * votes.scores).sum(-2)
+    return ((short * if_short + (1 - short) * if_long)[..., None] * votes.scores).sum(-2)  # type: ignore[no-any-return]
+
+
+def softmax(logits: Floats) -> Floats:
     odds = np.exp(logits - logits.max(-1, keepdims=True))
     return odds / odds.sum(-1, keepdims=True)  # type: ignore[no-any-return]
 
 
+def probabilities(votes: Votes, weights: Tensors) -> Floats:
+    return softmax(logits(votes, weights))
+
+
+def _odds(shares: Floats) -> Floats:
+    return np.log((shares + 1e-4) / (1 - shares + 1e-4))
+
+
+def _of_choice(table: Floats, shares: Floats) -> Floats:
+    return np.take_along_axis(table, shares.argmax(-1)[..., None, None], -1)[..., 0]
+
+
 def act_features(votes: Votes, shares: Floats) -> Floats:
     """The odds of the two likeliest options, each expert's view of the choice, and the signs."""
-    leading = np.sort(shares)[..., -2:]
-    odds = np.log((leading + 1e-4) / (1 - leading + 1e-4))
-    chosen = np.take_along_axis(votes.scores, shares.argmax(-1)[..., None, None], -1)[..., 0]
+    odds, chosen = _odds(np.sort(shares)[..., -2:]), _of_choice(votes.scores, shares)
     behind = votes.scores.max(-1) - chosen
     return np.concatenate([odds, chosen, behind, votes.signs[..., :SUBJECT]], -1)
 
@@ -53,33 +57,21 @@ def in_range(signs: Floats, weights: Tensors) -> NDArray[np.bool_]:
     return ((weights["domain.low"] <= signs) & (signs <= high)).all(-1)  # type: ignore[return-value]
 
 
+def resemblance(likeness: Floats, shares: Floats) -> Floats:
+    """The choice's odds, and the state's likeness to the cases of that option."""
+    return np.concatenate([_odds(shares.max(-1, keepdims=True)), _of_choice(likeness, shares)], -1)
+
+
+def familiarity(likeness: Floats, shares: Floats, weights: Tensors) -> Floats:
+    """Below 0, the state may have a label that the data lacked."""
+    return resemblance(likeness, shares) @ weights["unseen.weight"] - weights["unseen.cut"][0]  # type: ignore[no-any-return]
+
+
+def known(votes: Votes, shares: Floats, weights: Tensors) -> NDArray[np.bool_]:
+    return in_range(votes.signs, weights) & (familiarity(votes.likeness, shares, weights) >= 0)
+
+
 def caution(signs: Floats, weights: Tensors) -> NDArray[np.float64]:
-    """A short state needs better odds, because its next fact may overturn the answer."""
+    """A short state needs better odds, because its next turn may overturn the answer."""
     settled, power = weights["caution"]
     return np.exp(power * np.maximum(settled - signs[..., TOKENS], 0), dtype=np.float64)  # type: ignore[no-any-return]
-
-
-class Fitted:
-    def __init__(self, bundle: HeadBundle, unified: Unified) -> None:
-        self._numbers = checked(bundle, unified.encoder.width).numbers
-        self._experts = Experts(bundle.tensors, self._numbers)
-        self._weights, self._unified = bundle.tensors, unified
-
-    def texts(self, query: Query) -> Sequence[Fact]:
-        return [Fact(query.subject)] if query.subject else []
-
-    def estimate(self, state: State, queries: Sequence[Query]) -> Sequence[Estimate]:
-        pieces, weights, estimates = list(map(piece, state.facts, state.encoded)), self._weights, []
-        for query in queries:
-            votes = self._experts(features(state, pieces, query, self._unified.encoder))
-            shares = probabilities(votes, weights)
-            known = query.numbers.keys() == {*self._numbers} and in_range(votes.signs, weights)
-            estimates.append(
-                Estimate(
-                    shares.tolist(),
-                    float(p_act(votes, shares, weights)),
-                    POPULATION if known else None,
-                    float(caution(votes.signs, weights)),
-                )
-            )
-        return estimates

@@ -6,16 +6,11 @@ from pydantic import ValidationError
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.folder import MANIFEST
 from clingate_server.bundles.manifests import HeadBundle
-from clingate_server.model.fitted.experts import ILLEGIBLE, SUBJECT
-from clingate_server.model.fitted.features import MATCH, VERSION
-from clingate_server.question import Question, Stored
+from clingate_server.model.fitted.experts import LIKENESSES, SUBJECT, UNSEEN
+from clingate_server.model.fitted.features import MATCH, SUBJECT_VIEWS, VIEWS
+from clingate_server.model.fitted.settings import VERSION, Settings
+from clingate_server.question import Question
 from clingate_server.reading import Tensors
-
-
-class Settings(Stored):
-    features: int
-    # The names that `Ask.numbers` must have: no more, and no fewer.
-    numbers: tuple[str, ...]
 
 
 def checked(bundle: HeadBundle, width: int) -> Settings:
@@ -33,6 +28,8 @@ def checked(bundle: HeadBundle, width: int) -> Settings:
         settings = Settings.model_validate(manifest.settings)
     except ValidationError:
         raise damaged(f"the settings in {MANIFEST} are not valid") from None
+    if not settings.references:
+        raise damaged(f"{MANIFEST} has no reference outputs")
     if len(manifest.questions) != 1:
         raise damaged(f"{MANIFEST} must have one question")
     for name, shape in _shapes(tensors, manifest.questions[0], settings, width).items():
@@ -51,7 +48,7 @@ def _shapes(
     def last(name: str) -> int:
         return (0, *np.shape(tensors.get(name, ())))[-1]
 
-    options, views = len(question.options), 4 if question.takes_subject else 2
+    options, views = len(question.options), VIEWS + SUBJECT_VIEWS * question.takes_subject
     # Two read the lexicon, one the scalars, and one nothing at all.
     experts = views + 4
     measures = MATCH * question.takes_subject + len(settings.numbers)
@@ -59,16 +56,19 @@ def _shapes(
     return {
         "lexicon.keys": (max(keys, 1),),
         "lexicon.idf": (keys,),
-        "lexicon.weight": (keys, 2 * options),
+        "lexicon.weight": (keys, 3 * options),
         "views.weight": (views, width, options),
-        "scalars.knots": (ILLEGIBLE + measures, knots),
-        "scalars.weight": ((ILLEGIBLE + measures) * (knots - 1), options),
+        "scalars.knots": (UNSEEN + measures, knots),
+        "scalars.weight": ((UNSEEN + measures) * (knots - 1), options),
         "experts.bias": (experts, options),
         "mix.weight": (2, experts),
         "act.weight": (options, 2 + 2 * experts + SUBJECT),
         "act.bias": (options,),
         "caution": (2,),
-        "domain.centre": (width,),
+        "likeness.centre": (LIKENESSES - 1, width),
+        "likeness.weight": (LIKENESSES - 1, width, options),
+        "unseen.weight": (1 + LIKENESSES,),
+        "unseen.cut": (1,),
         "domain.axes": (width, last("domain.axes")),
         "domain.bands": (bands,),
         "domain.low": (SUBJECT + measures,),
