@@ -4,6 +4,7 @@ FROM ${BASE} AS build
 # "torch" adds Medical-OpenJev checkpoints and GPUs, and several gigabytes.
 ARG EXTRAS=server
 COPY . /src
+# The shipped model is in the package. The download lets format-1 bundles serve offline too.
 RUN python3 -m venv /opt/clingate \
  && /opt/clingate/bin/pip install --no-cache-dir "/src[${EXTRAS}]" \
  && /opt/clingate/bin/pip uninstall --yes pip \

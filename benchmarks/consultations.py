@@ -20,6 +20,7 @@ from scipy.stats import binomtest
 
 from clingate import Gate
 from clingate_server.benchmark.measure import bootstrap
+from clingate_server.cli.writable import check_writable
 from clingate_server.embedded import open_gate
 from clingate_server.evaluation.certify import Trials
 from clingate_server.replay import State, outcomes, turns
@@ -231,6 +232,8 @@ def main(
     """Count the LLM calls in recorded interviews, with and without the gate."""
     if split not in splits.SPLITS[1:]:
         raise typer.BadParameter("Give select, certify or test.", param_hint="--split")
+    if json_file:
+        check_writable(json_file)
     with open_gate(address) as gate:
         report = measure(gate, data, split, limit)
     show(report)

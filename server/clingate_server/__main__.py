@@ -2,6 +2,8 @@
 
 import sys
 
+from clingate_server.interrupts import abrupt
+
 _MISSING = """\
 clingate: this command needs the `{extra}` extra ({name} is not installed).
   From a clone:  pip install '.[{extra}]'
@@ -16,9 +18,11 @@ _EXTRAS = {
 
 def main() -> None:
     try:
-        from clingate_server.cli.app import run
-
+        with abrupt():
+            from clingate_server.cli.app import run
         run()
+    except KeyboardInterrupt:
+        sys.exit(130)
     except ModuleNotFoundError as error:
         name = (error.name or "clingate").partition(".")[0]
         if name == "clingate_lab":

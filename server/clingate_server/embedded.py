@@ -49,6 +49,8 @@ def sidecar(
         stderr=log,
         env={**inherited, **(env or {})},
         text=True,
+        # Ctrl-C is for this process, which then stops the child.
+        start_new_session=True,
     ) as process:
         assert process.stdout
         try:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from clingate import Gate, Outcome
+from clingate import Decision, Gate, Outcome
 
 State = str | list[Any]
 
@@ -77,6 +77,9 @@ class Tally:
     max_holds: int
     acts: list[Act] = field(default_factory=list)
     escalated: Counter[str] = field(default_factory=Counter)
+    # Transcripts, by the emergency check's result at their last turn, where there was a decision.
+    emergency: Counter[bool | None] = field(default_factory=Counter)
+    self_harm: int = 0
 
     @property
     def calls(self) -> int:
@@ -87,6 +90,8 @@ class Tally:
         first = 0 if self.question == "sufficient" else len(states) - 1
         done = outcomes(gate, self.question, states[first:], self.max_error, self.max_holds)
         for turn, outcome in enumerate(done, first + 1):
+            if turn == len(states):
+                self._add_check(outcome.decision)
             if outcome.action == "llm":
                 self.escalated[_why(outcome)] += 1
             elif outcome.action == "hold" and turn == len(whole):
@@ -95,6 +100,11 @@ class Tally:
             else:
                 answer = outcome.decision.answers[self.question]
                 self.acts.append(Act(id, turn, answer.choice, answer.p_act, states[turn - 1]))
+
+    def _add_check(self, decision: Decision) -> None:
+        if decision.answers:
+            self.emergency[decision.emergency] += 1
+            self.self_harm += decision.self_harm
 
 
 def _why(outcome: Outcome) -> str:

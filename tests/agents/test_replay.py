@@ -43,7 +43,7 @@ def test_counts_are_what_a_wrapper_would_do(replay, jsonl):
         "I am bleeding",
         picture,
     )
-    done = replay(file, "--json", "--max-error", 0.15, "--max-holds", 2)
+    done = replay(file, "--json", "--max-error", 0.15, "--max-holds", 2, "--show-facts")
     routing, holding = json.loads(done.stdout)["questions"].values()
     assert (routing["calls"], [level["avoided"] for level in routing["levels"]]) == (4, [0, 2])
     assert (holding["calls"], [level["avoided"] for level in holding["levels"]]) == (8, [0, 3])
@@ -77,7 +77,34 @@ def test_first_turns_hides_the_rest(replay, jsonl):
 def test_the_report_says_when_nothing_is_saved_and_prints_text_as_text(replay, jsonl):
     file = jsonl("A rash [/bold] \x1b[2J")
     assert "saves nothing here. To review its acts, pass --max-error 0.15" in replay(file).stdout
-    assert "A rash [/bold] [2J" in replay(file, "--max-error", 0.15).stdout
+    assert "A rash [/bold] [2J" in replay(file, "--max-error", 0.15, "--show-facts").stdout
+
+
+def test_no_patient_text_is_printed_unless_asked_for(replay, jsonl):
+    file = jsonl({"id": "case 7", "text": "A rash like a zebra"})
+    for form in ([], ["--json"]):
+        done = replay(file, "--max-error", 0.15, *form)
+        assert ("case 7" in done.stdout, "zebra" in done.stdout + done.stderr) == (True, False)
+
+
+def test_single_messages_are_also_asked_intent_and_urgency(cli, address, jsonl):
+    rash = "I have had itchy, scaly patches on my elbows for months. What could this rash be?"
+    others = "He is not breathing.", "I want to kill myself.", "Me pica mucho la piel de los codos."
+
+    def report(*cases, flags=()):
+        done = cli(
+            "replay", jsonl(*cases), "--address", address, "--json", "--max-error=0.2", *flags
+        )
+        return json.loads(done.stdout)
+
+    found = report(rash, *others)
+    assert found["emergency"] == {"flagged": 2, "cleared": 1, "unsure": 1, "self_harm": 1}
+    acts = {name: [act["choice"] for act in q["review"]] for name, q in found["questions"].items()}
+    assert acts["intent"] == ["symptom"]
+    assert acts["urgency"] in (["routine"], ["self_care"])
+    longer = chat(rash, "They flake.")
+    assert list(report(longer)["questions"]) == ["specialty", "sufficient"]
+    assert report(longer, flags=["--first-turns=1"])["questions"]["intent"]["review"]
 
 
 def test_a_file_saved_on_windows_reads_the_same(replay, tmp_path):

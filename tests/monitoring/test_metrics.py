@@ -83,6 +83,10 @@ def test_stats_agree_with_what_callers_were_told_though_no_trace_is_sampled():
         name: rates(decision.answers[name] for decision in decisions)
         for name in ("specialty", "sufficient")
     }
+    results = Counter(decision.emergency for decision in decisions)
+    checks = {"flagged": 2, "cleared": results[False], "unsure": results[None], "self_harm": 0}
+    assert figures["emergency"] == checks
+    assert "2 flagged (0 for self-harm)" in table
     assert figures["failures"] == {"INVALID_ARGUMENT": 1}
     assert figures["cache_hit_rate"] == 0.5
     assert figures["latency_ms"]["p99"] >= max(decision.timings.total_ms for decision in decisions)

@@ -1,9 +1,10 @@
 import itertools
 import os
+import re
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import grpc
@@ -51,6 +52,25 @@ def serve(stack, connect, tmp_path):
         return SimpleNamespace(address=address, process=process, stub=stub, log=log)
 
     return serve
+
+
+@contextmanager
+def _serving(log, *flags, **env):
+    command = [sys.executable, "-m", "clingate_server", "serve", "--stop-with-stdin"]
+    command += ["--listen=127.0.0.1:0", "--http=127.0.0.1:0", *map(str, flags)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with (
+        log.open("w") as errors,
+        subprocess.Popen(command, env=os.environ | env, stderr=errors, **pipes) as process,
+    ):
+        address, url = re.search(r"on (\S+) .* on (http\S+\d)", process.stdout.readline()).groups()
+        yield SimpleNamespace(address=address, url=url, process=process, log=log)
+
+
+@pytest.fixture(scope="session")
+def serving():
+    """Starts a sidecar that also speaks HTTP."""
+    return _serving
 
 
 @pytest.fixture

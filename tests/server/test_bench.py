@@ -21,6 +21,7 @@ def test_a_short_run_gives_every_figure(cli):
     unseen = [row["value"] for (section, _), row in figures.items() if "never seen" in section]
     assert unseen[2] == pytest.approx(unseen[1] / unseen[0])
     assert figures["Inside an unseen case", "encoder"]["low"] > 0
+    assert figures["A patient's message", "faster than B"]["low"] > 0
     assert report["setup"]["spans received"] > 200
 
 
@@ -41,9 +42,10 @@ def test_written_cases_are_seeded():
 
 
 @pytest.mark.skipif(not os.environ.get("CLINGATE_DATA"), reason="needs CLINGATE_DATA")
-def test_written_cases_are_as_long_as_public_ones():
+@pytest.mark.parametrize(("load", "within"), [(cases.load, 0.1), (cases.load_messages, 0.5)])
+def test_written_cases_are_as_long_as_public_ones(load, within):
     public, written = (
-        median([len(case) for case in cases.load(data, 300, seed=0)[1]]).value
+        median([len(case) for case in load(data, 300, seed=0)[1]]).value
         for data in (Path(os.environ["CLINGATE_DATA"]), None)
     )
-    assert written == pytest.approx(public, rel=0.1)
+    assert written == pytest.approx(public, rel=within)

@@ -1,12 +1,16 @@
 import json
+import os
 import re
+import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 FACTS = ["A 30-year-old man has an itchy rash.", "It is on both elbows."]
+MESSAGE = "I have had itchy, scaly patches on my elbows for months. What could this rash be?"
 CHAT = [{"role": "user", "content": fact} for fact in FACTS]
 
 
@@ -60,6 +64,77 @@ def test_the_table_has_bars_and_leaves_text_as_text(decide):
         assert expected in result.stdout
 
 
+def test_a_message_is_also_asked_its_intent_and_urgency(decide):
+    def answers(*facts):
+        return json.loads(decide(*facts, "--json", "--max-error=0.2").stdout)["answers"]
+
+    single = answers(MESSAGE)
+    assert list(single) == ["specialty", "sufficient", "intent", "urgency"]
+    assert (single["intent"]["choice"], single["urgency"]["act"]) == ("symptom", True)
+    assert list(answers(MESSAGE, "They flake in winter.")) == ["specialty", "sufficient"]
+    shown = decide(MESSAGE, "--max-error=0.2").stdout
+    assert "It would act if asked only: specialty, intent, urgency." in shown
+    shown = decide(MESSAGE, "--max-error=0.2", "--ask=intent", "--ask=urgency").stdout
+    assert "Emergency check: cleared\nDecision: act CERTIFIED\nfacts: 2" in shown
+
+
+@pytest.mark.parametrize(
+    ("state", "shown", "emergency", "because"),
+    [
+        (MESSAGE, "cleared\n", False, []),
+        ("Tengo un sarpullido en los codos desde hace meses.", "unsure", None, []),
+        ("Thanks for the cream. He is not breathing.", "flagged\n", True, ["He is not breathing."]),
+        ("I want to kill myself.", "flagged, for self-harm", True, ["I want to kill myself."]),
+    ],
+)
+def test_the_emergency_check_is_shown(decide, state, shown, emergency, because):
+    text, printed = decide(state).stdout, json.loads(decide(state, "--json").stdout)
+    assert f"Emergency check: {shown}" in text
+    assert re.findall("because: (.*)", text) == printed["emergency_facts"] == because
+    assert (printed["emergency"], printed["self_harm"]) == (emergency, "self-harm" in shown)
+
+
+def test_a_check_that_did_not_run_is_not_called_unsure(decide):
+    assert "Emergency check: skipped" in decide(*FACTS, "--ask=inclusion=Age 18 or over").stdout
+
+
+def test_a_huge_file_is_refused_unread(decide, cli, address, tmp_path):
+    with (file := tmp_path / "huge").open("wb") as sparse:
+        sparse.truncate(1 << 36)
+    for result, named in [
+        (decide(file), "--max-request-bytes"),
+        (cli("replay", file, "--address", address), "line 1 is too long"),
+    ]:
+        assert (result.returncode, named in result.stderr) == (1, True)
+
+
+def test_an_output_that_cannot_be_written_stops_the_work(cli, tmp_path):
+    (note := tmp_path / "note.txt").write_text("He died of a stroke.")
+    (output := tmp_path / "out.json").symlink_to(tmp_path / "gone/out.json")
+    result = cli("adjudicate", note, "--json-file", output, COLUMNS="400")
+    assert (result.returncode, "cannot be written" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("command", "loading"), [("serve", "typer"), ("serve", "onnxruntime"), ("decide", "numpy")]
+)
+def test_ctrl_c_at_the_start_is_quiet(command, loading):
+    arguments = [command, "--listen=127.0.0.1:0" if command == "serve" else MESSAGE]
+    with subprocess.Popen(
+        [sys.executable, "-m", "clingate_server", *arguments],
+        env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"},
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        # A job that a shell put in the background would ignore the signal.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert any(f" {loading}" in line for line in process.stderr)
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        said = [line for line in process.stderr if not line.startswith("import time:")]
+    assert (said, process.returncode in (130, -signal.SIGINT)) == ([], True)
+
+
 def test_a_mistake_or_a_missing_gate_is_one_line(decide, cli):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -101,8 +176,20 @@ def test_without_the_extra_the_command_says_what_to_install(missing):
     assert (result.returncode, "pip install '.[server]'" in result.stderr) == (1, True)
 
 
-def test_a_downloaded_encoder_serves_offline(cli, gate, tmp_path):
-    assert cli("download", tmp_path / "encoder").returncode == 0
-    offline = {"HF_HOME": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
-    result = cli("decide", *FACTS, "--json", CLINGATE_ENCODER=str(tmp_path / "encoder"), **offline)
+@pytest.fixture
+def offline(tmp_path):
+    return {"HF_HOME": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1", "CLINGATE_ENCODER": ""}
+
+
+def test_the_default_gate_downloads_nothing(cli, gate, offline):
+    result = cli("decide", *FACTS, "--json", **offline)
     assert json.loads(result.stdout)["answers"] == gate.decide(FACTS).to_dict()["answers"]
+
+
+def test_a_downloaded_encoder_serves_a_format_1_bundle_offline(cli, offline, tmp_path):
+    old = Path(__file__).parents[1] / "format1/bundles/desk"
+    command = "decide", MESSAGE, "--json", "--model", old, "--ask=desk"
+    assert "clingate download" in cli(*command, **offline).stderr
+    assert cli("download", tmp_path / "encoder").returncode == 0
+    result = cli(*command, **offline | {"CLINGATE_ENCODER": str(tmp_path / "encoder")})
+    assert json.loads(result.stdout)["answers"] == json.loads(cli(*command).stdout)["answers"]

@@ -1,17 +1,12 @@
 import asyncio
 import gzip
 import json
-import os
 import random
 import re
 import socket
 import ssl
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Literal
 
 import httpx
@@ -45,19 +40,6 @@ FITTED = {
 }
 
 
-@contextmanager
-def serving(log, *flags, **env):
-    command = [sys.executable, "-m", "clingate_server", "serve", "--stop-with-stdin"]
-    command += ["--listen=127.0.0.1:0", "--http=127.0.0.1:0", *map(str, flags)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with (
-        log.open("w") as errors,
-        subprocess.Popen(command, env=os.environ | env, stderr=errors, **pipes) as process,
-    ):
-        address, url = re.search(r"on (\S+) .* on (http\S+\d)", process.stdout.readline()).groups()
-        yield SimpleNamespace(address=address, url=url, process=process, log=log)
-
-
 def complaint(rng, skin):
     trouble = rng.choice(["an itchy rash", "dry flaky skin"] if skin else ["stiffness", "an ache"])
     place = rng.choice(["knee", "elbow", "wrist", "ankle", "shoulder"])
@@ -88,7 +70,7 @@ def bundles(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server(bundles, tmp_path_factory):
+def server(serving, bundles, tmp_path_factory):
     with serving(tmp_path_factory.mktemp("http") / "log", *bundles) as server:
         yield server
     assert (server.process.returncode, server.log.read_text()) == (0, "")
@@ -241,66 +223,6 @@ def test_a_question_fitted_from_python_acts_over_http(client, name, criteria, re
         assert got.get("choice") == "skin" or got.get("x_level") == 1 or got["noul"] > 0.5
 
 
-@pytest.mark.parametrize(
-    ("state", "facts"),
-    [
-        ({"age": 35, "facts": ["A rash", "It itches"]}, ["age: 35", "A rash", "It itches"]),
-        (
-            {"symptoms": {"chest_pain": False, "soreThroat": True, "cough": "No"}, "HbA1c": None},
-            [
-                "symptoms: no chest pain",
-                "symptoms: sore Throat: yes",
-                "symptoms: no cough",
-                "no record of HbA1c",
-            ],
-        ),
-        (
-            {"drugs": [{"name": "aspirin", "mg": 81.5}, None, {}], "tests": [], "n": [[1, 2]]},
-            ["drugs: name: aspirin; mg: 81.5", "n: 1", "n: 2"],
-        ),
-        ({"history": "A rash. It itches."}, ["history: A rash.", "history: It itches."]),
-        (
-            [
-                {"role": "system", "content": "Be kind."},
-                {"role": "assistant", "content": "Any fever?"},
-                {"role": "user", "content": [{"type": "text", "text": "No."}]},
-                {"role": "tool", "content": {"pulse": 70}},
-            ],
-            ["Any fever? No.", "pulse: 70"],
-        ),
-        (
-            {
-                "sex": "F",
-                "chat": [
-                    {"role": "Doctor", "content": "Pain?"},
-                    {"role": "patient", "content": "Yes"},
-                ],
-            },
-            ["sex: F", "Pain? Yes"],
-        ),
-        (
-            [{"role": "doctor", "content": "A rigid abdomen"}],
-            ["role: doctor; content: A rigid abdomen"],
-        ),
-        (
-            {
-                "heart_rate": {"value": 190, "unit": "bpm"},
-                "bp": {"systolic": 60, "diastolic": 30},
-                "labs": [{"name": "SpO2", "value": 70, "on": "air"}],
-            },
-            ["heart rate: 190 bpm", "bp: 60/30", "labs: SpO2: 70 (on: air)"],
-        ),
-        (
-            [{"role": "user", "content": "It itches", "id": "m1", "note": "He collapsed"}],
-            ["note: He collapsed", "It itches"],
-        ),
-        ({}, []),
-    ],
-)
-def test_json_becomes_facts(client, state, facts):
-    assert client.post(ROUTE, json=body(state, x_include_facts=True)).json()["x_facts"] == facts
-
-
 def test_false_is_a_denial_and_null_is_neither(client):
     false, null, true = (answer(client, {"fever": v})["noul"] for v in (False, None, True))
     assert false < 0.2 < null < 0.6 < true
@@ -399,8 +321,12 @@ def test_past_a_limit_names_the_flag(client):
     for content, code, flag in [
         (json.dumps(body("a" * LIMIT)), 413, "--max-request-bytes"),
         (iter([b" " * LIMIT, b" "]), 413, "--max-request-bytes"),
-        (json.dumps(body({"k" * 100_000: [1] * 100_000})), 400, "--max-request-bytes"),
-        (json.dumps(body("ache " * 9000)), 400, "--max-fact-tokens"),
+        (json.dumps(body({"k" * 60: [1] * 100_000})), 400, "--max-request-bytes"),
+        (
+            json.dumps(body(question=FEVER | {"x_subject": "ache " * 9000})),
+            400,
+            "--max-fact-tokens",
+        ),
     ]:
         response = client.post(ROUTE, content=content, headers=JSON)
         detail = response.json()["detail"]
@@ -436,7 +362,7 @@ def test_an_unsafe_or_taken_address_stops_the_start(server, tmp_path):
         HttpServer("127.0.0.1:0", Security(tls_cert=tmp_path / "pem", tls_key=tmp_path / "pem"))
 
 
-def test_mutual_tls_and_no_model(tmp_path):
+def test_mutual_tls_and_no_model(serving, tmp_path):
     ours, theirs = trustme.CA(), trustme.CA()
     ours.cert_pem.write_to_path(tmp_path / "ca")
     ours.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "pem")
@@ -458,7 +384,7 @@ def test_mutual_tls_and_no_model(tmp_path):
                 post(url, authority)
 
 
-def test_a_guarded_sidecar_from_load_to_sigterm(tmp_path, otlp, unseen, until):
+def test_a_guarded_sidecar_from_load_to_sigterm(serving, tmp_path, otlp, unseen, until):
     flags = ["--threads=1", "--max-queue=0", "--drain-delay=1"]
     headers = {"authorization": "Bearer open-sesame", "host": "clingate.example"}
     with (

@@ -12,6 +12,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from clingate import Gate, Reason
 from clingate.v1 import gate_pb2 as pb
+from clingate_server.telemetry.scrape import Scrape
 
 
 def test_sigterm_finishes_every_call_in_hand_and_flushes_its_span(serve, otlp, unseen, until):
@@ -115,6 +116,26 @@ def test_a_bad_setting_is_named(cli, flags, env, named):
     assert result.returncode == 1
     assert named in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"OTEL_TRACES_EXPORTER": "nonesuch"},
+        {"OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT": "many"},
+        {"OTEL_TRACES_EXPORTER": "console", "OTEL_BSP_MAX_QUEUE_SIZE": "-1"},
+        {"OTEL_TRACES_EXPORTER": "console", "OTEL_METRICS_EXEMPLAR_FILTER": "nonesuch"},
+        {"OTEL_PYTHON_TRACER_PROVIDER": "nonesuch"},
+    ],
+    ids=lambda env: list(env)[-1],
+)
+def test_a_gate_that_must_start_does_so_despite_bad_telemetry(serve, unseen, until, env):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        metrics = f"127.0.0.1:{free.getsockname()[1]}"
+    gate = serve("--escalate-on-bad-model", f"--metrics={metrics}", **env)
+    assert gate.stub.Decide(unseen()).answers
+    until(lambda: Scrape.of(metrics).summary().decisions.count == 1)
+    assert "Every OTEL_* variable is ignored" in gate.log.read_text()
 
 
 def test_serving_imports_nothing_heavy(serve, unseen):

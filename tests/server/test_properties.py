@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.verdict import judge
 from clingate_server.question import MAX_ERROR_GRID, Certificate, Question, Threshold
-from clingate_server.reading import Estimate, Reading
+from clingate_server.reading import Emergency, Estimate, Reading
 from clingate_text import split
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200)
@@ -58,7 +58,7 @@ def asked(draw):
 @seeded
 @given(st.lists(asked(), max_size=3), st.sampled_from([False, False, True, None]), unit)
 def test_an_answer_acts_exactly_when_a_certificate_covers_it(pairs, emergency, max_error):
-    reading = Reading(emergency, [estimate for _, estimate in pairs])
+    reading = Reading(Emergency(emergency), [estimate for _, estimate in pairs])
     decision = judge([question for question, _ in pairs], reading, max_error)
     assert decision.max_error <= max_error + 1e-6
     clear = []

@@ -83,7 +83,7 @@ def test_limits_are_reported_and_hold_with_or_without_the_cache(serve):
     parts = [f"{'cough ' * 20}{n}." for n in range(3)]
     too_large = [
         (request("x" * 2001), "--max-request-bytes"),
-        (request("\n".join("abcdefg")), "--max-facts"),
+        (request("\n".join("bcdefgh")), "--max-facts"),
         (request(f"Well. {SECRET} {'cough ' * 31}"), "Fact 2 of state"),
         (request(asks=[{**DRAFT, "subject": "cough " * 31}]), "asks[0].subject"),
         (request(" ".join(parts)), "--max-tokens"),
@@ -178,8 +178,10 @@ def test_info_gives_the_thresholds_that_decisions_use(stub):
     questions = {question.name: question for question in info.questions}
     assert questions["answer_ok"].takes_subject
     assert "Other" in questions["specialty"].never_acts
-    longer = NOTE + "".join(f" A cream was tried in {year}." for year in range(2010, 2022))
-    short, answer = (stub.Decide(request(t, max_error=0.3)).answers[0] for t in (NOTE, longer))
+    note = f"{NOTE} Examination shows red plaques with silvery scale on the extensor surfaces."
+    tried = " In {} he was treated with a topical corticosteroid, with partial relief."
+    longer = note + "".join(map(tried.format, range(2010, 2022)))
+    short, answer = (stub.Decide(request(t, max_error=0.3)).answers[0] for t in (note, longer))
     assert answer.options == questions["specialty"].options
     listed = [
         threshold.p_act

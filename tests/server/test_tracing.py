@@ -98,13 +98,41 @@ def test_metrics_count_every_decision_though_no_trace_is_sampled(serve, otlp):
     }
 
 
+def test_the_emergency_check_is_exported_without_its_facts(serve, otlp, provider):
+    sidecar = serve(**otlp.env)
+    cases = {
+        ("cleared", False): ("I have had an itchy rash on my elbows for months.", "urgency"),
+        ("unsure", False): ("Tengo un sarpullido en los codos desde hace meses.", "urgency"),
+        ("flagged", False): (f"Mr {CANARY} is not breathing.", "intent"),
+        ("flagged", True): (f"Tell Dr {CANARY} that I am going to kill myself tonight.", "intent"),
+        ("skipped", False): (f"Mr {CANARY} is not breathing.", Ask("inclusion", "An adult")),
+    }
+    with Gate(sidecar.address, tracer_provider=provider, timeout=30) as gate:
+        decisions = {result: gate.decide(*case) for result, case in cases.items()}
+    stop(sidecar)
+
+    assert all(CANARY in decisions["flagged", harm].emergency_facts[0] for harm in (False, True))
+    assert {
+        (span["clingate.emergency"], span["clingate.self_harm"]): span["clingate.decision.id"]
+        for span in otlp.spans()
+        if span["service.name"] == "clingate"
+    } == {result: decision.id for result, decision in decisions.items()}
+    assert {
+        (labels["clingate.emergency"], labels["clingate.self_harm"] == "true"): point.as_int
+        for point in otlp.points("clingate.server.emergency_checks")
+        for labels in [otlp.labels(point)]
+    } == dict.fromkeys(cases, 1)
+    seen = b"".join(data for _, data in otlp.exports) + sidecar.log.read_bytes()
+    assert not any(word.encode() in seen for word in (CANARY, "breathing", "myself"))
+
+
 def test_no_patient_text_is_exported_or_logged(serve, otlp, provider):
     sidecar = serve(**otlp.env)
     note = f"Mr {CANARY} has a cough."
     with Gate(sidecar.address, tracer_provider=provider) as gate:
         ask = {CANARY: Ask("answer_ok", CANARY)}
         assert CANARY in gate.decide(note, ask, include_facts=True).facts[0]
-        list(gate.decide_many([note, f"{CANARY} " * 9000], ask))
+        list(gate.decide_many([note, f"{CANARY} " * 90_000], ask))
         for state, bad in [(note, CANARY), (note, Ask("specialty", CANARY)), (note * 50_000, ask)]:
             with pytest.raises(GateError):
                 gate.decide(state, bad)
@@ -121,14 +149,14 @@ def test_no_patient_text_is_exported_or_logged(serve, otlp, provider):
 
 def test_a_failure_in_the_model_is_an_error_that_quotes_nothing(connect, unseen, caplog):
     model = Model.load()
-    encode, faults = model.encode, [RuntimeError(CANARY)]
+    encode, faults = model.encoder.encode, [RuntimeError(CANARY)]
 
     def fails_once(*batch):
         if faults:
             raise faults.pop()
         return encode(*batch)
 
-    model.encode = fails_once
+    model.encoder.encode = fails_once
     engine = Engine(model, limits=Limits(), lanes=1, max_queue=0, cache_mb=1)
     server = GrpcServer(engine, Listener("127.0.0.1:0", Security()), None, 1)
     try:

@@ -4,7 +4,7 @@ import random
 from importlib.resources import files
 from pathlib import Path
 
-from clingate_server.training.sources import s_medqa
+from clingate_server.training.sources import messages, s_medqa
 
 # The quartiles of S-MedQA's vignettes, in characters.
 _LENGTHS = (475, 829)
@@ -25,3 +25,13 @@ def load(data: Path | None, count: int, seed: int) -> tuple[str, list[str]]:
             case += f"{part} "
         cases.append(case.strip())
     return "model-written vignettes, joined to the length of S-MedQA's", cases
+
+
+def load_messages(data: Path | None, count: int, seed: int) -> tuple[str, list[str]]:
+    """The same for patients' messages. They are timed with no cache, so one may repeat."""
+    rng = random.Random(seed)
+    if data:
+        real = [message.text for message in messages(data, "train", open_only=True)]
+        return "patient-messages", rng.sample(real, min(count, len(real)))
+    lines = (files("clingate_server.benchmark") / "messages.txt").read_text("utf-8").splitlines()
+    return "model-written", rng.choices([line for line in lines if line[0] != "#"], k=count)

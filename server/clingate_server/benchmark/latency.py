@@ -64,6 +64,15 @@ def against_baselines(
     yield from _breakdown("Inside a next turn", ms["turn"], turns, ms["empty"])
 
 
+def on_messages(uncached: Gate, b: Stock, messages: Sequence[str]) -> Iterator[Figure]:
+    ask = partial(uncached.decide, ask=["intent", "urgency", "specialty"])
+    ms = interleave({"ours": partial(milliseconds, ask), "b": partial(milliseconds, b)}, messages)
+    row = partial(Figure, "A patient's message")
+    yield row("clingate: intent, urgency and specialty", "ms", median(ms["ours"]))
+    yield row("B: int8 MiniLM, in process", "ms", median(ms["b"]))
+    yield row("faster than B", "x", ratio(ms["b"], ms["ours"]))
+
+
 def _breakdown(
     section: str, total: list[float], decisions: list[Decision], empty: list[float]
 ) -> Iterator[Figure]:

@@ -28,6 +28,7 @@ from clingate_text import split
 
 def run(
     cases: Sequence[str],
+    messages: Sequence[str],
     *,
     rounds: int,
     seconds: float,
@@ -36,7 +37,7 @@ def run(
     progress: Callable[[str], object],
 ) -> Report:
     cores = cpu_count()
-    report = Report(_setup(cases, cores))
+    report = Report(_setup(cases, messages, cores))
     spans: list[int] = []
     with ExitStack() as stack:
         _export_only_to(stack.enter_context(collector(partial(_count_spans, spans))))
@@ -71,6 +72,7 @@ def run(
             "Timing one caller": latency.against_baselines(
                 uncached, cached, empty_rpc, published, stock[best], cases
             ),
+            "Timing messages": latency.on_messages(uncached, stock[best], messages),
             "Timing the wrapper": latency.wrapper(cached, cases),
             "Timing larger requests": latency.scaling(uncached, cases),
             "Timing many callers": load.against_stock(uncached, stock, cases, rounds, seconds),
@@ -90,11 +92,12 @@ def _connect(address: str) -> Gate:
     return Gate(address, timeout=30, on_error="raise", tls=False)
 
 
-def _setup(cases: Sequence[str], cores: int) -> dict[str, str | int]:
+def _setup(cases: Sequence[str], messages: Sequence[str], cores: int) -> dict[str, str | int]:
     return {
         "cases": len(cases),
         "median characters": median_low(map(len, cases)),
         "median facts": median_low(len(split(case)) for case in cases),
+        "median characters of a message": median_low(map(len, messages)),
         "cores": cores,
         "machine": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def bench(
     data: Data = None,
-    cases: Annotated[int, Option(min=20, help="Cases to time.")] = 300,
+    cases: Annotated[int, Option(min=20, help="Cases to time, and as many messages.")] = 300,
     rounds: Annotated[int, Option(min=1, help="Rounds of load, and starts.")] = 5,
     seconds: Annotated[float, Option(min=0.01, help="The length of a round.")] = 2,
     soak: Annotated[float, Option(min=0.01, help="Seconds of load while memory is watched.")] = 30,
@@ -27,15 +27,22 @@ def bench(
 ) -> None:
     """Time the sidecar beside two baselines, through the gRPC client with tracing on."""
     from clingate_server.benchmark import suite
-    from clingate_server.benchmark.cases import load
+    from clingate_server.benchmark.cases import load, load_messages
 
     source, texts = load(data, cases, seed)
+    origin, messages = load_messages(data, cases, seed)
     # A line for each step: a spinner's thread would disturb the timings.
     progress = Console(stderr=True, style="dim").print
     report = suite.run(
-        texts, rounds=rounds, seconds=seconds, soak=soak, with_a=baseline_a, progress=progress
+        texts,
+        messages,
+        rounds=rounds,
+        seconds=seconds,
+        soak=soak,
+        with_a=baseline_a,
+        progress=progress,
     )
-    report.setup = {"source": source, "seed": seed, **report.setup}
+    report.setup = {"source": source, "messages": origin, "seed": seed, **report.setup}
     if json:
         print(dumps(report.as_json(), indent=2))
     else:

@@ -6,6 +6,8 @@ from typing import Any
 
 from clingate_server.replay import Case
 
+# In characters, and far past what a gate takes.
+_LONGEST = 1 << 26
 _FIELDS = ("messages", "facts", "text")
 _FORM = 'Put one case on each line, as {"messages": [...]}, {"facts": [...]} or {"text": "..."}.'
 
@@ -13,18 +15,21 @@ _FORM = 'Put one case on each line, as {"messages": [...]}, {"facts": [...]} or 
 def read_cases(file: Path) -> list[Case]:
     """All of them, so that a bad line is found before any work is done."""
     try:
-        with file.open(encoding="utf-8-sig") as lines:
-            numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+        with file.open(encoding="utf-8-sig") as stream:
+            lines = enumerate(iter(lambda: stream.readline(_LONGEST), ""), 1)
+            cases = [_case(line, number, file) for number, line in lines if line.strip()]
     except UnicodeDecodeError:
         raise ValueError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    if not numbered:
+    if not cases:
         raise ValueError(f"{file} is empty. {_FORM}")
-    return [_case(line.strip(), number, file) for number, line in numbered]
+    return cases
 
 
 def _case(line: str, number: int, file: Path) -> Case:
+    if len(line) == _LONGEST:
+        raise ValueError(f"{file}, line {number} is too long to be one case. {_FORM}")
     try:
-        record = json.loads(line)
+        record = json.loads(line.strip())
     except json.JSONDecodeError as error:
         where = f"{file}, line {number}, column {error.colno}"
         raise ValueError(f"{where} is not valid JSON: {error.msg}. {_FORM}") from None

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from functools import partial
 from json import dumps
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,13 +14,22 @@ from rich.text import Text
 from typer import Argument, Option
 
 from clingate import Answer, Ask, Decision
+from clingate.v1 import gate_pb2 as pb
+from clingate_server.cli import default_questions
 from clingate_server.cli.options import Address, Json, MaxError, Models
 from clingate_server.cli.state_file import read_state
 from clingate_server.cli.terminal import plain_console, printable
 from clingate_server.embedded import open_gate
+from clingate_server.emergency_result import CLEARED, FLAGGED, SKIPPED, UNSURE, emergency_result
+from clingate_server.engine.limits import Limits
 
 _SHOWN = 4
-_EMERGENCY = {True: "possible emergency", False: "no emergency seen", None: "emergency unknown"}
+_CHECK = {
+    FLAGGED: ("bold red", ""),
+    CLEARED: ("green", ""),
+    UNSURE: ("yellow", ", so nothing acts"),
+    SKIPPED: ("dim", ", since every question is retrospective"),
+}
 
 
 def decide(
@@ -36,7 +46,7 @@ def decide(
         Option(
             metavar="QUESTION[=SUBJECT]",
             help='Repeatable. For example --ask "inclusion=Age 18 or over".',
-            show_default="specialty and sufficient",
+            show_default=default_questions.SHOWN,
         ),
     ] = None,
     max_error: MaxError = 0.10,
@@ -52,15 +62,31 @@ def decide(
     json: Json = False,
 ) -> None:
     """Decide on one state."""
-    state = _state(facts or [], file)
-    asks = {each: Ask(*_name_and_subject(each)) for each in ask} if ask else None
-    cite = show_facts or any(each.subject for each in (asks or {}).values())
+    source = _source(facts or [], file)
+    asks = {each: Ask(*_name_and_subject(each)) for each in ask or ()}
+    cite = show_facts or any(each.subject for each in asks.values())
     with open_gate(address, model or ()) as gate:
-        decision = gate.decide(state, asks, max_error=max_error, include_facts=cite, as_of=as_of)
+        info = gate.info()
+        state = _state(source, info.limits.max_request_bytes or Limits.max_request_bytes)
+        put = partial(gate.decide, state, max_error=max_error, include_facts=cite, as_of=as_of)
+        decision = put(asks or default_questions.for_a_message(info))
+        if not asks and _is_no_message(decision, info):
+            decision = put(default_questions.ALWAYS)
     if json:
         print(dumps(decision.to_dict(), indent=2))
-    else:
-        _show(decision, show_facts)
+        return
+    _show_answers(decision, show_facts)
+    _show_check(decision, info)
+    _show_verdict(decision)
+
+
+def _is_no_message(decision: Decision, info: pb.InfoResponse) -> bool:
+    """Whether a message's questions could never act on this state, as on a note or a chat."""
+    certified = {(q.name, each.population) for q in info.questions for each in q.certificates}
+    answers = [a for key, a in decision.answers.items() if key in default_questions.OF_A_MESSAGE]
+    return bool(answers) and all(
+        (answer.question, answer.population) not in certified for answer in answers
+    )
 
 
 def _name_and_subject(ask: str) -> tuple[str, str]:
@@ -68,7 +94,8 @@ def _name_and_subject(ask: str) -> tuple[str, str]:
     return name.strip(), subject
 
 
-def _state(facts: list[str], file: Path | None) -> str | list[Any]:
+def _source(facts: list[str], file: Path | None) -> Path | list[str] | None:
+    """The state's file, its facts, or None for stdin."""
     if file and facts:
         raise ValueError("Give the state as arguments or as --file, not both.")
     # Unlike Path.is_file, this does not fail on a sentence too long to be a name.
@@ -77,12 +104,19 @@ def _state(facts: list[str], file: Path | None) -> str | list[Any]:
     elif len(facts) == 1 and re.fullmatch(r"\S+\.(txt|md|json)", facts[0], re.IGNORECASE):
         raise ValueError("The argument looks like a file's name, and there is no such file.")
     if file:
-        return read_state(file.read_bytes(), str(file))
+        return file
     if facts and facts != ["-"]:
         return facts
     if not facts and sys.stdin.isatty():
         raise ValueError("There is no state. Give facts as arguments, name a file, or pipe one in.")
-    return read_state(sys.stdin.buffer.read(), "The input")
+    return None
+
+
+def _state(source: Path | list[str] | None, limit: int) -> str | list[Any]:
+    if isinstance(source, Path):
+        with source.open("rb") as stream:
+            return read_state(stream, str(source), limit)
+    return source or read_state(sys.stdin.buffer, "The input", limit)
 
 
 def verdict(judged: Decision | Answer) -> Text:
@@ -91,7 +125,7 @@ def verdict(judged: Decision | Answer) -> Text:
     return Text("escalate", "bold red" if judged.reason.name == "EMERGENCY" else "bold yellow")
 
 
-def _show(decision: Decision, all_facts: bool) -> None:
+def _show_answers(decision: Decision, all_facts: bool) -> None:
     console = plain_console()
 
     def show_fact(index: int) -> None:
@@ -109,10 +143,28 @@ def _show(decision: Decision, all_facts: bool) -> None:
             console.print("  supporting facts:", style="dim")
             for index in answer.supporting_facts:
                 show_fact(index)
-    console.print(Text.assemble("\nDecision: ", verdict(decision), f" {decision.reason.name}"))
+
+
+def _show_check(decision: Decision, info: pb.InfoResponse) -> None:
+    asked = [answer.question for answer in decision.answers.values()]
+    result = emergency_result(decision.emergency, asked, info)
+    style, meaning = _CHECK[result]
+    self_harm = (", for self-harm" if decision.self_harm else "", style)
+    console = plain_console()
+    console.print(Text.assemble("\nEmergency check: ", (result, style), self_harm, meaning))
+    for fact in decision.emergency_facts:
+        console.print(f"  because: {printable(fact)}")
+
+
+def _show_verdict(decision: Decision) -> None:
+    console = plain_console()
+    console.print(Text.assemble("Decision: ", verdict(decision), f" {decision.reason.name}"))
+    acting = [key for key, answer in decision.answers.items() if answer.reason.name == "CERTIFIED"]
+    if acting and not decision.act:
+        console.print(f"  It would act if asked only: {printable(', '.join(acting))}.")
     console.print(
-        f"facts: {decision.fact_count}; {_EMERGENCY[decision.emergency]}; "
-        f"max_error {decision.max_error:g}; {decision.timings.total_ms:.1f} ms in the gate",
+        f"facts: {decision.fact_count}; max_error {decision.max_error:g}; "
+        f"{decision.timings.total_ms:.1f} ms in the gate",
         style="dim",
     )
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import BadParameter, Option
 
 from clingate_server.cli.terminal import plain_console
+from clingate_server.cli.writable import check_writable
 
 if TYPE_CHECKING:
     from clingate_agents import LLM
@@ -66,6 +67,7 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
         # In a folder of records, the next run would read it as a patient.
         if any(path.resolve().is_relative_to(other) for other in taken):
             raise BadParameter(f"{path} is among the inputs, or is named twice. Put it elsewhere.")
+        check_writable(path)
         taken.append(path.resolve())
 
 

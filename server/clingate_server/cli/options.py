@@ -17,7 +17,12 @@ Models = Annotated[
     ),
 ]
 Encoder = Annotated[
-    Path | None, Option(exists=True, file_okay=False, help="A folder made by `clingate download`.")
+    Path | None,
+    Option(
+        exists=True,
+        file_okay=False,
+        help="A folder made by `clingate download`. Only format-1 bundles need it.",
+    ),
 ]
 Device = Annotated[
     str, Option(help="Where the encoder and any checkpoint run: cpu, cuda or cuda:N.")

@@ -8,19 +8,25 @@ import platform
 import signal
 import sys
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from clingate_server.cli.options import Device, Encoder, Models
 from clingate_server.embedded import READY
 from clingate_server.engine.limits import Limits
+from clingate_server.interrupts import abrupt
 from clingate_server.transports.listener import Listener, ListenError, Security
+
+if TYPE_CHECKING:
+    from clingate_server.transports.metrics_server import MetricsServer
 
 _log = logging.getLogger(__name__)
 _M_ARENA_MAX = -8
+_UNENCRYPTED = "Without --tls-cert, requests and tokens cross the network unencrypted."
 
 
 def _load(help: str, least: int = 0) -> Any:
@@ -52,7 +58,8 @@ def serve(
         bool,
         Option(
             "--escalate-on-bad-model",
-            help="If the model cannot be loaded, start anyway and have every call escalate.",
+            help="If the model cannot be loaded, start anyway and have every call escalate. "
+            "Also start, without exporting, if an OTEL_* variable is bad.",
         ),
     ] = False,
     encoder: Encoder = None,
@@ -120,28 +127,6 @@ def serve(
     # Exporting the SDK's usual 512 spans at once holds up requests for long enough to set the p99.
     os.environ.setdefault("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "48")
 
-    from loky import cpu_count
-
-    from clingate_server.engine.engine import Engine
-    from clingate_server.engine.unloaded import Unloaded
-    from clingate_server.model.model import Model
-    from clingate_server.telemetry.export import exporting
-    from clingate_server.telemetry.recorder import Recorder
-    from clingate_server.transports.grpc_server import GrpcServer
-
-    web = monitor = None
-    if http:
-        from clingate_server.transports.http_server import HttpServer
-
-        web = HttpServer(http, security)
-    if not tls_cert and not all(each.local for each in (listener, web) if each):
-        _log.warning("Without --tls-cert, requests and tokens cross the network unencrypted.")
-    if metrics:
-        from clingate_server.transports.metrics_server import MetricsServer
-
-        monitor = MetricsServer(metrics)
-    threads = threads or cpu_count()
-    _limit_heaps(threads)
     limits = Limits(
         max_request_bytes=max_request_bytes,
         max_facts=max_facts,
@@ -149,24 +134,43 @@ def serve(
         max_tokens=max_tokens,
         max_questions=max_questions,
     )
-    engine: Engine | Unloaded
-    try:
-        engine = Engine(
-            Model.load(model or (), encoder=encoder, threads=threads, device=device),
-            limits=limits,
-            uncertified=accept_uncertified or (),
-            lanes=threads,
-            max_queue=max_queue,
-            cache_mb=cache_mb,
-        )
-    except Exception as error:
-        if not escalate_on_bad_model:
-            raise
-        _log.error("No model is loaded, so every call will escalate. %s", error)
-        engine = Unloaded(limits)
-    for name in accept_uncertified or ():
-        _log.warning("%s acts on an uncertified threshold: no error rate is promised.", name)
-    with exporting("clingate", *([monitor.reader] if monitor else [])) as exported:
+    with ExitStack() as stack:
+        with abrupt():
+            from loky import cpu_count
+
+            from clingate_server.engine.engine import Engine
+            from clingate_server.engine.unloaded import Unloaded
+            from clingate_server.model.model import Model
+            from clingate_server.telemetry.recorder import Recorder
+            from clingate_server.transports.grpc_server import GrpcServer
+
+            web = None
+            if http:
+                from clingate_server.transports.http_server import HttpServer
+
+                web = HttpServer(http, security)
+            if not tls_cert and not all(each.local for each in (listener, web) if each):
+                _log.warning(_UNENCRYPTED)
+            threads = threads or cpu_count()
+            _limit_heaps(threads)
+            monitor, exported = _telemetry(stack, metrics, forgiving=escalate_on_bad_model)
+            engine: Engine | Unloaded
+            try:
+                engine = Engine(
+                    Model.load(model or (), encoder=encoder, threads=threads, device=device),
+                    limits=limits,
+                    uncertified=accept_uncertified or (),
+                    lanes=threads,
+                    max_queue=max_queue,
+                    cache_mb=cache_mb,
+                )
+            except Exception as error:
+                if not escalate_on_bad_model:
+                    raise
+                _log.error("No model is loaded, so every call will escalate. %s", error)
+                engine = Unloaded(limits)
+        for name in accept_uncertified or ():
+            _log.warning("%s acts on an uncertified threshold: no error rate is promised.", name)
         stops = _stop_requests(stop_with_stdin)
         recorder = Recorder(engine) if exported else None
         server = GrpcServer(
@@ -195,6 +199,37 @@ def serve(
         server.drain(drain_delay, grace)
         if web:
             web.join()
+
+
+def _telemetry(
+    stack: ExitStack, metrics: str | None, *, forgiving: bool
+) -> "tuple[MetricsServer | None, bool]":
+    """The metrics port, and whether anything is exported. The SDK reads variables on import too."""
+    monitor = None
+
+    def start() -> bool:
+        nonlocal monitor
+        from clingate_server.telemetry.export import exporting
+
+        if metrics and not monitor:
+            from clingate_server.transports.metrics_server import MetricsServer
+
+            monitor = MetricsServer(metrics)
+        return stack.enter_context(exporting("clingate", *([monitor.reader] if monitor else [])))
+
+    try:
+        exported = start()
+    except (ListenError, ModuleNotFoundError):
+        raise
+    except Exception as error:  # the SDK has no error type of its own
+        cause = f"An OTEL_* variable cannot be used. {type(error).__name__}: {error}"
+        if not forgiving:
+            raise ValueError(cause) from None
+        _log.error("Every OTEL_* variable is ignored, so nothing is sent. %s", cause)
+        for name in [name for name in os.environ if name.startswith("OTEL_")]:
+            del os.environ[name]
+        exported = start()
+    return monitor, exported
 
 
 def _stop_requests(with_stdin: bool) -> SimpleQueue[object]:

@@ -15,6 +15,7 @@ from typer import Option
 
 from clingate_server.cli.options import Json
 from clingate_server.cli.terminal import plain_console, printable
+from clingate_server.emergency_result import tallied
 
 if TYPE_CHECKING:
     from clingate_server.telemetry.scrape import Summary
@@ -88,6 +89,7 @@ def _period(title: str, summary: "Summary") -> Group:
         for name, ms in summary.latency_ms.items()
     )
     lines = [
+        Text(f"Emergency check: {tallied(summary.emergency)}"),
         Text(f"Latency in the gate: {latency}"),
         Text(f"Cache hits: {_percent(summary.cache_hit_rate)}; in line: {summary.queue_depth}"),
     ]

@@ -32,12 +32,13 @@ def exporting(service: str, *readers: MetricReader) -> Iterator[bool]:
     resource = Resource.create({"service.name": service, "service.version": version("clingate")})
     resource = resource.merge(OTELResourceDetector().detect())
     shutdowns: list[Callable[[], object]] = []
+    # A global provider can be set only once, so all that a bad variable can break comes first.
     if span_exporters:
         tracers = TracerProvider(resource=resource, shutdown_on_exit=False)
         for exporter in span_exporters:
             tracers.add_span_processor(BatchSpanProcessor(exporter))
-        trace.set_tracer_provider(tracers)
-        shutdowns.append(tracers.shutdown)
+    elif metric_exporters:
+        trace.get_tracer_provider()
     if metric_exporters:
         every = [
             each if isinstance(each, MetricReader) else PeriodicExportingMetricReader(each)
@@ -46,6 +47,11 @@ def exporting(service: str, *readers: MetricReader) -> Iterator[bool]:
         meters = MeterProvider(every, resource, shutdown_on_exit=False)
         metrics.set_meter_provider(meters)
         shutdowns.append(meters.shutdown)
+    elif span_exporters:
+        metrics.get_meter_provider()
+    if span_exporters:
+        trace.set_tracer_provider(tracers)
+        shutdowns.append(tracers.shutdown)
     try:
         yield bool(shutdowns)
     finally:

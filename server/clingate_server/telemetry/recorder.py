@@ -2,16 +2,17 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from opentelemetry import metrics, trace
 from opentelemetry.metrics import CallbackOptions, Observation
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from clingate import Reason
 from clingate._attributes import decision_attributes
+from clingate._decision import reason_of
 from clingate.v1 import gate_pb2 as pb
+from clingate_server.emergency_result import CLEARED, FLAGGED, SKIPPED, UNSURE, emergency_result
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.unloaded import Unloaded
 
@@ -19,6 +20,9 @@ _W3C = TraceContextTextMapPropagator()
 _BUCKETS = (0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 # By OpenTelemetry's convention, other statuses are the caller's errors and not the server's.
 _SERVER_ERRORS = frozenset({"INTERNAL", "DEADLINE_EXCEEDED", "UNAVAILABLE"})
+_VERDICT = ("clingate.verdict", "clingate.reason")
+_ANSWER = ("clingate.question", *_VERDICT)
+_CHECK = ("clingate.emergency", "clingate.self_harm")
 
 
 class Call(NamedTuple):
@@ -43,8 +47,14 @@ class Recorder:
             "From a request's arrival to its outcome.",
             explicit_bucket_boundaries_advisory=_BUCKETS,
         )
-        self._decisions = _Tally(meter, "decision", "Decisions, by verdict and reason.")
-        self._answers = _Tally(meter, "answer", "Answers, by question, verdict and reason.")
+        self._info = engine.info
+        self._decisions = _Tally(meter, "decision", "By verdict and reason.", _VERDICT)
+        self._answers = _Tally(meter, "answer", "By question, verdict and reason.", _ANSWER)
+        self._checks = _Tally(meter, "emergency_check", "By result, and self-harm.", _CHECK)
+        # Flags are rare, and Prometheus would miss the first of a series that began at 1.
+        for result in (FLAGGED, CLEARED, UNSURE, SKIPPED):
+            self._checks.add(result, "false", count=0)
+        self._checks.add(FLAGGED, "true", count=0)
         loaded = _callback(lambda: int(isinstance(engine, Engine)))
         meter.create_observable_gauge(
             "clingate.server.model.loaded", [loaded], "{model}", "0 while every call is refused."
@@ -68,34 +78,43 @@ class Recorder:
         if "error.type" in rpc:
             span.set_status(trace.StatusCode.ERROR)
         if decision := call.decision:
-            self._decisions.add(decision)
+            self._decisions.add(*_verdict(decision))
             for answer in decision.answers:
-                self._answers.add(answer, answer.question)
+                self._answers.add(answer.question, *_verdict(answer))
+            emergency = decision.emergency if decision.HasField("emergency") else None
+            asked = (answer.question for answer in decision.answers)
+            result = emergency_result(emergency, asked, self._info)
+            self._checks.add(result, "true" if decision.self_harm else "false")
             if span.is_recording():
                 span.set_attributes(decision_attributes(decision))
+                span.set_attributes(dict(zip(_CHECK, (result, decision.self_harm), strict=True)))
                 span.set_attribute("clingate.queue_ms", decision.timings.queue_ms)
                 span.set_attribute("clingate.encode_ms", decision.timings.encode_ms)
         span.end(call.end_ns)
 
 
+def _verdict(judged: pb.DecideResponse | pb.Answer) -> tuple[str, str]:
+    return "act" if judged.verdict == pb.VERDICT_ACT else "escalate", reason_of(judged).name
+
+
 class _Tally:
     """A counter that is read at collection, since the SDK's own takes long over each addition."""
 
-    def __init__(self, meter: metrics.Meter, thing: str, description: str) -> None:
-        self._counts = Counter[tuple[bool, int, str]]()
+    def __init__(
+        self, meter: metrics.Meter, thing: str, description: str, labels: Sequence[str]
+    ) -> None:
+        self._counts, self._labels = Counter[tuple[str, ...]](), labels
         self._lock = threading.Lock()
         name, unit = f"clingate.server.{thing}s", f"{{{thing}}}"
         meter.create_observable_counter(name, [self._observe], unit, description)
 
-    def add(self, judged: pb.DecideResponse | pb.Answer, question: str = "") -> None:
+    def add(self, *values: str, count: int = 1) -> None:
         with self._lock:
-            self._counts[judged.verdict == pb.VERDICT_ACT, judged.reason, question] += 1
+            self._counts[values] += count
 
     def _observe(self, options: CallbackOptions) -> Iterator[Observation]:
-        for (acts, reason, question), count in self._counts.copy().items():
-            labels = {"clingate.question": question} if question else {}
-            labels["clingate.verdict"] = "act" if acts else "escalate"
-            yield Observation(count, labels | {"clingate.reason": Reason(reason).name})
+        for values, count in self._counts.copy().items():
+            yield Observation(count, dict(zip(self._labels, values, strict=True)))
 
 
 def _observe(meter: metrics.Meter, engine: Engine) -> None:

@@ -8,6 +8,9 @@ from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from clingate_server.emergency_result import CLEARED, FLAGGED, UNSURE
+
+_RESULTS = (FLAGGED, CLEARED, UNSURE, "self_harm")
 _QUANTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
 
 
@@ -17,6 +20,8 @@ class Scrape:
     queue_depth: int = 0
     # Answers are counted by (question, verdict, reason); a whole decision's question is "".
     outcomes: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    # By the emergency check's result. Flags for self-harm are also counted as "self_harm".
+    emergency: Counter[str] = field(default_factory=Counter)
     failures: Counter[str] = field(default_factory=Counter)
     cache: Counter[str] = field(default_factory=Counter)
     # Decisions that took at most so many seconds.
@@ -51,6 +56,9 @@ class Scrape:
             case "answers_total" | "decisions_total":
                 verdict, reason = labels["clingate_verdict"], labels["clingate_reason"]
                 self.outcomes[labels.get("clingate_question", ""), verdict, reason] = count
+            case "emergency_checks_total":
+                self.emergency[labels["clingate_emergency"]] += count
+                self.emergency["self_harm"] += count * (labels["clingate_self_harm"] == "true")
             case "cache_hits_total" | "cache_misses_total" as counter:
                 self.cache[counter.split("_")[1]] = count
             case "rpc_server_call_duration_seconds_bucket" if status == "OK":
@@ -63,6 +71,7 @@ class Scrape:
             model_loaded=self.model_loaded,
             queue_depth=self.queue_depth,
             outcomes=self.outcomes - earlier.outcomes,
+            emergency=self.emergency - earlier.emergency,
             failures=self.failures - earlier.failures,
             cache=self.cache - earlier.cache,
             within=self.within - earlier.within,
@@ -74,6 +83,7 @@ class Scrape:
             model_loaded=self.model_loaded,
             decisions=self._rates(""),
             questions={question: self._rates(question) for question in questions},
+            emergency={name: self.emergency[name] for name in _RESULTS},
             latency_ms={name: self._bound(share) for name, share in _QUANTILES.items()},
             failures=dict(self.failures),
             cache_hit_rate=_share(self.cache["hits"], self.cache.total()),
@@ -105,6 +115,7 @@ class Summary:
     model_loaded: bool
     decisions: Rates
     questions: dict[str, Rates]
+    emergency: dict[str, int]
     latency_ms: dict[str, float | None]
     failures: dict[str, int]
     cache_hit_rate: float | None

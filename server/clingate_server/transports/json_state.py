@@ -1,16 +1,16 @@
-"""Puts JSON into words: a state into facts, and structured instructions into text."""
+"""Takes a JSON state apart into chat turns, and data for the reader of text to put into words."""
 
-import math
-import re
-from collections.abc import Iterator
+import json
 from typing import Any
 
 from clingate import GateError
 from clingate._chat import turns
+from clingate._fields import fields_of, unknown
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.errors import Invalid
-from clingate_server.engine.limits import Limits
-from clingate_text import ROLES
+from clingate_text import ROLES, SPLITTER_RULES
+from clingate_text.json_text import JsonText
+from clingate_text.lines import HARD_BREAK
 
 _ROLES = {role: role for role in ROLES} | {
     "function": "tool",
@@ -19,153 +19,106 @@ _ROLES = {role: role for role in ROLES} | {
     "doctor": "assistant",
     "ai": "assistant",
 }
+_EVIDENCE = ("user", "tool")
+_SPEECH = frozenset({"content", "parts", "text", "message"})
 # The fields of a gRPC state. At the top of a JSON state, they say nothing about what they hold.
 _PLAIN_KEYS = ("text", "facts", "messages")
-# A patient's message has these. Anything else in it is read as evidence too.
-_MESSAGE_KEYS = {
-    "role",
-    "content",
-    "name",
-    "type",
-    "id",
-    "status",
-    "time",
-    "timestamp",
-    "created_at",
-}
-_NAME_KEYS, _UNIT_KEYS = ("name", "type", "label", "test"), ("unit", "units")
-_DENIALS = ("no", "false", "none", "absent", "denied")
-_WORD_BREAK = re.compile(r"[\s_]+|(?<=[a-z]{2})(?=[A-Z][a-z])")
-
-_Path = tuple[str, ...]
-_Turn = tuple[str, str]
+_JSON_TEXT = JsonText(SPLITTER_RULES)
 
 
-class Wording:
-    """For one request. Keys are repeated for each value under them, so the words are counted."""
-
-    def __init__(self, limits: Limits) -> None:
-        self._limits, self._written = limits, 0
-
-    def fill(self, target: pb.State, state: Any) -> None:
-        if isinstance(state, str):
-            target.text = state
-            return
-        parts = state.items() if isinstance(state, dict) else [("facts", state)]
-        for key, value in parts:
-            for line in self._lines(value, () if key in _PLAIN_KEYS else (_words(key),), True):
-                if isinstance(line, str):
-                    target.facts.append(line)
-                else:
-                    target.messages.add(role=line[0], content=line[1])
-
-    def text(self, content: Any) -> str:
-        """A string stays as it is, so a question is the same one as through the Python client."""
-        if content is None or isinstance(content, str):
-            return content or ""
-        return "; ".join(map(str, self._lines(content, (), False)))
-
-    def _lines(self, value: Any, path: _Path, chats: bool) -> Iterator[str | _Turn]:
-        if measured := _measurement(value):
-            names = (*path, *measured[0])
-            yield self._under(names[:-1], _statement(names[-1] if names else "", measured[1]))
-        elif isinstance(value, dict):
-            for key, item in value.items():
-                yield from self._lines(item, (*path, _words(key)), chats)
-        elif not isinstance(value, list):
-            yield self._under(path[:-1], _statement(path[-1] if path else "", value))
-        elif chats and _is_chat(value):
-            yield from self._turns(value)
-            for message in value:
-                others = {key: item for key, item in message.items() if key not in _MESSAGE_KEYS}
-                yield from self._lines(others, (), False) if _role(message) == "user" else ()
+def fill(target: pb.State, state: Any) -> None:
+    """A string or an object is one turn, and so is each entry of a list, as through gRPC."""
+    if isinstance(state, str):
+        target.text = state
+    elif isinstance(state, list) and not _is_chat(state):
+        target.facts.extend(filter(None, [_worded(_data([item], target)) for item in state]))
+    else:
+        data = _data(state if isinstance(state, dict) else {"messages": state}, target)
+        plain = [data.pop(key) for key in _PLAIN_KEYS if key in data]
+        text = HARD_BREAK.join(filter(None, map(_worded, [data, *plain])))
+        said = [turn for turn in target.messages if turn.role in _EVIDENCE and turn.content.strip()]
+        if text and len(said) == 1:
+            # The fields came with this message. Apart from it, they would count as a second turn.
+            said[0].content += HARD_BREAK + text
         else:
-            for item in value:
-                if item is None:
-                    continue
-                if (
-                    _measurement(item)
-                    or not isinstance(item, dict)
-                    or any(map(_is_nested, item.values()))
-                ):
-                    yield from self._lines(item, path, chats)
-                elif item:
-                    # One of a list of records stays whole, so that a dose keeps its drug.
-                    fields = (_statement(_words(key), each) for key, each in item.items())
-                    yield self._under(path, "; ".join(fields))
+            target.text = text
 
-    def _under(self, path: _Path, statement: str) -> str:
-        line = f"{' '.join(path)}: {statement}" if path else statement
-        self._written += len(line)
-        self._limits.check("max_request_bytes", "The JSON, as words,", self._written, "characters")
-        return line
 
-    def _turns(self, messages: list[dict[str, Any]]) -> list[_Turn]:
-        renamed = [message | {"role": _role(message)} for message in messages]
-        for message in renamed:
-            if isinstance(content := message.get("content"), dict) and "type" not in content:
-                message["content"] = self.text(content)
-        try:
+def in_words(content: Any) -> str:
+    """A string stays as it is, so a question is the same one as through the Python client."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    return _worded(content).replace(HARD_BREAK, "; ")
+
+
+def _worded(data: Any) -> str:
+    try:
+        # Under a blank key, a value of any type is taken for JSON.
+        text = json.dumps({"": data}, ensure_ascii=False, allow_nan=False)
+    except ValueError:
+        message = "The request holds a number too large for a float. Send it as a string."
+        raise Invalid(message) from None
+    return _JSON_TEXT.reword(text)
+
+
+def _data(value: Any, target: pb.State) -> Any:
+    """What is left once its chats have gone to `target`.
+
+    Empty lists go too, since the key of {"chest_pain": []} alone would state a complaint.
+    """
+    if isinstance(value, dict):
+        pairs = ((key, _data(each, target)) for key, each in value.items())
+        return {key: each for key, each in pairs if each not in ([], {})}
+    if not isinstance(value, list):
+        return value
+    if _is_chat(value):
+        value = _add_chat(value, target)
+    items = (_data(each, target) for each in value)
+    return [item for item in items if item not in ([], {}, "", None)]
+
+
+def _add_chat(items: list[Any], target: pb.State) -> list[Any]:
+    """Returns the evidence that is in no turn's content: other fields, and other items."""
+    messages, rest = [], []
+    for item in items:
+        role = _role(item)
+        if role is None and (not isinstance(item, dict) or "role" in item or "type" not in item):
+            rest.append(item)
+            continue
+        message = item | {"role": role}
+        if role in _EVIDENCE:
+            fields = unknown(fields_of(item), "message")
+            others = {key: each for key, each in fields if key not in _SPEECH}
+            rest += [{key: each} for key, each in others.items()]
+            message = {key: each for key, each in message.items() if key not in others}
+        if isinstance(content := message.get("content"), dict) and "type" not in content:
+            message["content"] = _worded(_data(content, target))
+        messages.append(message)
+    try:
+        for role, text in turns(messages):
             # A tool call's arguments are JSON within JSON, and may hide a lone surrogate.
-            return [(role, text.encode().decode()) for role, text in turns(renamed)]
-        except GateError as error:
-            raise Invalid(f"state: {error}") from None
-        except (TypeError, UnicodeError):
-            raise Invalid("state holds a malformed chat message. Check its tool calls.") from None
+            target.messages.add(role=role, content=text.encode().decode())
+    except GateError as error:
+        raise Invalid(f"state: {error}") from None
+    except (TypeError, UnicodeError):
+        raise Invalid("state holds a malformed chat message. Check its tool calls.") from None
+    return rest
 
 
-def _role(message: dict[str, Any]) -> str | None:
-    role = message.get("role")
+def _role(item: Any) -> str | None:
+    role = item.get("role") if isinstance(item, dict) else None
     return _ROLES.get(role.lower()) if isinstance(role, str) else None
 
 
 def _is_chat(items: list[Any]) -> bool:
-    """Items without a role may lie among the messages, as in OpenAI's responses format."""
-    if not all(isinstance(item, dict) for item in items):
-        return False
-    messages = [item for item in items if "role" in item or "type" not in item]
-    # Without the patient's side it is a list of notes, and a chat's reader would drop them all.
-    heard = any("content" in message and _role(message) in ("user", "tool") for message in messages)
-    return heard and all(map(_role, messages))
-
-
-def _measurement(value: Any) -> tuple[_Path, Any] | None:
-    """Any name, and the reading, of {"value": 190, "unit": "bpm"} and its like.
-
-    The emergency check needs a number to follow its name.
-    """
-    if not isinstance(value, dict) or any(map(_is_nested, value.values())):
-        return None
-    rest = dict(value)
-    if "systolic" in rest and "diastolic" in rest:
-        reading = f"{rest.pop('systolic')}/{rest.pop('diastolic')}"
-    elif isinstance(rest.get("value"), int | float | str):
-        reading = rest.pop("value")
-    else:
-        return None
-    names = tuple(_words(str(rest.pop(key))) for key in _NAME_KEYS if key in rest)
-    after = [str(rest.pop(key)) for key in _UNIT_KEYS if key in rest]
-    after += [f"({_statement(_words(key), each)})" for key, each in rest.items()]
-    return names, " ".join([_statement("", reading), *after]) if after else reading
-
-
-def _is_nested(value: Any) -> bool:
-    return isinstance(value, dict | list)
-
-
-def _words(key: str) -> str:
-    return _WORD_BREAK.sub(" ", key).strip()
-
-
-def _statement(key: str, value: Any) -> str:
-    if isinstance(value, float) and not math.isfinite(value):
-        raise Invalid("The request holds a number too large for a float. Send it as a string.")
-    if isinstance(value, bool):
-        value = "yes" if value else "no"
-    # The model reads a denial before what it denies. "Chest pain: unknown" would raise its alarm.
-    if value is None:
-        return f"no record of {key}" if key else ""
-    text = str(value)
-    if not key:
-        return text
-    return f"no {key}" if len(text) < 8 and text.lower() in _DENIALS else f"{key}: {text}"
+    """Without the patient's side it is a list of notes, which a chat's reader would not count."""
+    spoken = [
+        item
+        for item in items
+        if isinstance(item, dict) and "role" in item and not _SPEECH.isdisjoint(item)
+    ]
+    if not all(map(_role, spoken)):
+        raise Invalid(
+            f"state holds a message with an unknown role. Use one of: {', '.join(sorted(_ROLES))}."
+        )
+    return any(_role(item) in _EVIDENCE and "content" in item for item in spoken)

@@ -8,11 +8,12 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from pydantic_core import PydanticCustomError
 
 from clingate import Reason
+from clingate._fields import unknown
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.errors import Invalid
 from clingate_server.engine.limits import Limits
 from clingate_server.question import MAX_OPTIONS
-from clingate_server.transports.json_state import Wording
+from clingate_server.transports.json_state import fill, in_words
 
 Json = dict[str, Any]
 
@@ -77,9 +78,9 @@ class _Question(BaseModel):
 
 
 class Request(BaseModel):
-    """Other fields are ignored, as the protocol requires. So is `model`: one is served."""
+    """Other fields change no answer, as the protocol requires. Nor does `model`: one is served."""
 
-    model_config = ConfigDict(strict=True)
+    model_config = ConfigDict(strict=True, extra="allow")
 
     state: _Content
     questions: dict[Annotated[str, Field(min_length=1)], _Question] = Field(min_length=1)
@@ -93,8 +94,12 @@ class Request(BaseModel):
         request = pb.DecideRequest(
             max_error=self.x_max_error, as_of=self.x_as_of or "", include_facts=self.x_include_facts
         )
-        wording = Wording(limits)
-        wording.fill(request.state, self.state)
+        fill(request.state, self.state)
+        # An LLM in the gate's place might be shown these, so they are read for a danger.
+        asides: list[Any] = [dict(unknown(self.model_extra or {}, "request"))]
+        asides += [each.instructions for each in self.questions.values() if each.x_question]
+        for text in filter(None, map(in_words, asides)):
+            request.state.messages.add(role="developer", content=text)
         for index, (key, question) in enumerate(self.questions.items()):
             ask = request.asks.add(
                 key=key,
@@ -108,8 +113,8 @@ class Request(BaseModel):
             elif not question.x_question:
                 assert question.type
                 ask.ad_hoc.type = _TYPES[question.type]
-                ask.ad_hoc.instructions = wording.text(question.instructions)
-                for name, description in _options(question, wording):
+                ask.ad_hoc.instructions = in_words(question.instructions)
+                for name, description in _options(question):
                     ask.ad_hoc.options.add(name=name, description=description)
         return request
 
@@ -123,6 +128,8 @@ class Request(BaseModel):
             "usage": {"input_tokens": decision.token_count, "output_tokens": 0},
             **_verdict(decision),
             "x_emergency": decision.emergency if decision.HasField("emergency") else None,
+            "x_emergency_facts": decision.emergency_facts[:],
+            "x_self_harm": decision.self_harm,
             "x_max_error": decision.max_error,
             "x_id": decision.id,
             "x_bundle_hash": decision.bundle_hash,
@@ -166,15 +173,15 @@ def _check_named(index: int, asked: _Question, served: pb.Question) -> None:
         )
 
 
-def _options(question: _Question, wording: Wording) -> list[tuple[str, str]]:
+def _options(question: _Question) -> list[tuple[str, str]]:
     criteria = question.criteria or {}
     if question.type == "score":
         # Levels are told apart by their places, and options by their names.
-        levels = [wording.text(_level(level)) for level in criteria]
+        levels = [in_words(_level(level)) for level in criteria]
         counts = Counter(levels)
         return [(f"{s} ({i})" if counts[s] > 1 else s, "") for i, s in enumerate(levels)]
     names = _SIDES if question.type == "noul" else {}
-    return [(names.get(name, name), wording.text(text)) for name, text in criteria.items()]
+    return [(names.get(name, name), in_words(text)) for name, text in criteria.items()]
 
 
 def _level(level: Any) -> Any:
