@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
@@ -111,7 +112,7 @@ def _write(bundle: Bundle | HeadBundle | EncoderBundle, manifest: Path, weights:
 
 
 def check_writable(folder: Path) -> None:
-    if folder.is_mount() or folder.resolve() == Path.cwd():
+    if os.path.ismount(folder) or folder.resolve() == Path.cwd():
         raise BundleError(f"{folder} cannot be replaced as a whole. Give a folder inside it.")
     held = {file.name for file in folder.iterdir()} if folder.exists() else set()
     if not held <= {MANIFEST, WEIGHTS, CARD, ENCODER_MANIFEST, ENCODER_WEIGHTS}:
