@@ -27,11 +27,13 @@ _JSON_TEXT = JsonText(SPLITTER_RULES)
 
 
 def fill(target: pb.State, state: Any) -> None:
-    """A string or an object is one turn, and so is each entry of a list, as through gRPC."""
+    """A string or an object is one turn, and so is each statement in a list."""
     if isinstance(state, str):
         target.text = state
+    elif isinstance(state, list) and all(isinstance(fact, str) for fact in state):
+        target.facts.extend(state)
     elif isinstance(state, list) and not _is_chat(state):
-        target.facts.extend(filter(None, [_worded(_data([item], target)) for item in state]))
+        target.facts.extend(_worded(_data(state, target)).split(HARD_BREAK))
     else:
         data = _data(state if isinstance(state, dict) else {"messages": state}, target)
         plain = [data.pop(key) for key in _PLAIN_KEYS if key in data]
