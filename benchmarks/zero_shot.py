@@ -23,7 +23,7 @@ from clingate._request import build
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
-from clingate_server.engine.request import facts_of, queries_of
+from clingate_server.engine.request import given_of, queries_of
 from clingate_server.evaluation.intervals import Array, Interval, bootstrap, share
 from clingate_server.evaluation.metrics import ece
 from clingate_server.model.model import Model
@@ -52,11 +52,11 @@ class _Example(NamedTuple):
 
 def _example(model: Model, head: ZeroShot, item: Item, weight: float) -> _Example:
     request = _request(item)
-    facts = facts_of(request.state, Limits())
+    facts = given_of(request, model.encoder, Limits()).facts
     (query,) = queries_of(request, model.catalogue, Limits()).values()
     texts = head.texts(query)
-    encoded = model.encoded([*facts, *texts])
-    seen = head.see(model.state(facts, [encoded[fact] for fact in facts]))
+    encoded = model.encoder.encoded([*facts, *texts])
+    seen = head.see(facts, [encoded[fact] for fact in facts])
     found = head.features(seen, query._replace(encoded=[encoded[text] for text in texts]))
     right = sorted(query.question.options).index(item.label)
     return _Example(found.options, found.signals, right, weight)

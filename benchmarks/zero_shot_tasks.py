@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clingate import Ask, Choice, Noul, Score
-from clingate_server.training import labels, sources, splits
+from clingate_lab import examples
+from clingate_server.training import sources, splits
 from clingate_server.training.criteria.examples import annotated
 
 ROWS = 300
@@ -150,7 +151,7 @@ def fitting(data: Path) -> Tasks:
         ("\n".join(f"{q} {'Yes' if a == 'True' else a}." for q, a in said.items()), label)
         for said, label in told
     ]
-    urgent = [(text, "RUE".index(urgency)) for _, urgency, text in labels.table("written/triage")]
+    urgent = [(text, "RUE".index(urgency)) for _, urgency, text in examples.table("written/triage")]
     grades = ["mild", "moderate", "severe"]
     sides = Noul("Is this urgent?", yes="A life-threatening emergency", no="A routine problem")
 

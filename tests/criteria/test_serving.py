@@ -9,9 +9,14 @@ from pathlib import Path
 import pytest
 
 from clingate import Ask
+from clingate._request import build
+from clingate.v1 import gate_pb2 as pb
 from clingate_server.bundles import folder as bundle
+from clingate_server.engine.engine import Engine
+from clingate_server.engine.limits import Limits
 from clingate_server.model.criteria import vocabulary
 from clingate_server.model.model import Model
+from clingate_text import rules
 
 NOTE = [
     "A 58-year-old woman comes to the clinic with two weeks of worsening breathlessness.",
@@ -100,8 +105,8 @@ def test_a_criterion_that_cannot_be_vouched_for_escalates(gate, criterion):
 )
 def test_only_a_plain_and_current_statement_acts(gate, plain, odd, criterion):
     options = {"ask": {"c": Ask("inclusion", criterion)}, "max_error": 0.3, "as_of": "2026-06-01"}
-    assert gate.decide([*NOTE, plain], **options).act
-    assert gate.decide([*NOTE, odd], **options).reason.name == "OUT_OF_DOMAIN"
+    assert gate.decide([*NOTE[:-1], plain], **options).act
+    assert gate.decide([*NOTE[:-1], odd], **options).reason.name == "OUT_OF_DOMAIN"
 
 
 def test_an_empty_record_is_insufficient(gate):
@@ -137,13 +142,41 @@ def test_every_kind_is_a_concept():
     assert kinds <= vocabulary.PARENTS.keys()
 
 
-def test_a_bundle_for_other_rules_is_refused(tmp_path):
-    folder = shutil.copytree(bundle.SHIPPED.with_name("criteria"), tmp_path / "old")
+def edited(tmp_path, **settings):
+    folder = shutil.copytree(bundle.SHIPPED.with_name("criteria"), tmp_path / "edited")
     manifest = json.loads((folder / bundle.MANIFEST).read_text())
-    manifest["settings"]["version"] = 0
+    manifest["settings"] |= settings
     (folder / bundle.MANIFEST).write_text(json.dumps(manifest))
+    return str(folder)
+
+
+def test_a_bundle_for_other_features_is_refused(tmp_path):
     with pytest.raises(bundle.BundleError, match="train --criteria"):
-        Model.load([str(folder)])
+        Model.load([edited(tmp_path, version=0)])
+
+
+def assert_lapsed(model, caplog):
+    engine = Engine(model, limits=Limits(), lanes=1, max_queue=0, cache_mb=1)
+    (answer,) = engine.decide(build(NOTE, ADULT, 0.3)).answers
+    assert (answer.choice, answer.reason) == ("met", pb.REASON_UNCERTIFIED)
+    assert "train --criteria" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["grammar", "plain", "cues", "status", "measures"])
+def test_an_edit_to_a_word_list_ends_the_certificates(name, monkeypatch, caplog):
+    listed = vocabulary.table(name) if name in ("grammar", "plain") else rules.data(name)
+    monkeypatch.setitem(listed, "added", {})
+    assert_lapsed(Model.load(), caplog)
+
+
+def test_answers_unlike_the_reference_outputs_end_the_certificates(tmp_path, caplog):
+    first, *rest = bundle.read(bundle.SHIPPED.with_name("criteria")).manifest.settings["reference"]
+    assert_lapsed(Model.load([edited(tmp_path, reference=[first - 0.2, *rest])]), caplog)
+
+
+def test_the_shipped_bundle_was_certified_with_these_rules(caplog):
+    Model.load()
+    assert "train --criteria" not in caplog.text
 
 
 def test_the_manuals_example_gives_the_choices_that_it_states(address, monkeypatch, capsys):

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain
 from pathlib import Path
@@ -13,20 +14,12 @@ from numpy.typing import NDArray
 
 from clingate_server.encoder.encoder import Encoder, unit
 from clingate_server.reading import Floats, Ints
-from clingate_text import Fact
+from clingate_text import Fact, denied_spans
 
-POLARITY = json.loads((Path(__file__).parent / "polarity.json").read_bytes())
 _LISTS = json.loads(Path(__file__).with_name("mentions.json").read_bytes())
-_DENIALS = frozenset(POLARITY["opens_denial"] + _LISTS["opens_denial"])
-_FRAME = _DENIALS | frozenset(_LISTS["frame"])
-_WORD = re.compile(r"[^\W_]+")
-_CLAUSE_END = re.compile(
-    rf"[;.?]\s|\b(?:{'|'.join(POLARITY['closes_denial'])})\b"
-    rf"|(?:,|\band) (?:{'|'.join(_LISTS['resumes'])})\b"
-)
-# Matched against a clause's last two words, as in "Fever: no" and "A murmur was not heard".
-_ENDS_IN_DENIAL = re.compile(rf"(?:\w+ )?(?:{'|'.join(_LISTS['ends_in_denial'])})")
-_DOUBT = re.compile("|".join(_LISTS["doubts"]))
+_FRAME = frozenset(_LISTS["frame"])
+_WORD = re.compile(r"[^\W_]+(?:n't)?")
+_UNKNOWN = re.compile("|".join(_LISTS["unknown"]), re.IGNORECASE)
 # The vocabulary lists words by frequency, from about here.
 _FIRST_WORD_ID = 1000
 _CHUNK = 512
@@ -83,18 +76,11 @@ class Mentioned:
 
 
 def _words(fact: Fact) -> Iterator[tuple[str, bool]]:
-    text, context = fact.text.lower(), fact.context.lower()
-    if context and not context.endswith(":"):
-        # A reply gives its polarity to the question, as in "Any fever? No."
-        denied = not _DENIALS.isdisjoint(_WORD.findall(_CLAUSE_END.split(text, 1)[0] or text))
-        yield from ((word, denied) for word in _WORD.findall(context) if word not in _FRAME)
-        context, text = "", re.sub(r"^(no|nope),", "", text)
-    for clause in _CLAUSE_END.split(f"{context} {text}"):
-        words = _WORD.findall(clause)
-        if _DOUBT.search(" ".join(words)):
-            continue
-        denied = bool(_ENDS_IN_DENIAL.fullmatch(" ".join(words[-2:])))
-        for word in words:
-            denied = denied or word in _DENIALS
-            if word not in _FRAME:
-                yield word, denied
+    # A question is read with its reply, as in "Any fever? No."
+    text = str(fact)
+    if _UNKNOWN.search(text):
+        return
+    edges = [edge for span in denied_spans(text) for edge in span]
+    for found in _WORD.finditer(text):
+        if (word := found[0].lower()) not in _FRAME and not word.endswith("n't"):
+            yield word, bisect_right(edges, found.start()) % 2 == 1

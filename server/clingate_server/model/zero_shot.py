@@ -108,12 +108,12 @@ class ZeroShot:
         return [_asked(query), *_described(_definition(query))]
 
     def estimate(self, state: State, queries: Sequence[Query]) -> list[Estimate]:
-        seen = self.see(state)
+        seen = self.see(state.facts, state.encoded)
         return [self._estimate(seen, query) for query in queries]
 
-    def see(self, state: State) -> _Seen:
-        (summary,) = self._meanings(state.outputs.evidence.summary[None])
-        return _Seen(self._read(state.facts, state.encoded), summary)
+    def see(self, facts: Sequence[Fact], encoded: Sequence[Encoded]) -> _Seen:
+        windows = np.concatenate([each.vector for each in encoded])
+        return _Seen(self._read(facts, encoded), self._meanings(windows.mean(0)))
 
     def features(self, seen: _Seen, query: Query) -> Features:
         definition = _definition(query)

@@ -87,7 +87,7 @@ class Outcome(IntEnum):
 class Finding(NamedTuple):
     outcome: Outcome
     facts: tuple[int, ...] = ()
-    # False if the facts say more than the rules understood. The answer stands, but cannot act.
+    # False if the facts may be out of date. The answer stands, but cannot act.
     plain: bool = True
 
 

@@ -6,21 +6,23 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from datetime import date
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from clingate_server.encoder.encoder import Encoder, unit
-from clingate_server.heads.state import State
-from clingate_server.model.criteria.conditions import Finding, Outcome, Term, Threshold
+from clingate_server.model.criteria.accounts import Accounts
+from clingate_server.model.criteria.conditions import SETTLED, Finding, Outcome, Term, Threshold
 from clingate_server.model.criteria.parse import Criterion, parse
 from clingate_server.model.criteria.person import person
 from clingate_server.model.criteria.record import Record, closure
 from clingate_server.model.criteria.rules import Rules
 from clingate_server.model.criteria.scan import TERMS
 from clingate_server.model.criteria.vocabulary import GRAMMAR, PARENTS, stem
-from clingate_server.reading import Floats, Ints, Query
+from clingate_server.reading import Encoded, Floats, Ints
+from clingate_text import Fact
 
 BUCKETS = 4096
 _KINDS = ("quantity", "ago", "measure", "concept", "deny", "sex", "age", "hedge", "allergy", "list")
@@ -64,11 +66,6 @@ class Features(NamedTuple):
     criterion_tokens: int
 
 
-def _wording(query: Query) -> Wording:
-    short = len(query.subject) <= _CACHED_CHARACTERS
-    return (_cached if short else _analysed)(query.subject, query.question.name == "exclusion")
-
-
 def _analysed(text: str, exclusion: bool) -> Wording:
     criterion = parse(text, exclusion)
     terms = [token.value for token in criterion.tokens if token.kind in TERMS]
@@ -95,12 +92,18 @@ _cached = lru_cache(512)(_analysed)
 class Patient:
     """All that depends on the record alone."""
 
-    def __init__(self, state: State, encoder: Encoder) -> None:
-        self._encoder, self._tokens = encoder, sum(each.tokens for each in state.encoded)
-        self.record = Record(state.facts, state.as_of)
+    def __init__(
+        self,
+        facts: Sequence[Fact],
+        encoded: Sequence[Encoded],
+        as_of: date | None,
+        encoder: Encoder,
+    ) -> None:
+        self._encoder, self._tokens = encoder, sum(each.tokens for each in encoded)
+        self.record = Record(facts, as_of)
         self.person = person(self.record)
-        self._windows = encoder.meanings(np.concatenate([each.vector for each in state.encoded]))
-        self._starts = np.cumsum([0, *(len(each.vector) for each in state.encoded[:-1])])
+        self._windows = encoder.meanings(np.concatenate([each.vector for each in encoded]))
+        self._starts = np.cumsum([0, *(len(each.vector) for each in encoded[:-1])])
         self._whole = unit(self._windows.mean(0))
         # The facts that affirm each root of the patient, and those that have it in any way.
         self._affirmed: dict[str, set[int]] = defaultdict(set)
@@ -112,18 +115,19 @@ class Patient:
                 if own:
                     self._affirmed[root].add(phrase.fact)
         self._agrees = sorted(self._affirmed.get("conse", ()))
-        self._clinical = np.ones(len(state.facts), np.float32)
+        self._clinical = np.ones(len(facts), np.float32)
         self._clinical[self._agrees] = 0
         # A column for each fact. Its rows are those that `_table` names.
-        self._blank = np.zeros((12, len(state.facts)), np.float32)
+        self._blank = np.zeros((12, len(facts)), np.float32)
         self._blank[7, [fact for _, fact in self.person.ages[:1]]] = 1
-        self._blank[8], self._blank[10] = 1 - self._clinical, math.log(len(state.facts))
+        self._blank[8], self._blank[10] = 1 - self._clinical, math.log(len(facts))
 
-    def features(self, query: Query) -> Features:
-        worded, exclusion = _wording(query), query.question.name == "exclusion"
+    def features(self, criterion: str, exclusion: bool, encoded: Encoded) -> Features:
+        short = len(criterion) <= _CACHED_CHARACTERS
+        worded = (_cached if short else _analysed)(criterion, exclusion)
         rules = Rules(self.record, self.person)
         finding = rules.judge(worded.criterion.condition)
-        windows = query.encoded[0].vector
+        windows = encoded.vector
         meaning = self._encoder.meanings(windows.sum(0) / len(windows))
         near = np.maximum.reduceat(self._windows @ meaning, self._starts)
         clinical = (near * self._clinical).tolist()
@@ -148,7 +152,6 @@ class Patient:
             found[0] == 0,
             *self._fit(worded),
         ]
-        plain = all(each.plain for _, each in rules.leaves)
         return Features(
             exclusion,
             finding,
@@ -158,9 +161,23 @@ class Patient:
             table.T,
             _looks_alike(rules, finding, *found),
             found[1] >= 0.5,
-            worded.criterion.legible and plain and self.person.shared.isdisjoint(finding.facts),
+            worded.criterion.legible and self._accounted(rules, finding),
             self._tokens,
-            query.encoded[0].tokens,
+            encoded.tokens,
+        )
+
+    @cached_property
+    def _accounts(self) -> Accounts:
+        return Accounts(self.record, self.person)
+
+    def _accounted(self, rules: Rules, finding: Finding) -> bool:
+        leaves, cited = dict(rules.leaves), set(finding.facts)
+        if not all(each.plain for each in leaves.values()):
+            return False
+        return finding.outcome not in SETTLED or all(
+            self._accounts.cover(leaf, found)
+            for leaf, found in leaves.items()
+            if found.outcome in SETTLED and not cited.isdisjoint(found.facts)
         )
 
     def _table(self, worded: Wording, finding: Finding, near: Floats, exclusion: bool) -> Floats:

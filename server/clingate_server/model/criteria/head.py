@@ -1,11 +1,17 @@
 """Serves `inclusion` and `exclusion`: the rules' answer where they have one, else a learned one."""
 
+import logging
 from collections.abc import Sequence
+
+import numpy as np
+from pydantic import ValidationError
 
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import HeadBundle
+from clingate_server.encoder.encoder import Encoder
 from clingate_server.heads.odds import softmax
 from clingate_server.heads.state import State
+from clingate_server.model.criteria import seal
 from clingate_server.model.criteria.conditions import Outcome
 from clingate_server.model.criteria.features import Features, Patient
 from clingate_server.model.unified import Unified
@@ -14,8 +20,10 @@ from clingate_server.reading import Estimate, Floats, Query, Tensors
 from clingate_server.vetoes.legibility import in_known_script
 from clingate_text import Fact
 
-# Bundles pin this. Raise it when a change to the rules or the features would change answers.
-VERSION = 1
+_log = logging.getLogger(__name__)
+
+# Bundles pin this. Raise it when their weights would no longer fit the features.
+VERSION = 2
 QUESTIONS = ("inclusion", "exclusion")
 OPTIONS = MET, NOT_MET, INSUFFICIENT, NOT_APPLICABLE = (
     "met",
@@ -34,6 +42,8 @@ RULED = {
 _MAX_SUPPORT = 6
 # The most probability that an answer gets if only a look-alike in the record speaks for it.
 _LOOK_ALIKE = 0.05
+# Processors round floats differently, which can move an int8 activation by a step.
+_REFERENCE_TOLERANCE = 0.05
 
 
 class Settings(Stored):
@@ -42,31 +52,67 @@ class Settings(Stored):
     min_tokens: int
     max_tokens: int
     max_criterion_tokens: int
+    rules_sha256: str
+    # What `reference` gave when the bundle was certified.
+    reference: tuple[float, ...] = ()
 
 
 class Criteria:
     def __init__(self, bundle: HeadBundle, unified: Unified) -> None:
-        if bundle.manifest.settings.get("version") != VERSION:
+        name, stored = bundle.manifest.name, bundle.manifest.settings
+        try:
+            self._settings = settings = Settings.model_validate(stored)
+        except ValidationError:
+            stored = {}
+        if stored.get("version") != VERSION:
             raise BundleError(
-                f"Bundle {bundle.manifest.name} was certified with another release's rules. "
+                f"Bundle {name} was fitted with another release's rules. "
                 "Run `clingate train --criteria` again."
             )
-        self._settings = Settings.model_validate(bundle.manifest.settings)
-        self._weights, self._unified = bundle.tensors, unified
+        self._weights, self._encoder = bundle.tensors, unified.encoder
+        found = reference(self._encoder, self._weights, settings)
+        self._population = POPULATION
+        if not (
+            settings.rules_sha256 == seal.rules_hash()
+            and len(found) == len(settings.reference)
+            and np.allclose(found, settings.reference, 0, _REFERENCE_TOLERANCE)
+        ):
+            # No certificate, the bundle's own or one made for it later, is for this population.
+            self._population = f"{POPULATION}-{seal.rules_hash()[:8]}"
+            _log.warning(
+                "Bundle %s was certified with other rules or word lists, so its answers escalate "
+                "as UNCERTIFIED. Run `clingate train --criteria` again.",
+                name,
+            )
 
     def texts(self, query: Query) -> Sequence[Fact]:
         return [Fact(query.subject)]
 
     def estimate(self, state: State, queries: Sequence[Query]) -> Sequence[Estimate]:
-        rows = read(self._unified, state, queries)
-        return [answer(self._weights, self._settings, features) for features in rows]
+        rows = read(self._encoder, state, queries)
+        answers = (answer(self._weights, self._settings, features) for features in rows)
+        return [each._replace(population=each.population and self._population) for each in answers]
 
 
-def read(unified: Unified, state: State, queries: Sequence[Query]) -> list[Features]:
-    patient = Patient(state, unified.encoder)
+def read(encoder: Encoder, state: State, queries: Sequence[Query]) -> list[Features]:
+    patient = Patient(state.facts, state.encoded, state.as_of, encoder)
+    rows = [
+        patient.features(query.subject, query.question.name == "exclusion", query.encoded[0])
+        for query in queries
+    ]
     if not state.outside and in_known_script(state.facts) and not patient.record.foreign:
-        return [patient.features(query) for query in queries]
-    return [patient.features(query)._replace(legible=False) for query in queries]
+        return rows
+    return [row._replace(legible=False) for row in rows]
+
+
+def reference(encoder: Encoder, weights: Tensors, settings: Settings) -> list[float]:
+    """The probabilities of some fixed answers, and whether each may act."""
+    facts, criteria = encoder.split(seal.RECORD), [Fact(text) for text in seal.CRITERIA]
+    encoded = encoder.encoded([*facts, *criteria])
+    patient = Patient(facts, [encoded[fact] for fact in facts], seal.AS_OF, encoder)
+    rows = [patient.features(criterion.text, False, encoded[criterion]) for criterion in criteria]
+    answers = [(answer(weights, settings, row), row.legible) for row in rows]
+    return [round(float(p), 3) for each, legible in answers for p in (*each.probabilities, legible)]
 
 
 def answer(weights: Tensors, settings: Settings, features: Features) -> Estimate:
@@ -80,6 +126,8 @@ def answer(weights: Tensors, settings: Settings, features: Features) -> Estimate
     vouched = (
         features.legible
         and outcome not in (Outcome.CONFLICT, Outcome.UNSURE)
+        # The learned head can point to no statement that it has read in full.
+        and (outcome in RULED or OPTIONS[p.argmax()] != MET)
         and settings.min_tokens <= features.record_tokens <= settings.max_tokens
         and features.criterion_tokens <= settings.max_criterion_tokens
     )

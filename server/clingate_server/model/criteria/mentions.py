@@ -25,11 +25,9 @@ def judge(term: Term, record: Record) -> Finding:
         return UNMENTIONED
     candidates = {id(p): p for key in keys for p in record.mentions.get(key, ())}
     said: dict[str, list[int]] = {}
-    plain = False
     for phrase in sorted(candidates.values(), key=lambda phrase: phrase.fact):
         bearing = _bearing(term, wanted, phrase, record)
         said.setdefault(bearing, []).append(phrase.fact)
-        plain |= bearing == "yes" and wanted.issuperset(phrase.governors)
     bearing = next(filter(said.__contains__, _PRECEDENCE), "")
     for rival in filter(said.__contains__, _CONTRADICTED_BY.get(bearing, ())):
         return Finding(Outcome.CONFLICT, (said[bearing][0], said[rival][0], *said[bearing][1:]))
@@ -40,7 +38,9 @@ def judge(term: Term, record: Record) -> Finding:
     if not bearing:
         return UNMENTIONED
     outcome = Outcome.UNSURE if _UNSETTLED_BY.get(bearing) in said else _PRECEDENCE[bearing]
-    return Finding(outcome, tuple(said[bearing]), plain or outcome != Outcome.MET)
+    # What is over may have a successor that goes by another name.
+    plain = bearing != "lately" and (bearing != "over" or bool(term.window and "@event" in wanted))
+    return Finding(outcome, tuple(said[bearing]), plain)
 
 
 @lru_cache(4096)
@@ -113,7 +113,7 @@ def _denial(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record) 
         return ""
     if phrase.when and phrase.when.kind == "ago" and not phrase.when.amount.exact:
         # "None in the last year" says nothing of the year before.
-        days = term.window.days.high if term.window else 0 if _present(term, wanted) else math.inf
+        days = term.window.days.high if term.window else 0 if is_present(term, wanted) else math.inf
         return "no" if days <= phrase.when.amount.days.high * 1.02 else ""
     ago = record.days_ago(phrase, measured=True)
     if (ago and not ago.within(_RECENT)) or phrase.tense == "ended":
@@ -126,7 +126,8 @@ def _denial(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record) 
     )
 
 
-def _present(term: Term, wanted: frozenset[str]) -> bool:
+def is_present(term: Term, wanted: frozenset[str]) -> bool:
+    """Whether the criterion asks how things are now."""
     lasting = term.tense == "" and not term.allergy and bool(wanted & {"@state", "@drug"})
     return not term.window and (term.tense == "current" or lasting)
 
@@ -151,7 +152,7 @@ def _in_time(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record)
         if verdict is False and "@drug" in wanted and phrase.tense not in ("ended", "done", "past"):
             return "doubted"
         return {True: "yes", False: "over", None: "undated"}[verdict]
-    if not _present(term, wanted):
+    if not is_present(term, wanted):
         resolved = phrase.tense == "ended" and term.tense != "past" and "@event" not in wanted
         return "doubted" if resolved and term.whose == "patient" else "yes"
     if phrase.tense == "ended":

@@ -6,17 +6,18 @@ modifiers and "and" reaching widely and once narrowly. The rules settle only wha
 
 import math
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from clingate_server.model.criteria.atoms import PEOPLE, Frame
 from clingate_server.model.criteria.clauses import DENIALS, MAX_DEPTH, Clauses
 from clingate_server.model.criteria.conditions import Condition, Node
 from clingate_server.model.criteria.lists import has, place, trimmed
-from clingate_server.model.criteria.scan import JOINS, TERMS, Token, Tokens, plain, scan
+from clingate_server.model.criteria.scan import JOINS, TERMS, Scanned, Token, Tokens, plain, scan
 from clingate_server.model.criteria.vocabulary import GRAMMAR, implied
 from clingate_server.vetoes.legibility import in_known_script
 from clingate_text import Fact
-from clingate_text.quantities import PLAIN, Interval
+from clingate_text.quantities import PLAIN, Interval, Quantity, Unit
 
 # A longer criterion is left to the learned head, and escalates.
 MAX_CHARACTERS = 3000
@@ -36,8 +37,8 @@ class Criterion(NamedTuple):
 def parse(text: str, exclusion: bool) -> Criterion:
     if len(text) > MAX_CHARACTERS:
         return Criterion(_NOTHING, (), False)
-    tokens = scan(_on_one_line(plain(text)))
-    grouped = _consent(tokens) or _grouped(_with_windows(_without_silent(tokens)))
+    tokens = [*_with_history(scan(_on_one_line(plain(text))))]
+    grouped = _consent(tokens) or _grouped(_with_windows(_with_spans(_without_silent(tokens))))
     if [token.kind for token in grouped] == ["quantity"] and grouped[0].amount.unit == PLAIN:
         grouped = [Token("age"), *grouped]  # "18 and over"
     wide, narrow = (Clauses(exclusion, w).read(grouped, Frame()) or _NOTHING for w in (True, False))
@@ -73,6 +74,14 @@ def _on_one_line(text: str) -> str:
     return _INLINE_BULLET.sub("; ", out) if lettered else out
 
 
+def _with_history(scanned: Scanned) -> Iterator[Token]:
+    """ "No history of" is a denial and a tense."""
+    for token, (start, end) in zip(scanned.tokens, scanned.spans, strict=True):
+        yield token
+        if token.kind == "deny" and "history" in scanned.text[start:end].lower():
+            yield Token("tense", "past")
+
+
 def _without_silent(tokens: Tokens) -> list[Token]:
     kept = [
         t
@@ -90,6 +99,25 @@ def _without_silent(tokens: Tokens) -> list[Token]:
                 continue
         merged.append(token)
     return merged
+
+
+def _with_spans(tokens: list[Token]) -> list[Token]:
+    """ "For 6 weeks or more but 1 year or less" is one length of time, and no age."""
+    kept: list[Token] = []
+    for token in tokens:
+        lead, first, joint = ([Token("stop")] * 3 + kept[-3:])[-3:]
+        timed = all(
+            each.kind == "quantity" and "time" in each.amount.unit and not each.amount.aged
+            for each in (first, token)
+        )
+        if timed and lead.value == "for" and joint.kind in ("and", "but", "comma"):
+            (least, most), (low, high) = first.amount.days, token.amount.days
+            if not (first.amount.exact or token.amount.exact) and max(least, low) < min(most, high):
+                days = Quantity(Interval(max(least, low), min(most, high)), Unit("time", 1))
+                kept[-2:] = [first._replace(amount=days)]
+                continue
+        kept.append(token)
+    return kept
 
 
 def _with_windows(tokens: list[Token]) -> list[Token]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from clingate_server.model.criteria.phrases import Phrase
 from clingate_server.model.criteria.record import Record
-from clingate_server.model.criteria.scan import Token
 from clingate_text.quantities import PLAIN, YEAR, Interval, Quantity, Unit
 
 _OLDEST = 125
@@ -20,8 +19,6 @@ class Person(NamedTuple):
     sex: str
     # The greatest age that is given.
     years: float | None
-    # The facts with a "he" or "she" that is someone else.
-    shared: set[int]
 
 
 def person(record: Record) -> Person:
@@ -51,9 +48,7 @@ def person(record: Record) -> Person:
     named = {sex for sex, _ in best_sexes}
     sex = named.pop() if len(named) == 1 else ""
     years = max((age.days.high / YEAR.size for age, _ in best_ages), default=None)
-    others = {Token("pronoun", each) for each in ("male", "female") if each != sex}
-    shared = {phrase.fact for phrase in record.phrases if not others.isdisjoint(phrase.person)}
-    return Person(best_ages, best_sexes, sex, years, shared)
+    return Person(best_ages, best_sexes, sex, years)
 
 
 def _stated(age: Quantity, phrase: Phrase, record: Record) -> Quantity | None:

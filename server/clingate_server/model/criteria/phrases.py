@@ -11,9 +11,7 @@ from clingate_text.quantities import PLAIN, Quantity
 
 _ENDS = JOINS | {"stop", "open", "close", "with", "but", "cause", "list"}
 _NOTHING = Token("stop")
-_EVENT_PHRASES = _GOVERNORS = 3
-# A word before one of these is a subject or a verb, and not a modifier.
-_GOVERNED = frozenset({"verb", "filler", "pronoun", "self", "cause"})
+_EVENT_PHRASES = 3
 
 
 class Number(NamedTuple):
@@ -49,8 +47,6 @@ class Phrase:
     result: bool = False
     # Its numbers are goals, not measurements.
     aim: bool = False
-    # Unknown subjects and verbs that govern it, as in "her dog has" and "qualifies for".
-    governors: tuple[str, ...] = ()
 
 
 class Reader:
@@ -78,7 +74,6 @@ class Reader:
         padded = [_NOTHING] * 2 + [*tokens, _NOTHING, _NOTHING]
         for at, token in enumerate(tokens):
             before, after = padded[at + 1], padded[at + 3]
-            self._note_governor(token, before)
             if token.kind in TERMS:
                 self._term(token, before)
             elif token.kind in ("quantity", "ago", "date"):
@@ -93,16 +88,6 @@ class Reader:
                 self._cue(token, before, after)
         self._close()
         return self.phrases
-
-    def _note_governor(self, token: Token, before: Token) -> None:
-        if before.kind == "word" and token.kind in _GOVERNED:
-            if token.value not in ("shows", "presents"):
-                self._set(governors=(*self.scope.governors, before.value)[-_GOVERNORS:])
-        elif before.kind in ("verb", "filler") and token.kind == "word" and self.phrase.terms:
-            if token.value.endswith("ed"):  # "The transplant was abandoned"
-                self.phrase.governors = (*self.phrase.governors, token.value)[-_GOVERNORS:]
-        elif token == Token("hedge", "age") and not self.phrase.person:
-            self.phrase.governors = ("at another age",) * bool(self.phrase.numbers)
 
     def _term(self, token: Token, before: Token) -> None:
         if before.kind in JOINS:
@@ -207,7 +192,9 @@ class Reader:
         phrase, kind = self.phrase, token.kind
         if kind in ("sex", "sex_label", "pronoun", "possessive", "age", "born"):
             phrase.person.append(token)
-        if token.value == "aim":
+        if kind == "possessive" and (before.kind == "cause" or before.value == "since"):
+            self._take_for_granted()
+        elif token.value == "aim":
             self._open("doubtful", token, before)
             self._set(aim=True)
         elif kind in ("verb", "self", "pronoun"):
@@ -244,6 +231,12 @@ class Reader:
         elif kind == "reference":
             self._reference = True
 
+    def _take_for_granted(self) -> None:
+        """ "He has not driven since his stroke" does not deny the stroke."""
+        if self.scope.stance != self.base.stance and not self.scope.aim:
+            self._close()
+            self._set(stance=self.base.stance)
+
     def _open(self, stance: str, token: Token, before: Token) -> None:
         if before.kind == "colon":
             # "Smoking: never smoked" does not affirm its label.
@@ -254,6 +247,8 @@ class Reader:
         twice = self._just_cued and self.scope.stance != "affirmed" and self.scope.stance != stance
         self._set(stance="doubtful" if twice else stance, aim=False)
         self.phrase.result = token.value == "result"
+        if token.value == "further":
+            self._set(tense="current")
         self._lists, self._just_cued = token.value == "list", True
 
     def _turn(self, token: Token, before: Token, after: Token) -> None:
@@ -299,7 +294,7 @@ class Reader:
     def _fresh(self) -> Phrase:
         scope = self.scope
         phrase = Phrase(scope.fact, scope.stance, scope.whose, scope.allergy, scope.tense)
-        phrase.aim, phrase.governors = scope.aim, scope.governors
+        phrase.aim = scope.aim
         return phrase
 
     def _close(self) -> None:

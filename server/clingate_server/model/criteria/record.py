@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from clingate_server.model.criteria import dates
 from clingate_server.model.criteria.phrases import Phrase, Reader
-from clingate_server.model.criteria.scan import TERMS, Token, scan
+from clingate_server.model.criteria.scan import TERMS, Scanned, Token, scan
 from clingate_server.model.criteria.vocabulary import GRAMMAR, PARENTS, implied
 from clingate_text import Fact
 from clingate_text.quantities import MEASURES, PLAIN, Interval, Quantity, converted
@@ -43,8 +43,10 @@ class Value(NamedTuple):
 
 class Record:
     def __init__(self, facts: Sequence[Fact], as_of: date | None) -> None:
-        self.as_of = as_of
+        self.facts, self.as_of = facts, as_of
+        self.scanned: list[Scanned] = []
         self.phrases: list[Phrase] = []
+        self.by_fact: list[list[Phrase]] = [[] for _ in facts]
         self.values: dict[str, list[Value]] = defaultdict(list)
         self.foreign = False
         self.datelines: set[int] = set()
@@ -53,7 +55,8 @@ class Record:
         self._last: Value | None = None
         dateline = None
         for index, fact in enumerate(facts):
-            tokens = scan(fact.text)
+            self.scanned.append(scan(fact.text))
+            tokens = self.scanned[-1].tokens
             self.foreign |= sum(token.kind == "foreign" for token in tokens) > 1
             if _DATELINE.fullmatch(fact.text.lower()):
                 dateline = _date(tokens)
@@ -88,7 +91,7 @@ class Record:
 
     def _add(self, index: int, fact: Fact, tokens: list[Token], dateline: Token | None) -> None:
         if fact.context not in self._headings:
-            heading = scan(fact.context.rstrip("?:"))
+            heading = scan(fact.context.rstrip("?:")).tokens
             reader = Reader(Phrase())
             reader.read(heading)
             self._headings[fact.context] = heading, replace(reader.scope, when=None)
@@ -105,6 +108,7 @@ class Record:
             base.stance = "doubtful"
         phrases = Reader(base).read(tokens)
         self.phrases += phrases
+        self.by_fact[index] = phrases
         # "A and B were 1 and 2, respectively"
         muddled = Token("hedge", "paired") in tokens or any(t.value in _SPECIMENS for t in heading)
         last, self._last = self._last, None

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from clingate_server.model.criteria import dates
@@ -55,13 +55,21 @@ class Token(NamedTuple):
 Tokens = Sequence[Token]
 
 
-def scan(text: str) -> list[Token]:
+class Scanned(NamedTuple):
+    # With its shorthand spelt out.
+    text: str
+    tokens: list[Token]
+    # Where each token is in `text`.
+    spans: list[tuple[int, int]]
+
+
+def scan(text: str) -> Scanned:
     text = _rewritten(text)
     lower = text.lower()
     text = text if len(text) == len(lower) else lower
     # A word is held as itself and its stem until the phrases are known.
     pieces: list[Token | tuple[str, str]] = []
-    at = 0
+    spans, at = [], 0
     while match := _TOKEN.match(lower, at):
         at = match.end()
         if word := match["word"]:
@@ -79,7 +87,14 @@ def scan(text: str) -> list[Token]:
             pieces.append((match["mark"], match["mark"]))
         elif match["mark"] in ("<", ">"):
             pieces.append(Token("hedge"))
-    return _phrases(pieces)
+        if len(spans) < len(pieces):
+            spans.append((match.end() - len(match[0].lstrip()), at))
+    found = list(_phrases(pieces))
+    return Scanned(
+        text,
+        [token for token, _, _ in found],
+        [(spans[first][0], spans[last - 1][1]) for _, first, last in found],
+    )
 
 
 def plain(text: str) -> str:
@@ -113,13 +128,14 @@ def _as_range(match: re.Match[str]) -> str:
     return f"{match[1]}-{match[2]}" if digits in "0123456789" else match[0]
 
 
-def _phrases(pieces: list[Token | tuple[str, str]]) -> list[Token]:
+def _phrases(pieces: list[Token | tuple[str, str]]) -> Iterator[tuple[Token, int, int]]:
+    """Each token, and the pieces that it is made of."""
     stems = ["" if isinstance(piece, Token) else piece[1] for piece in pieces]
-    tokens, at = [], 0
+    at = 0
     while at < len(pieces):
         piece = pieces[at]
         if isinstance(piece, Token):
-            tokens.append(piece)
+            yield piece, at, at + 1
             at += 1
             continue
         found, end = _single(*piece), at + 1
@@ -129,9 +145,9 @@ def _phrases(pieces: list[Token | tuple[str, str]]) -> list[Token]:
             if longer := PHRASES.get(tuple(stems[at:reach])):
                 found, end = longer, reach
         kind, value = found or _elided(stems, at) or ("word", piece[1])
-        tokens.append(Token(kind, " ".join(stems[at:end]) if kind in _NAMED_BY_TEXT else value))
+        value = " ".join(stems[at:end]) if kind in _NAMED_BY_TEXT else value
+        yield Token(kind, "test" if kind == "test" else value), at, end
         at = end
-    return [Token("test", "test") if token.kind == "test" else token for token in tokens]
 
 
 def _single(word: str, root: str) -> tuple[str, str] | None:

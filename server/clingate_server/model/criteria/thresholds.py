@@ -65,14 +65,9 @@ def judge(threshold: Threshold, record: Record) -> Finding:
     if unread and finding.outcome != Outcome.CONFLICT:
         return Finding(Outcome.UNSURE, (*finding.facts, *unread))
     if timed:
-        plain = any(_plain(threshold, value, ago) for value, ago in timed)
-        return finding._replace(plain=plain)
+        fresh = any(not ago or ago.low <= STALE_DAYS for _, ago in timed)
+        return finding._replace(plain=fresh or bool(threshold.window))
     return _valueless(threshold, record, [value.phrase.fact for value in named])
-
-
-def _plain(threshold: Threshold, value: Value, ago: Interval | None) -> bool:
-    stale = ago and ago.low > STALE_DAYS and not threshold.window
-    return not stale and set(threshold.name).issuperset(value.phrase.governors)
 
 
 def _valueless(threshold: Threshold, record: Record, facts: list[int]) -> Finding:

@@ -3,15 +3,23 @@
 import re
 import tomllib
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 from clingate_text.quantities import MEASURES
 
 _DATA = Path(__file__).with_name("data")
 _PIECES = re.compile(r"\w+(?:-\d+\b)?|[^\w\s-]")
 _BRITISH = re.compile(r"(?<=\w)[ao](?=e[a-z]{2})|^o(?=e)|(?<=rh)o(?=ea)|(?<=pn)o(?=ea)|(?<=umo)u")
-GRAMMAR = tomllib.loads((_DATA / "grammar.toml").read_text("utf-8"))
+
+
+@cache
+def table(name: str) -> dict[str, Any]:
+    return tomllib.loads((_DATA / f"{name}.toml").read_text("utf-8"))
+
+
+GRAMMAR = table("grammar")
 
 
 def stem(word: str) -> str:
@@ -23,7 +31,7 @@ def stem(word: str) -> str:
     return f"{word[:-3]}y" if word.endswith("ies") else word[:-1]
 
 
-def _concepts() -> Iterator[tuple[list[str], list[str]]]:
+def concepts() -> Iterator[tuple[list[str], list[str]]]:
     for line in (_DATA / "concepts.txt").read_text("utf-8").splitlines():
         if line and line[0] != "#":
             names, _, kinds = line.partition(" < ")
@@ -32,7 +40,7 @@ def _concepts() -> Iterator[tuple[list[str], list[str]]]:
 
 def entries() -> Iterator[tuple[tuple[str, ...], tuple[str, str]]]:
     """Each phrase as words, with its kind and value. A word with a capital keeps its case."""
-    lists = [(names, "concept", names[0]) for names, _ in _concepts()]
+    lists = [(names, "concept", names[0]) for names, _ in concepts()]
     lists += [(each["names"].split(", "), "measure", name) for name, each in MEASURES.items()]
     for key, text in GRAMMAR["cues"].items():
         kind, _, value = key.partition(":")
@@ -49,7 +57,7 @@ def entries() -> Iterator[tuple[tuple[str, ...], tuple[str, str]]]:
 
 PHRASES = dict(entries())
 PREFIXES = {words[:end] for words in PHRASES for end in range(1, len(words))}
-PARENTS = {names[0]: kinds for names, kinds in _concepts()}
+PARENTS = {names[0]: kinds for names, kinds in concepts()}
 _BY_ENDING = {ending: kind for kind, endings in GRAMMAR["endings"].items() for ending in endings}
 _ENDINGS = tuple(_BY_ENDING)
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
+from clingate_server.model.criteria import seal
 from clingate_server.model.criteria.conditions import Outcome
 from clingate_server.model.criteria.features import BUCKETS, Features
 from clingate_server.model.criteria.head import (
@@ -49,6 +50,7 @@ def fit(rows: Sequence[Row]) -> tuple[Tensors, Settings]:
         min_tokens=min(lengths) // _LENGTH_FACTOR,
         max_tokens=max(lengths) * _LENGTH_FACTOR,
         max_criterion_tokens=max(row.features.criterion_tokens for row in annotated),
+        rules_sha256=seal.rules_hash(),
     )
     return {name: tensor.astype(np.float32) for name, tensor in weights.items()}, settings
 

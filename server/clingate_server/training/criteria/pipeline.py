@@ -8,15 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from clingate_server.bundles import folder as bundle
+from clingate_server.bundles.manifests import Bundle, HeadBundle, HeadManifest
 from clingate_server.engine.verdict import choice_of
 from clingate_server.evaluation.certify import CONFIDENCE, NEVER, sequence
 from clingate_server.model.criteria import head
 from clingate_server.model.criteria.head import INSUFFICIENT, OPTIONS, POPULATION, QUESTIONS
-from clingate_server.model.download import fetch_encoder
-from clingate_server.model.model import Model
 from clingate_server.model.unified import Unified
 from clingate_server.question import DEFAULT_MAX_ERROR, MAX_ERROR_GRID, Certificate, Question
-from clingate_server.reading import Query
+from clingate_server.reading import Given, Query
 from clingate_server.training.criteria import clustered, examples, figures
 from clingate_server.training.criteria.examples import Example
 from clingate_server.training.criteria.figures import Prediction
@@ -42,19 +41,20 @@ def train(data: Path, out: Path, predictions: Path | None = None) -> str:
     """Writes the bundle, and any file of out-of-fold predictions. Returns the model card."""
     annotated, written = examples.annotated(data), examples.model_labelled(data)
     full = bundle.read(bundle.SHIPPED)
-    assert isinstance(full, bundle.Bundle)
-    model = Model(Unified(full, fetch_encoder()))
-    tested, extra = [*_rows(model, annotated)], [*_rows(model, written)]
+    assert isinstance(full, Bundle)
+    unified = Unified(full)
+    tested, extra = [*_rows(unified, annotated)], [*_rows(unified, written)]
     held_out = sorted(_cross_fitted(tested, extra), key=lambda each: each.example.id)
     questions = {name: _certified(name, held_out) for name in QUESTIONS}
     weights, settings = fit([*tested, *extra])
-    manifest = bundle.HeadManifest(
+    reference = head.reference(unified.encoder, weights, settings)
+    manifest = HeadManifest(
         kind="criteria",
         name="criteria",
-        built_on=model.unified.encoder.hash,
+        built_on=unified.encoder.hash,
         weights_sha256=bundle.weights_hash(weights),
         questions=tuple(questions.values()),
-        settings=settings.model_dump(),
+        settings=settings.model_dump() | {"reference": list(reference)},
     )
     card = (examples.DATA / "card.md").read_text("utf-8")
     card = card.format(
@@ -66,25 +66,25 @@ def train(data: Path, out: Path, predictions: Path | None = None) -> str:
         **settings.model_dump(),
         **figures.tables(held_out, questions),
     )
-    bundle.write(bundle.HeadBundle(manifest, weights), card, out)
+    bundle.write(HeadBundle(manifest, weights), card, out)
     if predictions:
         lines = (_line(each, questions[each.example.question]) for each in held_out)
         predictions.write_text("".join(f"{json.dumps(line)}\n" for line in lines), "utf-8")
     return card
 
 
-def _rows(model: Model, pairs: Sequence[Example]) -> Iterator[Row]:
+def _rows(unified: Unified, pairs: Sequence[Example]) -> Iterator[Row]:
     for facts, group in groupby(pairs, lambda example: example.facts):
         its = list(group)
-        encoded = model.encoded([*facts, *(Fact(example.criterion) for example in its)])
+        encoded = unified.encoder.encoded([*facts, *(Fact(example.criterion) for example in its)])
         queries = [
             Query(
                 _UNCERTIFIED[each.question], each.criterion, encoded=[encoded[Fact(each.criterion)]]
             )
             for each in its
         ]
-        state = model.state(facts, [encoded[fact] for fact in facts])
-        yield from map(Row, its, head.read(model.unified, state, queries))
+        state = unified.state(Given(facts), encoded)
+        yield from map(Row, its, head.read(unified.encoder, state, queries))
 
 
 def _cross_fitted(tested: Sequence[Row], extra: Sequence[Row]) -> Iterator[Prediction]:
@@ -108,11 +108,15 @@ def _certified(name: str, held_out: Sequence[Prediction]) -> Question:
     certificates = []
     for option in OPTIONS:
         scores = np.array([each.score if each.choice == option else NEVER for each in asked])
+        acting = [each for each, score in zip(asked, scores, strict=True) if score > NEVER]
+        # As served, the rules give one answer one score, so they can only act on all or on none.
+        by_rules = acting and all(each.ruled for each in acting)
+        thresholds = [min(each.score for each in acting)] if by_rules else sequence(scores)
         certificates.append(
             Certificate(
                 population=POPULATION,
                 option=option,
-                thresholds=clustered.certify(scores, wrong, patients, sequence(scores)),
+                thresholds=clustered.certify(scores, wrong, patients, thresholds),
                 confidence_level=CONFIDENCE,
                 data=f"{len(asked)} TrialGPT {name} criteria, cross-fitted by patient",
                 cases=len(set(patients)),

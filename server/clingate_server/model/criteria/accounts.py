@@ -1,0 +1,107 @@
+"""Lets a finding act only if the rules account for all that the record says of its subject."""
+
+from functools import cache
+
+from clingate_server.model.criteria import mentions
+from clingate_server.model.criteria.conditions import Condition, Finding, Term, Threshold
+from clingate_server.model.criteria.person import Person
+from clingate_server.model.criteria.phrases import Phrase
+from clingate_server.model.criteria.record import Record, closure
+from clingate_server.model.criteria.statements import Claim, Statement
+from clingate_server.model.criteria.surroundings import Surroundings
+from clingate_server.model.criteria.vocabulary import PARENTS
+
+# A subject that comes up more often than this has a story, which is the LLM's to read.
+_MOST_STATEMENTS = 8
+# What a measurement may have been read from.
+_ALSO_NAMED = {
+    "bmi": ("weight", "height"),
+    "sbp": ("blood_pressure",),
+    "dbp": ("blood_pressure",),
+    "temperature": ("fever",),
+}
+
+
+class Accounts:
+    def __init__(self, record: Record, person: Person) -> None:
+        self._record, self._person = record, person
+        self._around = Surroundings(record)
+        self._statement = cache(lambda fact: Statement(record.facts[fact]))
+        ages = {age.days for age, _ in person.ages}
+        introduced = sum(_introduces(phrase) and not phrase.noted for phrase in record.phrases)
+        two = (introduced > 1 and len(ages) > 1) or (person.sexes and not person.sex)
+        self._one_patient = not (two or self._around.retracts)
+
+    def cover(self, leaf: Condition, finding: Finding) -> bool:
+        if not self._one_patient:
+            return False
+        if isinstance(leaf, Term):
+            wanted = closure(leaf.terms)
+            present = mentions.is_present(leaf, wanted) and "informed consent" not in wanted
+            past = leaf.tense == "past" or bool(leaf.window)
+            relative = leaf.whose != "patient"
+            claim = Claim(
+                leaf.terms, wanted, present, past=past, allergy=leaf.allergy, of_relative=relative
+            )
+            return self._all_said(claim, finding, timed=bool(leaf.window))
+        if isinstance(leaf, Threshold):
+            name = leaf.name + _ALSO_NAMED.get(leaf.name[0], ())
+            claim = Claim(name, closure(name), measured=True)
+            return self._all_said(claim, finding, timed=bool(leaf.window or leaf.latest))
+        return all(map(self._is_introduction, finding.facts))
+
+    def _is_introduction(self, fact: int) -> bool:
+        """Whether a statement plainly gives the patient's own age or sex."""
+        statement, claim = self._statement(fact), Claim((), frozenset(), present=True)
+        opens = fact == int(0 in self._record.datelines)
+        if (opens or any(map(_introduces, self._record.by_fact[fact]))) and statement.introduces():
+            return self._around.sets_up(fact, claim._replace(measured=True))
+        return statement.bears_out(claim) and self._around.sets_up(fact, claim)
+
+    def _all_said(self, claim: Claim, finding: Finding, *, timed: bool) -> bool:
+        """Of the cited statements, and of any other that names the subject or a kind above it."""
+        own = [
+            phrase
+            for key in claim.wanted
+            if key in claim.terms or key in PARENTS
+            for phrase in self._record.mentions.get(key, ())
+            if _is_about(phrase, key, claim)
+        ]
+        facts = {*finding.facts, *(phrase.fact for phrase in own)}
+        denials = [phrase for phrase in own if phrase.stance == "denied"]
+        # "No stroke since 2019" is said of someone who may have had one.
+        limited = any(each.when or each.lasted or each.tense == "current" for each in denials)
+        if len(facts) > _MOST_STATEMENTS or (limited and not (timed or claim.present)):
+            return False
+        denying = {phrase.fact for phrase in denials}
+        return all(
+            self._holds(fact, claim._replace(denied=fact in denying), timed=timed) for fact in facts
+        )
+
+    def _holds(self, fact: int, claim: Claim, *, timed: bool) -> bool:
+        phrases = self._record.by_fact[fact]
+        if (
+            (claim.measured or claim.present)
+            and not timed
+            and any(map(self._around.is_old, phrases))
+        ):
+            return False
+        pronouns = {t.value for phrase in phrases for t in phrase.person if t.kind == "pronoun"}
+        return (
+            pronouns <= {self._person.sex}
+            and self._statement(fact).bears_out(claim)
+            and self._around.leave_alone(fact, claim)
+        )
+
+
+def _is_about(phrase: Phrase, key: str, claim: Claim) -> bool:
+    if not claim.of_relative and phrase.whose not in ("patient", "unclear"):
+        return False
+    name = claim.terms[:1] if claim.measured else claim.terms
+    return (key in PARENTS and key in phrase.terms) or closure(phrase.terms[:40]).issuperset(name)
+
+
+def _introduces(phrase: Phrase) -> bool:
+    """As "a 58-year-old man" does."""
+    kinds = {token.kind for token in phrase.person}
+    return phrase.whose == "patient" and {"sex", "quantity"} <= kinds
