@@ -9,13 +9,11 @@ import argparse
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import numpy as np
 from fitting_sets import SETS, Row, split
@@ -28,7 +26,7 @@ from clingate_server.engine.verdict import judge
 from clingate_server.evaluation import cases
 from clingate_server.evaluation.answers import remembering
 from clingate_server.evaluation.intervals import Interval, bootstrap, error_rate, share
-from clingate_server.fitting import pipeline, unseen
+from clingate_server.fitting import pipeline
 from clingate_server.fitting.certificates import issue
 from clingate_server.fitting.examples import Examples, by_case, from_file
 from clingate_server.model.model import Model
@@ -134,8 +132,7 @@ def measure(model: Model, train: list[Row], test: list[Row]) -> Iterator[tuple[t
         return baseline.trained(kept, baseline.penalty)
 
     for seed, checked in product(range(SEEDS if len(train) < SMALL else 1), (True, False)):
-        with nullcontext() if checked else patch.object(unseen, "FEW", np.inf):
-            result = pipeline.fit(model, examples, seed)
+        result = pipeline.fit(model, replace(examples, all_labels=not checked), seed)
         question, readings = result.findings.question, served(model, result, states)
         yield (checked, "`fit`"), outcomes(question, states, readings)
 

@@ -88,6 +88,24 @@ def test_a_label_that_the_data_lacked_mostly_escalates(fit, messages):
     assert sum(acts) < 0.3 * len(acts)
 
 
+def test_all_labels_gives_up_that_check_for_coverage(fit, desk, messages):
+    found = fit(messages[:140], "--retrospective", "--all-labels")
+    assert found.coverage() > desk.coverage()
+    assert found.reason("What time does the bank close?") == "OUT_OF_DOMAIN"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "My mother has an itchy rash. I have a sore knee.",
+        "I used to get heartburn after meals. Now my knee aches.",
+        "My ear is blocked with wax. I am also bloated and constipated.",
+    ],
+)
+def test_a_state_that_is_torn_between_two_options_escalates_if_no_case_was(desk, text):
+    assert desk.reason(text) == "OUT_OF_DOMAIN"
+
+
 def test_off_topic_text_acts_only_under_a_label_whose_cases_were_off_topic(fit, messages):
     errands = ["Play some {} music", "Find me a {} restaurant", "Recommend a {} film"]
     kinds = [

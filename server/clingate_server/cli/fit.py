@@ -48,6 +48,10 @@ def fit(
         str | None,
         Option(help="Fit a score, whose labels are these levels, lowest first: low,medium,high."),
     ] = None,
+    all_labels: Annotated[
+        bool,
+        Option("--all-labels", help="Every case has one of these labels: do not check for others."),
+    ] = False,
     asked_once: Annotated[
         bool,
         Option("--asked-once", help="You ask only about finished cases: test no earlier turn."),
@@ -74,10 +78,10 @@ def fit(
         raise BadParameter("--name takes up to 64 letters, digits, dots, dashes and underscores.")
     if name == "ad_hoc":
         raise BadParameter("ad_hoc is the name of every unfitted question. Give another --name.")
-    if calibrate_only and (retrospective or takes_subject or instructions or levels):
+    if calibrate_only and (retrospective or takes_subject or instructions or levels or all_labels):
         raise BadParameter(
             "--calibrate-only leaves the question as it is, so it takes no --retrospective, "
-            "--takes-subject, --levels or --instructions."
+            "--takes-subject, --levels, --all-labels or --instructions."
         )
 
     from dataclasses import replace
@@ -128,7 +132,9 @@ def fit(
             instructions=instructions,
             levels=scale,
         )
-    examples = replace(examples, labelled_by=labelled_by or examples.labelled_by)
+    examples = replace(
+        examples, labelled_by=labelled_by or examples.labelled_by, all_labels=all_labels
+    )
     if asked_once:
         examples = examples.once()
     if retrospective:

@@ -69,7 +69,7 @@ def head_for(
     usual = Votes(*map(np.concatenate, zip(votes.where(given), *more, strict=True)))
     labels = np.r_[held.labels[given], [label for _, label in held.renumbered]]
     tensors |= _domain(usual.signs, examples.replayed, len(question.options))
-    tensors |= unseen.check_for(question, usual, labels, tensors)
+    tensors |= unseen.check_for(examples, usual, labels, tensors)
     shares = head.probabilities(votes, tensors)
     act, p_act = _best_act(held, shares, weights)
     known = complete & head.known(votes, shares, tensors)

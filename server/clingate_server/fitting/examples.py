@@ -47,6 +47,8 @@ class Examples:
     from_llm: bool = False
     # The user's word that the gate is asked only about finished cases.
     asked_once: bool = False
+    # The user's word that every case in service has one of the options for its label.
+    all_labels: bool = False
     data: str
     labelled_by: str
     notes: Sequence[str] = ()

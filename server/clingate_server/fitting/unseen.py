@@ -8,23 +8,25 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from clingate_server.evaluation.intervals import Array
+from clingate_server.fitting.examples import Examples
 from clingate_server.model.fitted import head
 from clingate_server.model.fitted.experts import LIKENESSES, Votes
-from clingate_server.question import Question
 from clingate_server.reading import Tensors
 
 # The cut-off stops this share of imitated cases, if that loses a share of right answers in _LOST.
-_STOPPED, _LOST = 0.75, (0.03, 0.10)
+# Real ones get through about half as often again as imitated ones.
+_STOPPED, _LOST = 0.85, (0.03, 0.15)
 # With fewer right answers than this, there is nothing to fit the check on.
-FEW = 10
+_FEW = 10
 
 
-def check_for(question: Question, votes: Votes, labels: Array, mix: Tensors) -> dict[str, Array]:
+def check_for(examples: Examples, votes: Votes, labels: Array, mix: Tensors) -> dict[str, Array]:
     """`votes` are on whole cases."""
     logits = head.logits(votes, mix)
     right = logits.argmax(1) == labels
     # Yes and no, or a scale's levels, leave nothing out. Of two options, hiding one shows nothing.
-    if question.type != "choice" or len(question.options) < 3 or right.sum() < FEW:
+    closed = examples.all_labels or examples.question.type != "choice"
+    if closed or len(examples.question.options) < 3 or right.sum() < _FEW:
         return _tensors(np.zeros(1 + LIKENESSES), -1)
     hidden = np.where(np.arange(logits.shape[1]) == labels[:, None], -np.inf, logits)
     own = head.resemblance(votes.likeness[right], head.softmax(logits[right]))

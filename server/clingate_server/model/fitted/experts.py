@@ -11,7 +11,7 @@ from clingate_server.model.fitted.features import WORDS, Features
 from clingate_server.reading import Floats, Ints, Tensors
 
 # The places in `Votes.signs`. A subject's `Features.match` follows, and then the numbers.
-TOKENS, FACTS, DENIED, UNSEEN, STRANGE, SUBJECT = range(6)
+TOKENS, FACTS, DENIED, UNSEEN, STRANGE, TORN, SUBJECT = range(7)
 # A state is compared with each option's cases by its terms, and by its first two views.
 LIKENESSES = 3
 
@@ -85,5 +85,13 @@ class Experts:
         explained = offsets[0] @ weights["domain.axes"]
         strange = offsets[0] @ offsets[0] - explained @ explained
         near = (unit(offsets)[:, None] @ weights["likeness.weight"])[:, 0]
-        signs = np.array([*features.signs, unseen, strange, *measured[UNSEEN:]], np.float32)
+        torn = self._torn(np.concatenate(features.meanings))
+        signs = np.array([*features.signs, unseen, strange, torn, *measured[UNSEEN:]], np.float32)
         return Votes(scores, signs, np.vstack([shared, near]))
+
+    def _torn(self, meanings: Floats) -> float:
+        """How clearly some part of the state is about another option than its clearest part is."""
+        centre, options = self._weights["likeness.centre"][0], self._weights["likeness.weight"][0]
+        near = unit(meanings - centre) @ options
+        leads = near - near[:, [near.max(0).argmax()]]
+        return float(leads.max())

@@ -6,6 +6,7 @@ All of it comes from the encoder and the bundle's own word lists.
 import math
 import re
 from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 from zlib import crc32
 
@@ -31,6 +32,7 @@ class Piece(NamedTuple):
     """One fact. Its features depend on nothing else, so `fit` shares it among a case's turns."""
 
     encoded: Encoded
+    meanings: Floats
     ids: Ids
     phrases: list[int]
     words: int
@@ -42,6 +44,8 @@ class Features(NamedTuple):
     counts: Ints
     # Unit vectors: the mean meaning, word and window, and the peaks of the meanings.
     views: Floats
+    # Of each fact, a row for each window.
+    meanings: list[Floats]
     # Log tokens, log facts, and the share of words denied.
     signs: list[float]
     # The subject's log tokens and its likeness to the state. Empty without a subject.
@@ -59,9 +63,14 @@ class Reader:
         self._rarity = np.log(np.maximum(ranks + 100, 1) / 60).clip(0.1, 3)
 
     def pieces(self, facts: Sequence[Fact], encoded: Sequence[Encoded]) -> list[Piece]:
-        return list(map(self._piece, facts, encoded, self._encoder.tokens.tokenize(facts)))
+        if not facts:
+            return []
+        vectors, tokens = [each.vector for each in encoded], self._encoder.tokens.tokenize(facts)
+        meanings = self._encoder.meanings(np.concatenate(vectors))
+        spans = pairwise(accumulate(map(len, vectors), initial=0))
+        return list(map(self._piece, facts, encoded, (meanings[a:b] for a, b in spans), tokens))
 
-    def _piece(self, fact: Fact, encoded: Encoded, ids: Ids) -> Piece:
+    def _piece(self, fact: Fact, encoded: Encoded, meanings: Floats, ids: Ids) -> Piece:
         words = _WORD.findall(fact.text.lower())
         phrases = [" ".join(words)]
         if fact.context:
@@ -75,7 +84,7 @@ class Reader:
                 denying = word in self._opens or (denying and word not in self._closes)
                 denied += denying
         hashed = [WORDS + crc32(phrase.encode()) % _PRIME for phrase in phrases]
-        return Piece(encoded, ids, hashed, len(words), denied)
+        return Piece(encoded, meanings, ids, hashed, len(words), denied)
 
     def features(
         self, pieces: Sequence[Piece], subject: Sequence[Piece], numbers: Mapping[str, float]
@@ -85,14 +94,15 @@ class Reader:
         windows = np.concatenate([each.encoded.vector for each in pieces])
         sizes = np.array([(each.encoded.tokens, len(each.encoded.vector)) for each in pieces])
         tokens = (sizes[:, 0] / sizes[:, 1]).repeat(sizes[:, 1]).astype(np.float32)
-        meanings = encoder.meanings(windows)
+        by_fact = [each.meanings for each in pieces]
+        meanings = np.concatenate(by_fact)
         ids = np.array(sorted({id for each in pieces for id in each.ids}))
         words = self._rarity[ids] @ unit(encoder.words(ids))
         views, match = [tokens @ meanings, words, tokens @ windows, meanings.max(0)], []
         if subject:
             keys = np.concatenate([keys, WORDS + _keys(subject) * 48271 % _PRIME])
-            vector, terms, length = subject[0].encoded
-            meaning = encoder.meanings(vector).mean(0)
+            _, terms, length = subject[0].encoded
+            meaning = subject[0].meanings.mean(0)
             near = meanings @ meaning
             views += [meaning, meaning * meanings[near.argmax()]]
             shared = float(np.isin(terms, keys).sum()) / max(len(terms), 1)
@@ -103,7 +113,7 @@ class Reader:
             sum(each.denied for each in pieces) / (sum(each.words for each in pieces) + 5),
         ]
         keys, counts = np.unique(keys, return_counts=True)
-        return Features(keys, counts, unit(np.array(views)), signs, match, numbers)
+        return Features(keys, counts, unit(np.array(views)), by_fact, signs, match, numbers)
 
 
 def _keys(pieces: Sequence[Piece]) -> Ints:
