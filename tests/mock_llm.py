@@ -8,6 +8,7 @@ It shares no code with the client's own replies, so that neither can hide the ot
 """
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -19,12 +20,18 @@ class MockLLM:
 
     `requests` holds the bodies received, and `headers` and `paths` the rest of each request. Set
     `status` to fail, or `truncated` to run out of tokens.
+
+    For chat completions, `choice` and `fields` replace parts of the reply's choice and of the
+    reply, and `count` is a function from the body to the prompt tokens reported. `refuse` is a
+    function from the body to the error of an HTTP 400, or to None.
     """
 
     def __init__(self, reply="from the LLM"):
         self.reply = reply
         self.status = 200
         self.truncated = False
+        self.choice, self.fields = {}, {}
+        self.count = self.refuse = None
         self.requests, self.headers, self.paths = [], [], []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.llm = self
@@ -65,6 +72,7 @@ OFFLINE = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
 }
+_AZURE = re.compile(r"^/openai/(v1|deployments/[^/]+)")
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -74,15 +82,22 @@ class _Handler(BaseHTTPRequestHandler):
         llm.requests.append(body)
         llm.headers.append({name.lower(): value for name, value in self.headers.items()})
         llm.paths.append(self.path)
-        api = _APIS.get(self.path.partition("?")[0])
+        api = _APIS.get(_AZURE.sub("/v1", self.path.partition("?")[0]))
         if llm.status != 200:
             self._send(llm.status, {"error": {"type": "api_error", "message": "scripted"}})
+        elif error := llm.refuse and llm.refuse(body):
+            self._send(400, {"error": {"type": "invalid_request_error"} | error})
         elif api is None:
             self._send(200, {"id": "other", "data": [{"embedding": [0.5]}], "choices": []})
         else:
             text = llm.reply(body) if callable(llm.reply) else llm.reply
             text = text if isinstance(text, str) else json.dumps(text)
             whole, events = api(text, body["model"], llm.truncated)
+            if api is _chat:
+                whole["choices"][0] |= llm.choice
+                if llm.count:
+                    whole["usage"]["prompt_tokens"] = llm.count(body)
+                whole |= llm.fields
             self._send(200, events if body.get("stream") else whole)
 
     def _send(self, status, payload):

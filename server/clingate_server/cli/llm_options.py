@@ -18,7 +18,7 @@ LlmUrl = Annotated[
     Option(help="The base URL of an OpenAI-compatible server. Key: CLINGATE_LLM_API_KEY."),
 ]
 LlmModel = Annotated[str | None, Option(help="The server's name for the model.")]
-LlmMaxTokens = Annotated[int | None, Option(min=1, help="The longest reply.")]
+LlmMaxTokens = Annotated[int | None, Option(min=1, help="The longest reply, with any reasoning.")]
 LlmTimeout = Annotated[float, Option(min=0.001, help="Seconds to wait for a reply.")]
 Workers = Annotated[int, Option(min=1, max=256, help="How many patients are worked on at once.")]
 Journal = Annotated[
