@@ -1,7 +1,7 @@
 """Which questions are served, and which head answers each."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 from clingate_server.bundles.errors import BundleError
@@ -31,6 +31,18 @@ class Frozen(Protocol):
     slow: tuple[str, ...]
 
     def read(self, raw: Raw, queries: Sequence[Query]) -> list[Estimate]: ...
+
+
+def refuse_unanswerable(
+    bundle: str, questions: Iterable[Question], answerable: Mapping[str, tuple[int, bool]]
+) -> None:
+    """`answerable` has each question's number of options, and whether it takes a subject."""
+    for question in questions:
+        if answerable.get(question.name) != (len(question.options), question.takes_subject):
+            raise BundleError(
+                f"Bundle {bundle} has a question, {question.name}, that this release cannot "
+                "answer with its weights. Upgrade clingate, or copy the bundle again."
+            )
 
 
 class Catalogue:

@@ -13,16 +13,23 @@ from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import Bundle, HeadBundle
 from clingate_server.heads.state import Head, State
 from clingate_server.model import published
-from clingate_server.model.catalogue import Catalogue, Frozen
+from clingate_server.model.catalogue import Catalogue, Frozen, refuse_unanswerable
 from clingate_server.model.checkpoint import CALIBRATION, HEADS, Checkpoint, header_in
 from clingate_server.model.download import fetch, fetch_encoder
-from clingate_server.model.unified import Unified
+from clingate_server.model.unified import Unified, answerable
 from clingate_server.question import Question
 from clingate_server.reading import Emergency, Encoded, Estimate, Given, Query, Raw, Reading
 from clingate_text import Fact
 
 _HUB_NAME = re.compile(r"((\w[\w.-]*)/\w[\w.-]*):(\w[\w-]*)", re.ASCII)
 _FROZEN_CACHE_MB = 4
+# How many options each has, and whether it takes a subject.
+_FORMAT_1_ANSWERS = {
+    "specialty": (16, False),
+    "sufficient": (2, False),
+    "answer_ok": (2, True),
+    "emergency": (2, False),
+}
 
 
 class Model:
@@ -71,15 +78,16 @@ class Model:
                 )
         stored = next(iter(full.values()), None) or bundle.read(bundle.SHIPPED)
         assert isinstance(stored, Bundle)
+        refuse_unanswerable(stored.manifest.name, stored.manifest.questions, answerable(stored))
         unified = Unified(stored, threads, device)
         beside = [each for each in ours.values() if isinstance(each, HeadBundle)]
-        # A shipped head bundle is left out if the operator gives their own, or another encoder.
+        # A shipped head bundle is left out only for the operator's own version, or their encoder.
         shipped = [
             each
             for each in map(bundle.read, bundle.SHIPPED_HEADS)
             if isinstance(each, HeadBundle)
             and each.manifest.built_on == unified.encoder.hash
-            and all(each.manifest.kind != given.manifest.kind for given in beside)
+            and not any(_replaces(given, each) for given in beside)
         ]
         header = header_in(theirs[0]) if theirs and calibrated else None
         network = None
@@ -99,6 +107,8 @@ class Model:
                 calibration,
                 moved_on=not calibrated or bool(header and not calibration),
             )
+            for folder in older:
+                _check_format_1(folder)
         if network and not (frozen and frozen.slow):
             checkpoint = Checkpoint(network, unified, calibrated=bool(header))
         return cls(unified, checkpoint, [*shipped, *beside], frozen)
@@ -166,6 +176,20 @@ def _out_of_domain(estimate: Estimate, *, frozen: bool) -> Estimate:
     if frozen:  # it keeps the population and the threshold that it always gave
         return estimate._replace(vetoed=estimate.vetoed or "OUT_OF_DOMAIN")
     return estimate._replace(population=None)
+
+
+def _replaces(given: HeadBundle, shipped: HeadBundle) -> bool:
+    names = {question.name for question in shipped.manifest.questions}
+    same_kind = given.manifest.kind == shipped.manifest.kind
+    return same_kind and any(question.name in names for question in given.manifest.questions)
+
+
+def _check_format_1(folder: Path) -> None:
+    """The frozen code gives any question that it does not know the answer to `sufficient`."""
+    fields = json.loads((folder / bundle.MANIFEST).read_bytes())
+    if "kind" not in fields:
+        questions = map(Question.model_validate, fields["questions"])
+        refuse_unanswerable(fields["name"], questions, _FORMAT_1_ANSWERS)
 
 
 def _has_format_1(folder: Path) -> bool:

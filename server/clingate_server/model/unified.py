@@ -22,6 +22,16 @@ _REFERENCE_TOLERANCE = 0.05
 _EMERGENCY = "emergency"
 
 
+def answerable(bundle: Bundle) -> dict[str, tuple[int, bool]]:
+    """Of each question that it can answer: how many options, and whether it takes a subject."""
+    choices = {
+        name: (columns, False)
+        for name, columns in bundle.manifest.outputs.items()
+        if {f"{name}.accepted", f"{name}.act"} <= bundle.tensors.keys()
+    }
+    return choices | {_EMERGENCY: (2, False), "sufficient": (2, False), "answer_ok": (2, True)}
+
+
 class Unified:
     def __init__(self, bundle: Bundle, threads: int = 1, device: str = "cpu") -> None:
         self.manifest, self.hash = bundle.manifest, bundle.hash
