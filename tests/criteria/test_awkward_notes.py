@@ -92,6 +92,11 @@ def test_the_provisional_answer_is_right(gate, question, criterion, text, choice
     assert answer(gate, sex, criterion, text, question).choice == choice
 
 
+@pytest.mark.parametrize("form", [r"\n[ ] Stroke\n[x] Asthma", "Stroke ☐", "( ) Stroke"])
+def test_an_unticked_box_is_not_met(gate, form):
+    assert answer(gate, "M", "History of stroke", form).choice != "met"
+
+
 def test_an_unrelated_denial_is_no_evidence(gate):
     criterion = "no prior evaluation for this episode of symptoms"
     found = answer(gate, "M", criterion, "He denies nausea, vomiting and fever.")

@@ -26,7 +26,7 @@ class Accounts:
     def __init__(self, record: Record, person: Person) -> None:
         self._record, self._person = record, person
         self._around = Surroundings(record)
-        self._statement = cache(lambda fact: Statement(record.facts[fact]))
+        self._statement = cache(lambda fact: Statement(record.facts[fact], record.scanned[fact]))
         ages = {age.days for age, _ in person.ages}
         introduced = sum(_introduces(phrase) and not phrase.noted for phrase in record.phrases)
         two = (introduced > 1 and len(ages) > 1) or (person.sexes and not person.sex)

@@ -21,7 +21,7 @@ from clingate_text.quantities import PLAIN, Interval, Quantity, Unit
 
 # A longer criterion is left to the learned head, and escalates.
 MAX_CHARACTERS = 3000
-_BULLET = re.compile(r"(?:[-*+•·–◦o]|\(?(?:\d{1,2}|[a-z]|[ivx]{1,4})[.)])\s+")
+_BULLET = re.compile(r"(?:[-*+•·–◦o☐□]|\[ ?\]|\(?(?:\d{1,2}|[a-z]|[ivx]{1,4})[.)])\s+")
 _INLINE_BULLET = re.compile(r"(?<=[ :;])\(?(?:[1-9]|[a-h]|i{2,3}|iv)\) (?=\w)")
 _SILENT = ("filler", "self", "pronoun", "possessive", "positive", "listed", "sex_label", "foreign")
 _NOTHING = Node("all", ())

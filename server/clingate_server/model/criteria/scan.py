@@ -69,7 +69,8 @@ def scan(text: str) -> Scanned:
     text = text if len(text) == len(lower) else lower
     # A word is held as itself and its stem until the phrases are known.
     pieces: list[Token | tuple[str, str]] = []
-    spans, at = [], 0
+    spans: list[tuple[int, int]] = []
+    at = 0
     while match := _TOKEN.match(lower, at):
         at = match.end()
         if word := match["word"]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from clingate_server.model.criteria import plain
 from clingate_server.model.criteria.clauses import DENIALS
-from clingate_server.model.criteria.scan import TERMS, Token, scan
+from clingate_server.model.criteria.scan import TERMS, Scanned, Token, scan
 from clingate_server.model.criteria.vocabulary import GRAMMAR, implied
 from clingate_text import Fact, status
 from clingate_text.quantities import PLAIN
@@ -54,11 +54,13 @@ class Claim(NamedTuple):
 class Statement:
     """A fact with its heading, or with the question that it answers."""
 
-    def __init__(self, fact: Fact) -> None:
+    def __init__(self, fact: Fact, scanned: Scanned) -> None:
+        """`scanned` is of the fact's text alone, which is usually all that there is."""
         text = str(fact)
         if fact.context.endswith("?") and (reply := _REPLY.fullmatch(fact.text)):
             text = f"{fact.context.rstrip('?')}: {reply[1]}"
-        self._text, self.tokens, self._spans = scan(_ASIDES.sub("", text[:_LONGEST]))
+        kept = _ASIDES.sub("", text[:_LONGEST])
+        self._text, self._tokens, self._spans = scanned if kept == fact.text else scan(kept)
         self._legible = len(text) <= _LONGEST and not _ODD_MARK.search(self._text)
         self._in_past_tense = bool(_PAST_VERB.search(text[:_LONGEST]))
 
@@ -70,7 +72,7 @@ class Statement:
         # "No seizures" says nothing of earlier years.
         if claim.denied and claim.past and not _EVER.search(self._text):
             return False
-        places = range(len(self.tokens))
+        places = range(len(self._tokens))
         mentions = [at for at in places if self._names(at, claim)]
         return (
             all(self._accounted(at, claim) for at in places)
@@ -81,17 +83,19 @@ class Statement:
     def introduces(self) -> bool:
         """Whether all is plain up to the first age or sex, as in "Ann is a 58-year-old who..."."""
         nothing = Claim((), frozenset())
-        for at, token in enumerate(self.tokens):
+        for at, token in enumerate(self._tokens):
             if token.kind == "sex" or token.amount.aged:
                 lead = self._text[: self._spans[at][0]]
-                return not (_ODD_MARK.search(f"{lead}it") or _PAST_VERB.search(lead))
+                # "A 58-year-old man's daughter"
+                anothers = "relative" in (self._at(at + 1).kind, self._at(at + 2).kind)
+                return not (anothers or _ODD_MARK.search(f"{lead}it") or _PAST_VERB.search(lead))
             named = at < 2 and token.kind == "word" and self._said(at).istitle()
             if not (named or self._accounted(at, nothing)):
                 return False
         return False
 
     def _at(self, at: int) -> Token:
-        return self.tokens[at] if 0 <= at < len(self.tokens) else _NOTHING
+        return self._tokens[at] if 0 <= at < len(self._tokens) else _NOTHING
 
     def _said(self, at: int) -> str:
         return self._text[slice(*self._spans[at])] if at >= 0 else ""
@@ -102,12 +106,12 @@ class Statement:
         return (token for token in near if token.kind not in _LIGHT)
 
     def _names(self, at: int, claim: Claim) -> bool:
-        token = self.tokens[at]
+        token = self._tokens[at]
         named = token.kind in ("word", "concept", "measure")
         return named and not implied(token.value).isdisjoint(claim.terms)
 
     def _accounted(self, at: int, claim: Claim) -> bool:
-        token = self.tokens[at]
+        token = self._tokens[at]
         said = plain.words(self._said(at))
         if token.kind == "quantity":
             return self._placed(at, claim)
@@ -136,8 +140,9 @@ class Statement:
 
     def _placed(self, at: int, claim: Claim) -> bool:
         """Whether the number is an age, a length of time, a dose or the value of something."""
-        token, before = self.tokens[at], self._at(at - 1)
-        amount, name = token.amount, next(self._onward(at, -1), _NOTHING)
+        token, before = self._tokens[at], self._at(at - 1)
+        amount = token.amount
+        name = next((t for t in self._onward(at, -1) if t.kind not in ("ago", "date")), _NOTHING)
         if amount.second:
             out_of_ten = claim.measured and name.kind == "word" and amount.second.low == 10
             return name.value == "blood_pressure" or out_of_ten
@@ -154,14 +159,14 @@ class Statement:
 
     def _has_object(self, at: int, claim: Claim) -> bool:
         """Whether a denial, an "or" or a "but" is plainly about a thing that it names."""
-        token = self.tokens[at]
+        token = self._tokens[at]
         if token.value in ("unable", "further", "except"):
             return False
         if claim.denied:
             # "Cancer-free" is said of someone who had it.
             return "free" not in self._said(at).lower()
         if token.kind == "or":
-            return any(each.kind == "deny" for each in self.tokens[:at])
+            return any(each.kind == "deny" for each in self._tokens[:at])
         after = next((t for t in self._onward(at, 1) if t.kind not in (*DENIALS, "pronoun")), token)
         other = implied(after.value).isdisjoint(claim.wanted - {"@event", "@drug", "@state"})
         return token.kind != "deny_back" and plain.is_name(after) and other
@@ -184,13 +189,14 @@ class Statement:
 
     def _is_stated(self, at: int, claim: Claim) -> bool:
         """Whether the words that lead to the name, and on from it, leave it a plain fact."""
-        before, kinds, after = self._at(at - 1), implied(self.tokens[at].value), self._at(at + 1)
+        before, kinds, after = self._at(at - 1), implied(self._tokens[at].value), self._at(at + 1)
         if (after.kind == "link" and before.kind != "quantity") or (
             claim.denied and after.kind == "cause"
         ):
             # "A stroke in 2019" and "gout on colchicine", but not "no seizures on phenytoin".
             then = next(self._onward(at, 1), _NOTHING)
             settles = then.kind in ("date", "ago", "quantity") or "@drug" in implied(then.value)
+            settles = settles or after.value == "since"
             if not (then.value in claim.wanted or (settles and not claim.denied)):
                 return False
         if before.value == "for":
