@@ -114,7 +114,8 @@ class Surroundings:
             cut_short = (unsettled or (strange and has(tokens, "verb"))) and not has(
                 tokens, "colon"
             )
-            headed, listing = False, cut_short and not closed
+            # "He came with his son. Asthma since birth."
+            headed, listing = False, (cut_short and not closed) or has(tokens[-2:], "relative")
         else:
             headed = not closed and (strange or old or unsettled or _HISTORY in tokens)
             listing = strange or (unsettled and not has(tokens, *TERMS))
