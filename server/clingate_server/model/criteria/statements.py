@@ -27,6 +27,7 @@ _PAST_VERB = re.compile(
     r"\b(?:was|were|did|took|received|smoked|drank|(?<!has )(?<!have )had)\b(?! diagnosed)", re.I
 )
 _EVER = re.compile(r"\b(?:history|hx|pmh|n?ever|prior|previous(?:ly)?|past)\b", re.I)
+_GOES_ON = re.compile(r"\b(?:since|for \d)", re.I)
 _IS_A = re.compile(r"^an? $|\bis an? $", re.I)
 _BEFORE_PROPER_NAMES = ("a", "the", "in", "at", "from")
 _UNSETTLING = ("doubt", "doubt_back", "foreign")
@@ -65,8 +66,9 @@ class Statement:
         self._in_past_tense = bool(_PAST_VERB.search(text[:_LONGEST]))
 
     def bears_out(self, claim: Claim) -> bool:
-        # "Has had asthma" goes on, and "has had a pregnancy" need not.
-        over = self._in_past_tense or ("@state" in claim.wanted and " had " in self._text)
+        # "Has had a cough since May" goes on, and "has had a pregnancy" need not.
+        had = "@state" in claim.wanted and " had " in self._text
+        over = self._in_past_tense or (had and not _GOES_ON.search(self._text))
         if not self._legible or (claim.present and over and not claim.denied):
             return False
         # "No seizures" says nothing of earlier years.
@@ -153,7 +155,7 @@ class Statement:
         if claim.measured and (name.value in claim.terms or name.value in GRAMMAR["descriptions"]):
             return True
         dose = "@drug" in implied(name.value) and amount.unit == PLAIN and amount.interval.low > 1
-        united = amount.unit != PLAIN or self._at(at + 1).kind == "concept"
+        united = amount.unit != PLAIN or self._at(at + 1).kind in ("concept", "word")
         counted = united and "%" not in self._said(at)
         return dose or (counted and amount.interval.high > 0)
 

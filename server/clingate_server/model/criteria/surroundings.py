@@ -131,7 +131,7 @@ class Surroundings:
             return True
         if any(self._points_back(at) for at in range(fact + 1, min(fact + 1 + _REACH, count))):
             return True
-        return fact + 1 < count and self._leans_back(fact + 1, claim.present)
+        return fact + 1 < count and self._leans_back(fact + 1, claim)
 
     def _points_back(self, index: int) -> bool:
         """As "That was later withdrawn" does. "It is mild" changes nothing."""
@@ -145,7 +145,7 @@ class Surroundings:
             for word in plain.words(text[slice(*span)])
         )
 
-    def _leans_back(self, index: int, present: bool) -> bool:
+    def _leans_back(self, index: int, claim: Claim) -> bool:
         """Whether it has no topic of its own, and may say something new of the last one."""
         text, tokens, _ = self._record.scanned[index]
         said = plain.words(text)
@@ -155,7 +155,10 @@ class Surroundings:
             tokens, "sex", "age", "relative", "allergy", "no_allergy"
         ):
             return False
-        if not has(tokens[:1], *_SUBJECTS) or present:
+        # "An X-ray has been ordered" starts afresh, and has no other value to give.
+        if claim.measured and said[:1] in (["a"], ["an"]) and not has(tokens, "quantity"):
+            return False
+        if not has(tokens[:1], *_SUBJECTS) or claim.present:
             return not plain.WORDS.issuperset(said)
         return _has_cue(tokens) and not has(tokens[-2:-1], "word")
 
