@@ -30,6 +30,15 @@ class Raw(NamedTuple):
     messages: Sequence[tuple[str, str]] = ()
 
 
+class Posted(NamedTuple):
+    """What a state that came as JSON says, beyond the words that were made of it."""
+
+    # A format-1 bundle puts it into words in its own way.
+    state: Any
+    # A message with an unknown role was read as the patient's, so no answer may act.
+    unknown_role: bool
+
+
 class Given(NamedTuple):
     """A state as the caller gave it, split into facts."""
 

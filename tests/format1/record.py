@@ -1,4 +1,4 @@
-"""Wrote bundles/ and answers.json. It runs only with a checkout of 0f5e7ea on PYTHONPATH.
+"""Wrote bundles/ and the answers. It runs only with a checkout of 0f5e7ea on PYTHONPATH.
 
 The states and labels are model-written. If a test disagrees with these files, mend the code.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from clingate_server.model.question import Certificate, Threshold
-from setups import BUNDLES, HERE, SETUPS, STATES, asks, folder
+from setups import BUNDLES, HERE, POSTED, SETUPS, STATES, asks, body, folder
 
 import clingate_server
 from clingate.v1 import gate_pb2 as pb
@@ -18,6 +18,7 @@ from clingate_server.cli.app import app
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
 from clingate_server.model.model import Model
+from clingate_server.transports.systemone import Request
 
 MESSAGES = Path(clingate_server.__file__).parents[2] / "examples/fit/messages.csv"
 
@@ -111,7 +112,19 @@ def write_answers(scratch):
     (HERE / "answers.json").write_text("{\n" + ",\n".join(parts) + "\n}\n")
 
 
+def write_posted(scratch):
+    gate, lines = engine(scratch, SETUPS["recertified"][0]), []
+    served = {question.name: question for question in gate.info.questions}
+    for state in POSTED:
+        request = Request.model_validate(body(state))
+        reply = request.reply(gate.decide(request.to_proto(served, gate.limits)), served)
+        text = json.dumps(reply["answers"])
+        lines.append(json.dumps(json.loads(text, parse_float=lambda n: round(float(n), 6))))
+    (HERE / "posted_answers.json").write_text("[\n" + ",\n".join(lines) + "\n]\n")
+
+
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         write_bundles(Path(scratch))
         write_answers(Path(scratch))
+        write_posted(Path(scratch))

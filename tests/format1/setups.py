@@ -13,6 +13,8 @@ HERE = Path(__file__).parent
 BUNDLES = HERE / "bundles"
 DEFAULT = HERE.parents[1] / "server/clingate_server/format1/default"
 STATES = json.loads((HERE / "states.json").read_bytes())
+# JSON states, which are asked of the setup `recertified` over HTTP.
+POSTED = json.loads((HERE / "posted_states.json").read_bytes())
 
 _DRAFT = {"question": "draft", "subject": "skin", "numbers": {"sureness": 0.9}}
 _ANSWER_OK = {"question": "answer_ok", "subject": "Psoriasis"}
@@ -40,6 +42,11 @@ SETUPS = {
 
 def asks(setup):
     return [{"question": ask} if isinstance(ask, str) else ask for ask in SETUPS[setup][1]]
+
+
+def body(state):
+    named = {name: {"x_question": name} for name in SETUPS["recertified"][1]}
+    return {"state": state, "questions": named, "x_max_error": 0.3}
 
 
 def folder(name, scratch):

@@ -189,12 +189,33 @@ def test_a_danger_beside_the_state_is_not_cleared(post):
 
 @pytest.mark.parametrize("key", ["content", "text"])
 @pytest.mark.parametrize("role", ["nurse", "caregiver", None, 3])
-def test_an_unknown_role_is_refused(post, role, key):
-    stranger = {"role": role, key: DANGER}
-    for state in ([USER, stranger], {"note": NOTE, "log": {"today": [stranger]}}):
-        response = post(state)
-        assert (response.status_code, "unknown role" in response.text) == (422, True)
-        assert "crushing" not in response.text
+def test_an_unknown_role_is_read_as_the_patient_and_never_acts(post, role, key):
+    def states(said):
+        stranger = {"role": role, key: said}
+        return [stranger], [USER, stranger], {"note": NOTE, "log": {"today": [stranger]}}
+
+    for said in (DANGER, [{"type": "text", "text": DANGER}]):
+        for state in states(said):
+            reply = post(state).json()
+            assert (reply["x_reason"], reply["x_emergency_facts"]) == ("EMERGENCY", [DANGER])
+    for state in states(NOTE):
+        reply = post(state).json()
+        assert (reply["x_act"], reply["x_reason"]) == (False, "OUT_OF_DOMAIN")
+        assert reply["answers"]["specialty"]["choice"] == "Dermatology"
+
+
+def test_an_unknown_role_stops_a_retrospective_question_too(post):
+    asked = {"q": {"x_question": "inclusion", "x_subject": "Age 18 years or older"}}
+    known, unknown = (
+        post([USER, {"role": role, "content": "It itches."}], questions=asked).json()
+        for role in ("user", "nurse")
+    )
+    assert (known["x_act"], unknown["x_reason"]) == (True, "OUT_OF_DOMAIN")
+
+
+def test_an_unknown_role_in_an_unknown_format_is_still_answered(post):
+    state = [{"role": "user", "parts": ["It itches."]}, {"role": "model", "parts": [DANGER]}]
+    assert post(state).json()["x_reason"] == "EMERGENCY"
 
 
 def test_a_flag_says_why(post):

@@ -7,16 +7,17 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from itertools import chain
 
+from clingate import GateError
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.cache import Cache
-from clingate_server.engine.errors import Abandoned
+from clingate_server.engine.errors import Abandoned, Invalid
 from clingate_server.engine.info import describe
 from clingate_server.engine.limits import Limits
 from clingate_server.engine.queue import Alive, EncodeQueue
 from clingate_server.engine.request import given_of, max_error_of, other_turns_of, queries_of
 from clingate_server.engine.verdict import judge
 from clingate_server.model.model import Model
-from clingate_server.reading import Encoded, Reading
+from clingate_server.reading import Encoded, Posted, Query, Raw, Reading
 from clingate_server.vetoes.emergency import also_read
 from clingate_text import Fact
 
@@ -52,7 +53,12 @@ class Engine:
         self._uncertified = frozenset(uncertified)
 
     def decide(
-        self, request: pb.DecideRequest, alive: Alive = lambda: True, *, wait: bool = False
+        self,
+        request: pb.DecideRequest,
+        alive: Alive = lambda: True,
+        *,
+        wait: bool = False,
+        posted: Posted | None = None,
     ) -> pb.DecideResponse:
         """The decision, or a `Refusal` raised.
 
@@ -66,6 +72,8 @@ class Engine:
         max_error = max_error_of(request)
         asked = queries_of(request, self._model.catalogue, self.limits)
         given = given_of(request, self._model.encoder, self.limits)
+        if posted:
+            given = given._replace(raw=self._in_old_words(posted, asked.values()))
         facts = given.facts
         texts = [self._model.texts(query) for query in asked.values()]
 
@@ -87,6 +95,9 @@ class Engine:
         pairs = len(facts) * sum([len(its) or 1 for its in texts])
         slow = pairs > _MANY_PAIRS or self._model.needs_checkpoint(queries)
         reading = self._in_turn(read, alive, wait) if slow else read()
+        if posted and posted.unknown_role:
+            held = [e._replace(vetoed=e.vetoed or "OUT_OF_DOMAIN") for e in reading.estimates]
+            reading = reading._replace(estimates=held)
         questions = [query.question for query in queries]
         decision = judge(questions, reading, max_error, self._uncertified)
 
@@ -102,6 +113,15 @@ class Engine:
         timings.total_ms = (time.perf_counter() - start) * 1e3
         decision.timings.CopyFrom(timings)
         return decision
+
+    def _in_old_words(self, posted: Posted, queries: Collection[Query]) -> Raw | None:
+        def check(length: int) -> None:
+            self.limits.check("max_request_bytes", "The JSON, as words,", length, "characters")
+
+        try:
+            return self._model.raw_of(posted.state, queries, check)
+        except GateError as error:
+            raise Invalid(f"state: {error}") from None
 
     def _in_turn(self, read: Callable[[], Reading], alive: Alive, wait: bool) -> Reading:
         """Slow readings go one at a time, and count toward the queue even if all was cached."""

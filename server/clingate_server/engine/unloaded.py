@@ -7,6 +7,7 @@ from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.errors import NoModel
 from clingate_server.engine.limits import Limits
 from clingate_server.engine.queue import Alive
+from clingate_server.reading import Posted
 
 
 class Unloaded:
@@ -15,5 +16,12 @@ class Unloaded:
         # Info answers, with no questions, so an agent that waits for the gate still starts.
         self.info = pb.InfoResponse(version=version("clingate"))
 
-    def decide(self, request: pb.DecideRequest, alive: Alive, *, wait: bool = False) -> NoReturn:
+    def decide(
+        self,
+        request: pb.DecideRequest,
+        alive: Alive,
+        *,
+        wait: bool = False,
+        posted: Posted | None = None,
+    ) -> NoReturn:
         raise NoModel("The gate could not load its model. Its log gives the cause.")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from clingate_server.bundles.errors import BundleError
 from clingate_server.format1 import bundle
@@ -13,6 +13,7 @@ from clingate_server.format1.facts import Fact, split
 from clingate_server.format1.features import Piece, piece
 from clingate_server.format1.fitted import Fitted
 from clingate_server.format1.full import Full, State
+from clingate_server.format1.json_state import Wording
 from clingate_server.question import Question
 from clingate_server.reading import Estimate, Query, Raw
 
@@ -142,6 +143,10 @@ class Served:
             update = {"certificates": question.certificates}
             self.questions[name] = self.questions[name].model_copy(update=update)
             self.bundle_of[name] = manifest.name
+
+    def worded(self, state: Any, check: Callable[[int], None]) -> Raw:
+        """A state that came as JSON. `check` is given the length of its words as they grow."""
+        return Wording(check).raw(state)
 
     def read(self, raw: Raw, queries: Sequence[Query]) -> list[Estimate]:
         """An estimate for each query, with the old veto."""

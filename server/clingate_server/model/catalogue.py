@@ -1,8 +1,8 @@
 """Which questions are served, and which head answers each."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol
 
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import HeadBundle
@@ -16,6 +16,8 @@ from clingate_server.question import AD_HOC, Definition, Question
 from clingate_server.reading import Estimate, Query, Raw
 
 _log = logging.getLogger(__name__)
+# Release 0.1 did not ship these, so its users may have fitted questions under their names.
+_SHIPPED_SINCE = ("intent", "urgency")
 
 
 class Frozen(Protocol):
@@ -29,6 +31,8 @@ class Frozen(Protocol):
     lapsed: dict[str, str]
     # The questions whose answers take a pass of a checkpoint.
     slow: tuple[str, ...]
+
+    def worded(self, state: Any, check: Callable[[int], None]) -> Raw: ...
 
     def read(self, raw: Raw, queries: Sequence[Query]) -> list[Estimate]: ...
 
@@ -62,6 +66,8 @@ class Catalogue:
         self.heads: dict[str, Head] = dict.fromkeys(self.questions, unified)
         self.heads[AD_HOC] = ZeroShot(unified)
         self._fitted_to: dict[str, str] = {}
+        # The shipped questions whose place a fitted one may still take.
+        self.replaceable = {name for name in _SHIPPED_SINCE if name in self.questions}
         if checkpoint:
             self.questions |= checkpoint.questions
             self.bundle_of |= dict.fromkeys(checkpoint.questions, checkpoint.name)
@@ -83,8 +89,16 @@ class Catalogue:
         name = self._fitted_to.get(definition.fingerprint) if self._fitted_to else None
         return self.questions[name] if name else None
 
-    def _give_way_to(self, frozen: Frozen) -> None:
+    def _vacate(self, name: str, bundle: str) -> None:
         """A user's question keeps its name, even if one of that name has been shipped since."""
+        if name in self.replaceable:
+            self.replaceable.remove(name)
+            del self.questions[name]
+            _log.warning("Bundle %s answers %s, in place of the shipped question.", bundle, name)
+
+    def _give_way_to(self, frozen: Frozen) -> None:
+        for name in frozen.questions:
+            self._vacate(name, frozen.bundle_of[name])
         self.questions |= frozen.questions
         self.bundle_of |= frozen.bundle_of
         self.weights_of |= frozen.weights_of
@@ -112,6 +126,7 @@ class Catalogue:
         head = (Criteria if manifest.kind == "criteria" else Fitted)(bundle, unified)
         for question in manifest.questions:
             name = question.name
+            self._vacate(name, manifest.name)
             taken = name == AD_HOC or name in self.questions
             if rival := name if taken else self._fitted_to.get(question.fingerprint):
                 raise BundleError(

@@ -4,9 +4,9 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from clingate_server.bundles import folder as bundle
 from clingate_server.bundles.errors import BundleError
@@ -115,6 +115,14 @@ class Model:
 
     def needs_checkpoint(self, queries: Sequence[Query]) -> bool:
         return any(query.question.name in self._slow for query in queries)
+
+    def raw_of(
+        self, state: Any, queries: Collection[Query], check: Callable[[int], None]
+    ) -> Raw | None:
+        """A JSON state in format 1's words, if a query needs them. `check` gets their length."""
+        if self._frozen and any(q.question.name not in self.catalogue.heads for q in queries):
+            return self._frozen.worded(state, check)
+        return None
 
     def texts(self, query: Query) -> Sequence[Fact]:
         """What must be encoded for a query, beside the state."""

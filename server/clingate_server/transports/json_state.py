@@ -46,6 +46,15 @@ def fill(target: pb.State, state: Any) -> None:
             target.text = text
 
 
+def has_unknown_role(value: Any) -> bool:
+    """Whether a message, at any depth, is by someone whose words may or may not be evidence."""
+    if isinstance(value, dict):
+        return any(map(has_unknown_role, value.values()))
+    return isinstance(value, list) and any(
+        _by_stranger(item) or has_unknown_role(item) for item in value
+    )
+
+
 def in_words(content: Any) -> str:
     """A string stays as it is, so a question is the same one as through the Python client."""
     if content is None or isinstance(content, str):
@@ -83,6 +92,10 @@ def _add_chat(items: list[Any], target: pb.State) -> list[Any]:
     """Returns the evidence that is in no turn's content: other fields, and other items."""
     messages, rest = [], []
     for item in items:
+        if _by_stranger(item):
+            said = [_speech(each, target) for key, each in item.items() if key in _SPEECH]
+            item = {key: each for key, each in item.items() if key not in _SPEECH}
+            item |= {"role": "user", "content": HARD_BREAK.join(said)}
         role = _role(item)
         if role is None and (not isinstance(item, dict) or "role" in item or "type" not in item):
             rest.append(item)
@@ -97,14 +110,28 @@ def _add_chat(items: list[Any], target: pb.State) -> list[Any]:
             message["content"] = _worded(_data(content, target))
         messages.append(message)
     try:
-        for role, text in turns(messages):
-            # A tool call's arguments are JSON within JSON, and may hide a lone surrogate.
-            target.messages.add(role=role, content=text.encode().decode())
-    except GateError as error:
-        raise Invalid(f"state: {error}") from None
-    except (TypeError, UnicodeError):
+        # A tool call's arguments are JSON within JSON, and may hide a lone surrogate.
+        read = [(role, text.encode().decode()) for role, text in turns(messages)]
+    except (GateError, TypeError, UnicodeError) as error:
+        if any(map(_by_stranger, items)):
+            return rest + messages  # it is no format that we know, and cannot act: read it as data
+        if isinstance(error, GateError):
+            raise Invalid(f"state: {error}") from None
         raise Invalid("state holds a malformed chat message. Check its tool calls.") from None
+    for role, text in read:
+        target.messages.add(role=role, content=text)
     return rest
+
+
+def _speech(value: Any, target: pb.State) -> str:
+    match value:
+        case str(text):
+            return text
+        case {"text": str(text)} if value.keys() <= {"type", "text"}:
+            return text
+        case list() if not _is_chat(value):
+            return HARD_BREAK.join([_speech(part, target) for part in value])
+    return "" if value is None else _worded(_data(value, target))
 
 
 def _role(item: Any) -> str | None:
@@ -112,15 +139,13 @@ def _role(item: Any) -> str | None:
     return _ROLES.get(role.lower()) if isinstance(role, str) else None
 
 
+def _by_stranger(item: Any) -> bool:
+    spoken = isinstance(item, dict) and "role" in item and not _SPEECH.isdisjoint(item)
+    return spoken and _role(item) is None
+
+
 def _is_chat(items: list[Any]) -> bool:
     """Without the patient's side it is a list of notes, which a chat's reader would not count."""
-    spoken = [
-        item
-        for item in items
-        if isinstance(item, dict) and "role" in item and not _SPEECH.isdisjoint(item)
-    ]
-    if not all(map(_role, spoken)):
-        raise Invalid(
-            f"state holds a message with an unknown role. Use one of: {', '.join(sorted(_ROLES))}."
-        )
-    return any(_role(item) in _EVIDENCE and "content" in item for item in spoken)
+    return any(
+        _by_stranger(item) or (_role(item) in _EVIDENCE and "content" in item) for item in items
+    )
