@@ -9,6 +9,7 @@ from typer import BadParameter
 
 from clingate import Ask, Choice, Score
 from clingate_server.bundles import folder as bundle
+from clingate_server.bundles.errors import BundleError
 from clingate_server.evaluation import cases
 from clingate_server.fitting import pipeline
 from clingate_server.fitting.examples import from_file
@@ -285,8 +286,7 @@ def test_no_text_reaches_the_output_or_the_bundle_and_rare_labels_never_act(fit,
         (lambda rows: [*rows, ("A rash.", "itchy " * 50)], (), "row 182: the label is too long"),
         (lambda rows: [*rows, ("An itchy rash.", "")], (), "row 182: `label` is empty"),
         (list, ("--name", "specialty"), "already served.*--name my_specialty"),
-        (list, ("--name", "intent"), "--calibrate-only; its labels are: symptom"),
-        (list, ("--name", "urgency"), "already served"),
+        (list, ("--name", "sufficient"), "--calibrate-only; its labels are: no, yes"),
         (list, ("--levels", "skin,gut"), "row 4: `label` must be one of: skin, gut"),
         (list, ("--calibrate-only",), "mine is not served"),
         (list, ("--takes-subject",), "row 2: `subject`"),
@@ -299,6 +299,25 @@ def test_an_error_names_the_cause_and_quotes_no_text(fit, messages, change, flag
     with pytest.raises(ValueError, match=named) as error:
         fit(change(messages), *flags)
     assert "itchy" not in str(error.value)
+
+
+@pytest.mark.parametrize("name", ["intent", "urgency"])
+def test_a_question_takes_the_place_of_one_shipped_since_the_first_release(
+    fit, messages, model, caplog, name
+):
+    own = fit(messages[:80], name=name)
+    assert caplog.text.count(f"answers {name}, in place of the shipped") == 1
+    assert own.decide(messages[0][0]).answers[0].choice == "skin"
+    again = fit(messages[80:], "--calibrate-only", name=name, beside=own)
+    assert again.bundle.manifest.built_on == own.bundle.manifest.weights_sha256
+    assert again.model.questions[name].certificates == again.question.certificates
+    rows = [(text, model.questions[name].options[0]) for text, _ in messages[:30]]
+    shipped = fit(rows, "--calibrate-only", name=name)
+    assert shipped.bundle.manifest.built_on == model.catalogue.weights_of[name]
+    with pytest.raises(ValueError, match="already served"):
+        fit(messages, name=name, beside=own)
+    with pytest.raises(BundleError, match="already served"):
+        Model(model.unified, beside=[own.bundle, own.bundle])
 
 
 def test_a_question_can_read_a_subject(fit, messages):

@@ -8,5 +8,5 @@ SHOWN = "specialty and sufficient; of a single message, also intent and urgency"
 
 
 def for_a_message(info: pb.InfoResponse) -> list[str]:
-    served = {question.name for question in info.questions}
+    served = {question.name for question in info.questions if not question.takes_subject}
     return [*ALWAYS, *(name for name in OF_A_MESSAGE if name in served)]

@@ -105,7 +105,8 @@ def fit(
         out, *(("recertified", f"{name}-recertified") if calibrate_only else ("fitted", name))
     )
     served = Model.load(model or (), encoder=encoder, threads=cpu_count(), device=device)
-    asked = served.questions.get(name)
+    replaces = not calibrate_only and name in served.catalogue.replaceable
+    asked = None if replaces else served.questions.get(name)
     if calibrate_only and not asked:
         raise ValueError(
             f"{name} is not served. Give --name one of: {', '.join(served.questions)}."
