@@ -17,6 +17,7 @@ from clingate_server.embedded import sidecar
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.errors import Overloaded
 from clingate_server.engine.limits import Limits
+from clingate_server.evaluation import cases, labelled
 from clingate_server.model.checkpoint import CALIBRATION
 from clingate_server.model.model import Model
 from clingate_server.question import Certificate, Threshold
@@ -101,7 +102,8 @@ def test_the_answers_are_the_same_and_acts_are_only_removed(load, old, released,
 def test_a_sidecar_serves_both_formats_and_a_user_keeps_a_name_shipped_since(
     together, released, tolerance
 ):
-    stub, _ = together
+    stub, log = together
+    assert log.read_text().count("in place of the shipped question") == 1
     compare(stub.Decide, "fitted", released, tolerance)
     served = {question.name: question.bundle for question in stub.Info(pb.InfoRequest()).questions}
     assert [served[name] for name in ("intent", "urgency")] == ["intent", "new"]
@@ -110,6 +112,19 @@ def test_a_sidecar_serves_both_formats_and_a_user_keeps_a_name_shipped_since(
     assert [answer.reason for answer in mixed[1:]] == [pb.REASON_CERTIFIED] * 2
     for answer in mixed:
         assert [answer] == stub.Decide(request({"text": RASH}, answer.key)).answers
+
+
+def test_a_labelled_file_gets_the_answers_that_the_release_gave(
+    load, old, released, tolerance, tmp_path
+):
+    model, file = load(old("desk")), tmp_path / "rows.jsonl"
+    file.write_text("".join(f"{json.dumps(state | {'label': 'skin'})}\n" for state in STATES))
+    rows = labelled.read(file, model.encoder, empty=[])
+    readings = cases.read(model, model.questions["desk"], [row.state for row in rows])
+    assert len(rows) == len(STATES) - 1
+    for row, reading in zip(rows, readings, strict=True):
+        then = released["fitted"]["answers"][row.number - 1][0]["probabilities"]
+        assert reading.estimates[0].probabilities == pytest.approx(then, abs=tolerance)
 
 
 def test_the_ad_hoc_question_that_it_was_fitted_to_is_still_recognised(together):

@@ -156,8 +156,11 @@ def serve(
             monitor, exported = _telemetry(stack, metrics, forgiving=escalate_on_bad_model)
             engine: Engine | Unloaded
             try:
+                served = Model.load(
+                    model or (), encoder=encoder, threads=threads, device=device, cache_mb=cache_mb
+                )
                 engine = Engine(
-                    Model.load(model or (), encoder=encoder, threads=threads, device=device),
+                    served,
                     limits=limits,
                     uncertified=accept_uncertified or (),
                     lanes=threads,

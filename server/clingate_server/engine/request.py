@@ -104,7 +104,7 @@ def given_of(request: pb.DecideRequest, encoder: Encoder, limits: Limits) -> Giv
     limits.check("max_facts", "state", len(found), "facts")
     said = [state.text, *state.facts, *(text for role, text in messages if role in _EVIDENCE)]
     turns = max(sum([bool(text.strip()) for text in said]), 1)
-    return Given(found, turns, as_of, raw=Raw(state.text, state.facts, messages))
+    return Given(found, turns, as_of, raw=Raw(state.text, state.facts[:], messages))
 
 
 def other_turns_of(request: pb.DecideRequest) -> list[str]:

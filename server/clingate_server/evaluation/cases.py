@@ -9,7 +9,7 @@ from clingate_server.engine import verdict
 from clingate_server.evaluation.certify import NEVER, Trials
 from clingate_server.model.model import Model
 from clingate_server.question import Question
-from clingate_server.reading import Given, Query, Reading
+from clingate_server.reading import Given, Query, Raw, Reading
 from clingate_server.vetoes.emergency import bare
 from clingate_text import Fact
 
@@ -23,6 +23,8 @@ class State(NamedTuple):
     numbers: Mapping[str, float] = {}
     # How many messages the facts came in.
     turns: int = 1
+    # As it was written, for a format-1 question to split in its own way.
+    raw: Raw | None = None
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def read(model: Model, question: Question, states: Sequence[State]) -> list[Read
     encoded = model.encoder.encoded(chain(facts, bare(facts), *texts))
     return [
         model.read(
-            Given(state.facts, state.turns),
+            Given(state.facts, state.turns, raw=state.raw),
             encoded,
             [query._replace(encoded=[encoded[text] for text in its])],
         )

@@ -18,7 +18,7 @@ _EVIDENCE = ("user", "tool")
 def state_of(recorded: pb.State, encoder: Encoder) -> State:
     """It has no label yet. A state that the sidecar would refuse is refused in the same way."""
     given = given_of(pb.DecideRequest(state=recorded), encoder, _LIMITS)
-    return State(given.facts, frozenset(), turns=given.turns)
+    return State(given.facts, frozenset(), turns=given.turns, raw=given.raw)
 
 
 def carries(question: Question) -> bool:
