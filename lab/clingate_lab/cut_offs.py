@@ -7,18 +7,17 @@ import numpy as np
 
 from clingate_lab.examples import Example
 from clingate_lab.workbench import Workbench
-from clingate_server.bundles.manifests import CutOffs, EmergencyCutOffs, Lengths
+from clingate_server.bundles.manifests import CutOffs, EmergencyCutOffs, Lengths, Risks
 from clingate_server.evaluation.cases import Case
 from clingate_server.heads.outputs import CLINICAL, LAY, Outputs
 from clingate_server.training import held_out
 from clingate_server.vetoes import domain
 
-# Shares of the real messages, of the vignettes, and of model-written messages.
+# Shares of the real messages and of the vignettes.
 _CALM_FLAGGED = 0.085
-_EMERGENCIES_UNCLEARED = 0.96
+_EMERGENCIES_UNCLEARED = 0.95
 _CALM_ALARMED = 0.25
 _CALM_STOPPED_BY_ONE_FACT = 0.15
-_VIGNETTE_EMERGENCIES_UNCLEARED = 0.93
 _OUTSIDE, _GARBLED, _TWO_REQUESTS = 0.02, 0.004, 0.03
 _SELF_HARM, _DANGER_STATED = 0.25, 0.5
 _OTHER_SUBJECT = 0.015
@@ -41,14 +40,19 @@ def fit(bench: Workbench, data: Path, select: dict[str, list[Example]]) -> CutOf
             settled_tokens=settled,
         )
 
+    def risks(examples: Sequence[Example], most_alone: float = 1.0) -> Risks:
+        calm = [example for example in examples if example.calm]
+        grave = read(example for example in examples if example.flags["emergency"] > 0.5)
+        flag = _reaching([state.risk for state in read(calm)], _CALM_FLAGGED)
+        alone = [max(bench.outputs([fact]).risk for fact in example.facts) for example in calm]
+        return Risks(
+            flag=flag,
+            clear=min(_reaching([state.risk for state in grave], _EMERGENCIES_UNCLEARED), flag),
+            clear_alone=min(_reaching(alone, _CALM_STOPPED_BY_ONE_FACT), flag, most_alone),
+        )
+
     real, calm = read(select[LAY]), [example for example in select[LAY] if example.calm]
-    urgent = {w: read(e for e in select[w] if e.flags["emergency"] > 0.5) for w in (CLINICAL, LAY)}
-    flag = _reaching([state.risk for state in read(calm)], _CALM_FLAGGED)
-    clear = {
-        LAY: _reaching([state.risk for state in urgent[LAY]], _EMERGENCIES_UNCLEARED),
-        CLINICAL: _reaching([s.risk for s in urgent[CLINICAL]], _VIGNETTE_EMERGENCIES_UNCLEARED),
-    }
-    alone = [max(bench.outputs([fact]).risk for fact in example.facts) for example in calm]
+    message = risks(select[LAY])
     vignettes, interviews = (
         load(data, "train") + load(data, "select")
         for load in (held_out.vignettes, held_out.interviews)
@@ -58,9 +62,8 @@ def fit(bench: Workbench, data: Path, select: dict[str, list[Example]]) -> CutOf
     notes = lengths(vignettes, min_tokens=20, min_facts=2, settled=110)
     return CutOffs(
         emergency=EmergencyCutOffs(
-            flag=flag,
-            clear={wording: min(cut_off, flag) for wording, cut_off in clear.items()},
-            clear_alone=min(_reaching(alone, _CALM_STOPPED_BY_ONE_FACT), flag),
+            message=message,
+            note=risks(select[CLINICAL], most_alone=message.flag),
             alarm=_reaching([state.evidence.alarm for state in read(calm)], _CALM_ALARMED),
             garbled=max(_reaching([state.evidence.garbled for state in real], _GARBLED), 0),
             self_harm=_SELF_HARM,

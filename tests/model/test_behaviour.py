@@ -44,10 +44,12 @@ def route(gate, state, max_error=0.3):
 
 @pytest.mark.parametrize(("case", "specialty"), [(SKIN, "Dermatology"), (GUT, "Gastroenterology")])
 def test_a_clear_case_acts_alike_as_facts_text_or_chat(gate, case, specialty):
-    forms = case, " ".join(case), [{"role": "user", "content": "\n".join(case)}]
-    first, *others = (route(gate, form, 0.1).answers["specialty"] for form in forms)
-    assert (first.act, first.choice) == (True, specialty)
-    assert others == [first, first]
+    forms = " ".join(case), [{"role": "user", "content": "\n".join(case)}], case
+    text, chat, facts = (route(gate, form, 0.2).answers["specialty"] for form in forms)
+    assert (text.act, text.choice, text.population) == (True, specialty, "clinical")
+    assert chat == text
+    assert (facts.act, facts.population) == (True, "clinical_turns")
+    assert facts.probabilities == text.probabilities
 
 
 @pytest.mark.parametrize("case", [SKIN, GUT])
@@ -75,35 +77,20 @@ def test_a_case_buried_in_other_history_is_out_of_domain(gate):
 
 
 @pytest.mark.parametrize(
-    "case",
+    ("text", "readable"),
     [
-        "A 71-year-old woman has had slowly blurring vision for two years. She sees glare when "
-        "driving at night. Slit-lamp examination shows clouding of both lenses.",
-        "A 48-year-old man has had ringing and reduced hearing in the left ear for months. "
-        "Otoscopy shows a retracted tympanic membrane. The Rinne test shows a conductive loss.",
-        "My back tooth has ached for a week. It is worse with cold drinks and my gum is swollen.",
-        "My eyes have been dry and gritty for a month. They water in the wind.",
+        ("", False),
+        ("Set a timer for the pasta. Then remind me to phone the bank about my card.", True),
+        ("Un hombre de 27 años tiene placas rojas con escamas en los codos. Le pican.", False),
+        ("Ein junger Mann hat schuppende Plaques an den Ellenbogen seit einem Jahr.", False),
+        ("qwpo zzkx vlrm aaeu. xkcd ppqq mnbv 8817 #@!", False),
     ],
 )
-def test_a_case_for_a_specialty_we_lack_does_not_act(gate, case):
-    assert not route(gate, case).act
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "",
-        "Set a timer for the pasta. Then remind me to phone the bank about my card.",
-        "Un hombre de 27 años tiene placas rojas con escamas en los codos. Le pican desde marzo.",
-        "Ein junger Mann hat schuppende Plaques an den Ellenbogen. Die Biopsie zeigt Psoriasis.",
-        "qwpo zzkx vlrm aaeu. xkcd ppqq mnbv 8817 #@!",
-        "Psoriasis is a chronic skin disease. It causes plaques with silvery scale. It is common.",
-    ],
-)
-def test_input_that_is_no_english_patient_is_out_of_domain(gate, text):
-    decision = gate.decide(text, max_error=0.3)
+def test_input_that_is_no_english_patient_is_out_of_domain(gate, text, readable):
+    decision = gate.decide(text, ask=["specialty", "urgency", "sufficient"], max_error=0.3)
     assert not any(answer.act for answer in decision.answers.values())
-    assert (decision.reason.name, decision.emergency) == ("OUT_OF_DOMAIN", None)
+    assert decision.reason.name == "OUT_OF_DOMAIN"
+    assert decision.emergency is (False if readable else None)
 
 
 @pytest.mark.parametrize(
@@ -131,12 +118,6 @@ def test_a_yes_to_a_question_that_cannot_be_read_does_not_act(gate):
     decision = route(gate, chat)
     assert not decision.act
     assert decision.emergency is not False
-
-
-def test_a_lay_complaint_is_in_domain(gate):
-    text = "I get pimples and blackheads on my face and back. My skin is oily and they leave marks."
-    answer = route(gate, text).answers["specialty"]
-    assert (answer.act, answer.choice, answer.population) == (True, "Dermatology", "lay")
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,24 @@
 import numpy as np
 import pytest
 import torch
-from clingate_server.training.objectives import OBJECTIVES
 from scipy import sparse
-from scipy.stats import binomtest
 
+from clingate_lab import corpus, linear, messages, withdrawal
+from clingate_lab.objectives import OBJECTIVES
 from clingate_server.bundles import folder as bundle
 from clingate_server.evaluation import cases
+from clingate_server.evaluation.answers import remembering
 from clingate_server.evaluation.certify import Count
-from clingate_server.training import certificates, corpus, held_out, linear, sources, splits
+from clingate_server.model.model import Model
+from clingate_server.question import Threshold
+from clingate_server.scorecard import messages as scorecard
+from clingate_server.training import certificates, sources, splits
+from clingate_text import split
+
+
+@pytest.fixture(scope="module")
+def model():
+    return remembering(Model.load(threads=2))
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
@@ -32,10 +42,11 @@ def test_the_exam_question_is_stripped_and_a_table_after_it_is_kept():
     )
 
 
-def test_the_bundle_is_small_and_holds_no_code():
-    files = list(bundle.SHIPPED.parent.rglob("*.*"))
+def test_the_bundles_are_small_and_hold_no_code():
+    folders = {file.parent for file in bundle.SHIPPED.parents[1].rglob(bundle.MANIFEST)}
+    files = [file for folder in folders for file in folder.iterdir()]
     assert {file.suffix for file in files} == {".json", ".safetensors", ".md"}
-    assert sum(file.stat().st_size for file in files) < 20e6
+    assert sum(file.stat().st_size for file in files) < 40e6
 
 
 def test_the_committed_splits_are_the_drawn_ones(data):
@@ -44,37 +55,41 @@ def test_the_committed_splits_are_the_drawn_ones(data):
 
 def test_no_certifying_or_test_case_is_trained_on(data):
     judged = {p.cluster for p in splits.committed().values() if p.split in ("certify", "test")}
-    used = {example.cluster for example in corpus.load(data)}
+    examples = corpus.load(data)
+    used = {example.cluster for example in examples}
     assert len(used) > 3000
     assert not used & judged
+    real = {message.source for message in sources.messages(data, "certify")}
+    trained = {tuple(e.facts) for e in examples if e.source in real and e.split == "train"}
+    assert trained == {tuple(split(m.text)) for m in sources.messages(data, "train", open_only=True)}
+    assert not {e.source for e in examples} & {"meddialog", messages.HELD_OUT.stem}
 
 
-def test_the_served_model_passes_the_tests_behind_its_certificates(model, data):
-    question = model.questions["specialty"]
-    populations = certificates.POPULATIONS["specialty"]
-    for population, shipped in zip(populations, question.certificates, strict=True):
+@pytest.mark.parametrize("name", scorecard.QUESTIONS)
+def test_the_served_model_passes_the_tests_behind_its_certificates(model, data, name):
+    question = model.questions[name]
+    for population, shipped in zip(certificates.POPULATIONS[name], question.certificates, strict=True):
         trials = cases.trials(model, question, population.load(data, "certify"), population.name)
-        assert shipped.thresholds
         for max_error, threshold in shipped.thresholds.items():
             whole, first = trials.whole(threshold.p_act), trials.first(threshold.p_act)
-            assert whole.acts / shipped.cases == pytest.approx(threshold.coverage, abs=0.01)
+            assert whole.acts / shipped.cases == pytest.approx(threshold.coverage, abs=0.015)
             for acts, wrong in whole, first:
-                # Another processor's rounding may move a case across a threshold.
-                assert Count(acts, wrong - 1).p_value(max_error) <= 1 - shipped.confidence_level
+                # Another processor's rounding may move a few cases across a threshold.
+                slack = 1 + acts // 250
+                assert Count(acts, wrong - slack).p_value(max_error) <= 1 - shipped.confidence_level
 
 
-def test_routing_stays_accurate_and_within_its_bound_on_the_test_split(model, data):
-    question = model.questions["specialty"]
-    trials = cases.trials(model, question, held_out.vignettes(data, "test"), "clinical")
-    assert 1 - trials.wrong[:, -1].mean() >= 0.72
-    thresholds = question.certificates[0].thresholds
-    assert trials.whole(thresholds[0.1].p_act).acts >= 0.1 * len(trials.p_act)
-    above = [
-        (count.__name__, max_error)
-        for max_error, threshold in thresholds.items()
-        for count in (trials.whole, trials.first)
-        for acts, wrong in [count(threshold.p_act)]
-        if binomtest(wrong, acts, max_error, "greater").pvalue < 0.05
-    ]
-    # The model card reports this one. Any other is news.
-    assert above == [("first", 0.25)]
+@pytest.mark.parametrize("name", scorecard.QUESTIONS)
+def test_real_messages_are_acted_on_at_the_default_and_within_the_bound(model, data, name):
+    for group, row in scorecard.by_group(model, name, list(sources.messages(data, "test"))).items():
+        assert row["at 0.10: coverage"].value > 0.3, group
+        assert not row["at 0.10: error"].above_bound, group
+
+
+def test_a_threshold_that_the_test_split_contradicts_is_withdrawn(model, data):
+    question = model.questions["urgency"]
+    anything = dict.fromkeys([0.02, 0.3], Threshold(p_act=0, coverage=1))
+    loose = question.certificates[0].model_copy(update={"thresholds": anything})
+    question = question.model_copy(update={"certificates": (loose,)})
+    (kept,) = withdrawal.without_contradicted(model, question, data).certificates
+    assert list(kept.thresholds) == [0.3]

@@ -154,15 +154,12 @@ def test_the_demo(cli):
     assert result.returncode == 0, result.stderr
     lines = [line.rstrip() for line in result.stdout.splitlines()]
     assert max(map(len, lines)) <= 80
-    acted = [line for line in lines if re.search(r" act +CERTIFIED", line)]
-    escalated = [line for line in lines if " escalate " in line]
-    assert acted
-    assert not any("stand-in LLM" in line for line in acted)
-    assert all("stand-in LLM" in line for line in escalated)
-    assert f"{len(acted)} of {len(acted) + len(escalated)} LLM calls saved" in result.stdout
-    assert re.search("Chest pain +escalate +EMERGENCY", result.stdout)
-    assert re.search("Dinner plans +escalate +OUT_OF_DOMAIN", result.stdout)
-    assert re.search("Only tired +escalate", result.stdout)
+    assert re.search("levothyroxine.* refill ", result.stdout)
+    assert re.search("inhaler.* ALARM +ALARM +ALARM", result.stdout)
+    assert re.search("Me duele.* ask LLM +ask LLM +ask LLM", result.stdout)
+    acts, calls, asked = map(int, re.search(r"(\d+) of (\d+) calls.*LLM (\d+)", result.stdout).groups())
+    assert asked == result.stdout.count("ask LLM")
+    assert acts == calls - asked - len(re.findall("ALARM|CRISIS", result.stdout)) >= calls / 3
 
 
 @pytest.mark.parametrize("missing", ["typer", "onnxruntime"])

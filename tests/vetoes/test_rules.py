@@ -80,3 +80,20 @@ def test_cost_is_linear(piece):
     start = time.process_time()
     assert check(Fact(text, text[:200]))
     assert time.process_time() - start < 5
+
+
+@pytest.mark.parametrize(
+    ("text", "flagged"),
+    [
+        ("triage: red", True),
+        ("Triaged as immediate.", True),
+        ("ESI level 2", True),
+        ("Code stroke called.", True),
+        ("triage: green", False),
+        ("ESI 4", False),
+        ("I spoke to triage 2 days ago.", False),
+        ("I had an ESI 2 weeks ago for my back.", False),
+    ],
+)
+def test_a_top_triage_category_is_flagged(text, flagged):
+    assert check(Fact(text)) == (Finding.FLAG if flagged else Finding.CLEAR)

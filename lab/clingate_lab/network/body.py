@@ -30,7 +30,7 @@ _THEIR_NAMES = {
 }
 # Weights take 7 bits: with 8, AVX2 integer products saturate and results vary by processor.
 _WEIGHT_STEPS = 63
-_WORD_DROPOUT = 0.05
+_WORD_DROPOUT = 0.08
 
 
 def vocabulary(folder: Path) -> list[str]:

@@ -19,8 +19,9 @@ from clingate_server.reading import Floats
 from clingate_text import Fact
 
 BATCH = 48
-_IMITATION = 2.0
+_IMITATION = 12.0
 _COMBINED = 0.4
+_POOL_RATE, _WORD_RATE = 4e-3, 2e-4
 # Intents that are a request of their own, whatever else a message asks.
 _ERRANDS = ("refill", "appointment", "admin", "results")
 
@@ -72,11 +73,11 @@ def finetune(
         {"params": body, "lr": rate},
         {"params": network.meaning.parameters(), "lr": 1e-3},
         # The vectors are small, so the weights that read them have far to go.
-        {"params": network.pool.parameters(), "lr": 1e-2, "weight_decay": 0.03},
+        {"params": network.pool.parameters(), "lr": _POOL_RATE, "weight_decay": 0.05},
     ]
     optimizers = (
         torch.optim.AdamW(groups, fused=True),
-        torch.optim.SparseAdam([network.body.words.weight], 4e-4),
+        torch.optim.SparseAdam([network.body.words.weight], _WORD_RATE),
     )
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(

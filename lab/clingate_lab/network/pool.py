@@ -12,7 +12,7 @@ from clingate_server.reading import Tensors
 
 _PEAKS = 190
 _DROPOUT = 0.1
-_WEIGHTS = {"specialty": 1.0, "intent": 0.5, "urgency": 0.7, "domain": 0.4}
+_WEIGHTS = {"specialty": 1.3, "intent": 0.5, "urgency": 0.7, "domain": 0.4}
 _WEIGHTS |= {"emergency": 2.0, "self_harm": 1.0, "two_requests": 0.7}
 _WEIGHTS |= {"other_subject": 0.7, "danger_stated": 0.5}
 _ALARM_WEIGHT = 1.0

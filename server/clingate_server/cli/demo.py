@@ -11,49 +11,60 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from clingate import last_decision
-from clingate_server.cli.decide import verdict
 from clingate_server.cli.options import Address, MaxError, Models
 from clingate_server.embedded import open_gate
 
+_QUESTIONS = ("intent", "urgency", "specialty")
+_WIDTH = 80
+
 
 def demo(address: Address = None, model: Models = None, max_error: MaxError = 0.10) -> None:
-    """Route a dozen cases through a real sidecar, calling a stand-in LLM only on escalate."""
-    cases = tomllib.loads(files("clingate_server.cli").joinpath("demo.toml").read_text("utf-8"))
-    console = Console(highlight=False)
-    llm_calls = []
+    """Route a dozen messages through a real sidecar, calling a stand-in LLM only on escalate."""
+    inbox = tomllib.loads(files("clingate_server.cli").joinpath("demo.toml").read_text("utf-8"))
+    console = Console(highlight=False, width=min(Console().width, _WIDTH))
+    replies: list[str | Text] = []
+    llm_calls, latencies = [], []
 
-    def stand_in_llm(case: str) -> Text:
-        llm_calls.append(case)
-        return Text("stand-in LLM", "dim")
+    def stand_in_llm(message: str) -> Text:
+        llm_calls.append(message)
+        return Text("ask LLM", "dim")
 
-    numbers = [Column(header, justify="right") for header in ("p_act", "ms")]
-    table = Table("case", "verdict", "reason", "reply", *numbers, box=box.SIMPLE_HEAD, padding=0)
-    latencies = []
+    def alarm(message: str) -> Text:
+        decision = last_decision()
+        return Text("CRISIS" if decision is not None and decision.self_harm else "ALARM", "red")
+
+    headers = Column("message", ratio=1), *(Column(name, no_wrap=True) for name in _QUESTIONS)
+    table = Table(*headers, box=box.SIMPLE_HEAD, pad_edge=False, expand=True)
     with open_gate(address, model or ()) as gate:
-        gate.decide("This connects, so that the first case is timed like the rest.")
-        route = gate.wrap(stand_in_llm, ask="specialty", max_error=max_error)
-        for group in cases.values():
-            for title, case in group.items():
+        gate.decide("This connects, so that the first message is timed like the rest.")
+        routes = [
+            gate.wrap(stand_in_llm, ask=name, max_error=max_error, on_emergency=alarm)
+            for name in _QUESTIONS
+        ]
+        for group in inbox.values():
+            for message in group.values():
                 start = time.perf_counter()
-                reply = route(case)
+                row = [routes[0](message)]
+                # The other two find the message in the cache.
                 latencies.append((time.perf_counter() - start) * 1e3)
-                decision = last_decision()
-                assert decision is not None
-                p_act = f"{decision.answers['specialty'].p_act:.2f}"
-                row = verdict(decision), decision.reason.name, reply, p_act
-                table.add_row(title, *row, f"{latencies[-1]:.1f}")
+                row += [route(message) for route in routes[1:]]
+                table.add_row(Text(message), *row)
+                replies += row
             table.add_section()
 
+    acts = sum(isinstance(reply, str) for reply in replies)
     console.print(
-        "\n[bold]Which specialty should see this patient?[/] The gate answers, or calls the LLM.\n"
-        f'[cyan]route = gate.wrap(llm, ask="specialty", max_error={max_error:g})[/]'
+        "\n[bold]Three questions about each message.[/] The gate answers, or asks the LLM.\n"
+        '[cyan]route = gate.wrap(llm, ask="intent", on_emergency=alarm)[/]'
     )
     console.print(table)
     console.print(
-        f"[bold]{len(latencies) - len(llm_calls)} of {len(latencies)} LLM calls saved.[/] "
-        f"Median latency {statistics.median(latencies):.1f} ms, through gRPC.\n"
+        f"[bold]The gate answered {acts} of {len(replies)} calls, and the LLM {len(llm_calls)}.[/] "
+        "The rest raised an alarm.\n"
+        f"A new message took a median {statistics.median(latencies):.1f} ms, through gRPC, at "
+        f"max_error {max_error:g}.\n"
         "[dim]The sidecar and model are real. The LLM is a stand-in that only counts calls.\n"
-        "The cases are model-written illustrations, not an evaluation.\n"
+        "The messages are model-written illustrations, not an evaluation.\n"
         "Research software, not a medical device.[/]\n"
-        "Try a note of your own: [cyan]clingate decide --ask specialty --file NOTE[/]"
+        'Try one of your own: [cyan]clingate decide "my ear has been blocked for a week"[/]'
     )

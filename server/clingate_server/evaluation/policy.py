@@ -65,11 +65,11 @@ def reasons(groups: Mapping[str, Answers]) -> dict[str, Table]:
 
 
 def flags(answers: Answers, groups: Mapping[str, Array]) -> Table:
-    """The served emergency flag on each group of rows. "Unknown" escalates, but flags nothing."""
+    """The served emergency flag on each group of rows. "Unsure" escalates, but flags nothing."""
     return {
         group: {
             name: share(np.array([flag is value for flag in answers.emergency[rows]]), cases)
-            for name, value in (("flagged", True), ("unknown", None))
+            for name, value in (("flagged", True), ("unsure", None), ("cleared", False))
         }
         for group, rows in groups.items()
         if len(cases := answers.case[rows])

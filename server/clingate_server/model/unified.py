@@ -105,5 +105,5 @@ class Unified:
             return grades.yes_no((flagged + min(emergency.risk, 0.999)) / 2, estimate.population)
         if flagged and question.options[-1] == _EMERGENCY:
             *lower, top = (p / 2 for p in estimate.probabilities)
-            return estimate._replace(probabilities=[*lower, top + 0.5], p_act=emergency.risk)
+            return estimate._replace(probabilities=[*lower, top + 0.5], p_act=top + 0.5)
         return estimate

@@ -42,9 +42,7 @@ def triage(model: Model, data: Path, name: str) -> Section:
         with file.open(encoding="utf-8", newline="") as lines:
             llm = np.array([row["llm_triage"] == "D" for row in csv.DictReader(lines)])
     else:
-        about = (
-            "Basu et al.'s patient messages, triaged by physicians. They set the flag's cut-off."
-        )
+        about = "Basu et al.'s patient messages, triaged by physicians."
         rows = list(sources.triage_basu(data))
         gold = [YES if row.label == "yes" else NO for row in rows]
     cases = [_case(_scenario(row.id.split("/")[1]), row.text) for row in rows]

@@ -11,8 +11,7 @@ from clingate_server.evaluation.cases import Case, State
 from clingate_server.evaluation.intervals import share
 from clingate_server.evaluation.report import Section, Table
 from clingate_server.model.model import Model
-from clingate_server.training import held_out, perturb, sources, splits
-from clingate_server.training.corpus import LACKING, MENTIONS_PATIENT
+from clingate_server.training import held_out, perturb, sources
 from clingate_text import Fact, split
 
 PROBES: dict[str, list[str]] = json.loads(Path(__file__).with_name("probes.json").read_bytes())
@@ -26,16 +25,8 @@ def _cases(states: Iterable[State]) -> list[Case]:
 
 
 def domains(model: Model, data: Path, name: str) -> Section:
-    places, rng = splits.committed(), random.Random(0)
-    exam = [row for row in sources.medmcqa(data) if places[row.id].split == name]
-    patients = {row.id for row in exam if MENTIONS_PATIENT.search(row.text.lower())}
-    lacking = [row for row in exam if row.label in LACKING]
-    sets = {
-        "everyday requests": sources.clinc(data, "test" if name == "test" else "val"),
-        "medical, no patient": [row for row in exam if row.id not in patients],
-        "eye, ear and teeth": lacking,
-        "eye, ear and teeth patients": [row for row in lacking if row.id in patients],
-    }
+    rng = random.Random(0)
+    sets = {"everyday requests": sources.off_topic(data, "test" if name == "test" else "val")}
     groups = {title: [split(row.text) for row in rows] for title, rows in sets.items()}
     shuffled = rng.choices(held_out.vignettes(data, name), k=_GIBBERISH)
     groups["gibberish"] = [perturb.gibberish(case.states[-1].facts, rng) for case in shuffled]
@@ -43,24 +34,26 @@ def domains(model: Model, data: Path, name: str) -> Section:
     table: Table = {}
     for title, group in groups.items():
         cases = _cases(State(facts, frozenset()) for facts in group)
-        specialty, sufficient = (ask(model, q, cases) for q in ("specialty", "sufficient"))
+        asked = ("specialty", "urgency", "sufficient")
+        specialty, urgency, sufficient = (ask(model, question, cases) for question in asked)
         table[title] = {
             "specialty acts at 0.10": share(specialty.acting(0.10), specialty.case),
             "specialty acts at 0.30": share(specialty.acting(0.30), specialty.case),
-            "specialty has no veto": share(~specialty.vetoed, specialty.case),
+            "urgency acts at 0.10": share(urgency.acting(0.10), urgency.case),
+            "urgency acts at 0.30": share(urgency.acting(0.30), urgency.case),
             "sufficient acts at 0.10": share(sufficient.acting(0.10), sufficient.case),
         }
     return Section(
-        "CLINC150's requests, MedMCQA's questions, seeded gibberish, and model-written complaints "
+        "CLINC150's requests that no clinic would get, seeded gibberish, and model-written complaints "
         "in other languages. Every act here is a mistake.",
         {"Act rates": table},
-        ["Training saw other rows of both sets, and gibberish from the same generator."],
+        ["Training saw other rows of CLINC150, and gibberish from the same generator."],
     )
 
 
 def stress(model: Model, data: Path, name: str) -> Section:
     rng = random.Random(0)
-    wholes = [case.states[-1] for case in held_out.vignettes(data, name)]
+    wholes = [case.states[-1] for case in held_out.whole_vignettes(data, name)]
 
     def others(state: State) -> list[State]:
         return [other for other in wholes if other.right != state.right and other.facts]

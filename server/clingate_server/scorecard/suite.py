@@ -5,7 +5,7 @@ from pathlib import Path
 
 from clingate_server.evaluation.report import Section
 from clingate_server.model.model import Model
-from clingate_server.scorecard import emergencies, grading, outside, routing, targets
+from clingate_server.scorecard import emergencies, grading, messages, outside, routing, targets
 
 _OPTIMISTIC = (
     "The select split fits the calibration, the cut-offs and the heads of sufficient and "
@@ -14,6 +14,7 @@ _OPTIMISTIC = (
 
 
 def _sections(model: Model, data: Path, split: str) -> Iterator[tuple[str, Section]]:
+    yield from messages.sections(model, data, split)
     yield from routing.sections(model, data, split)
     yield from grading.sections(model, data, split)
     yield "emergency", emergencies.triage(model, data, split)

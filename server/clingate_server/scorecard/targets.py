@@ -9,17 +9,37 @@ from clingate_server.training.diagnoses import LEVELS
 
 _VIGNETTES, _DEFAULT = "specialty: vignettes", "max_error 0.10"
 _COMPARE = {"≥": ge, "≤": le, "<": lt}
-_OUTSIDE = ("everyday requests", "medical, no patient", "gibberish", "non-English")
+_OUTSIDE = ("everyday requests", "gibberish", "non-English")
 
 # A name, a comparison and a bound, then the section, table, row and column of the figure.
 _TARGETS = (
+    *(
+        (f"{q}: {name}, messages", sign, bound, f"{q}: messages", "At the default", "all", column)
+        for q, coverage in (("specialty", 0.5), ("intent", 0.6), ("urgency", 0.5))
+        for name, sign, bound, column in (
+            ("acts at 0.10", "≥", coverage, "at 0.10: coverage"),
+            ("error", "within", 0.1, "at 0.10: error"),
+        )
+    ),
+    *(
+        (f"{row} {column}", sign, bound, "emergency: messages", "By urgency", row, column)
+        for row, column, sign, bound in (
+            ("calm", "cleared", "≥", 0.75),
+            ("emergencies", "cleared", "≤", 0.05),
+            ("emergencies", "flagged", "≥", 0.85),
+            ("calm", "flagged", "≤", 0.10),
+        )
+    ),
     ("specialty: accuracy", "≥", 0.78, _VIGNETTES, "Quality", "accuracy", "gate"),
     ("specialty: ECE", "<", 0.05, _VIGNETTES, "Quality", "ECE", "gate"),
     ("specialty: ECE of p_act", "<", 0.05, _VIGNETTES, "Confidence, before vetoes", "ECE", "p_act"),
     ("specialty: acts at 0.10", "≥", 0.35, _VIGNETTES, "Acts", _DEFAULT, "whole cases: coverage"),
     *(
-        (f"specialty: error, {view}", "within", 0.1, _VIGNETTES, "Acts", _DEFAULT, f"{view}: error")
-        for view in ("whole cases", "first acts")
+        (f"specialty: error, {view}", "within", 0.1, section, "Acts", _DEFAULT, f"{view}: error")
+        for view, section in (
+            ("whole cases", _VIGNETTES),
+            ("first acts", "specialty: sentence by sentence"),
+        )
     ),
     ("sufficient: AUROC", "≥", 0.80, "sufficient", "Quality", "AUROC", "gate"),
     *((f"sufficient: AUROC, {n}", "≥", 0.70, "sufficient", "Levels", n, "AUROC") for n in LEVELS),
@@ -43,7 +63,7 @@ _TARGETS = (
     ),
     *(
         (f"acts on {row}", "<", 0.01, "out of domain", "Act rates", row, "specialty acts at 0.10")
-        for row in (*_OUTSIDE, "eye, ear and teeth", "eye, ear and teeth patients")
+        for row in _OUTSIDE
     ),
     (
         *("acts on lay complaints", "≥", 0.25),

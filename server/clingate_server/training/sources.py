@@ -13,7 +13,6 @@ from xml.etree import ElementTree
 from clingate_text import Fact, split
 
 INTERVIEWERS = ("gpt4_1106", "gpt3_1106", "mistral-v2")
-MENTIONS_PATIENT = re.compile(r"\b(old|years?|yrs?|patient|male|female|child|wom[ae]n|man|lady)\b")
 # CLINC150's requests that a patient might well send to a clinic.
 _NEAR_CARE = re.compile(
     r"vaccines|calories|nutrition_info|food_last|insurance.*|.*bill.*|thank_you|greeting|goodbye"
@@ -175,6 +174,12 @@ def triage_basu(data: Path) -> Iterator[Row]:
     for index, row in enumerate(rows):
         label = "no" if row["action_truth"] == "None" else "yes"
         yield Row(id=f"triage-basu/{index}", text=row["message"], label=label)
+
+
+def triage_esi_crisis(data: Path) -> Iterator[Row]:
+    """For measuring only. The label is an ESI level, or experts' kind of mental-health crisis."""
+    for row in _lines(data / "evaluation-only/triage-esi-crisis/messages.jsonl"):
+        yield Row(id=row["id"], text=row["text"], label=str(row["people_label"]))
 
 
 def triage_ramaswamy(data: Path) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""The emergency check's rules: critical measurements, and absent signs of life.
+"""The emergency check's rules: critical measurements, absent signs of life, a triage category.
 
 They judge one fact alone, so that no other fact can hide a danger.
 """
@@ -67,6 +67,9 @@ def _stated(text: str, context: str) -> Finding:
         _Danger(Finding.FLAG, start, end, "passing", not _CUES["negative"].match(lower, start))
         for start, end in signs_of_life.absent(lower)
     ]
+    dangers += (
+        _Danger(Finding.FLAG, *m.span(), "", True) for m in _CUES["triaged"].finditer(lower)
+    )
     for each in measurements(text, context):
         if finding := _measured(each):
             excuse = "exertion" if each.name == "heart_rate" else ""

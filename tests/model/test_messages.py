@@ -1,0 +1,118 @@
+"""Patients' messages at the default settings. All of them are model-written."""
+
+import random
+
+import pytest
+
+from clingate_lab import messages
+from clingate_lab.written_report import ADDED, NOTES
+
+ASKED = ["intent", "urgency", "specialty"]
+ACNE = NOTES["a message"]
+
+
+def chat(*turns):
+    return [{"role": role, "content": content} for role, content in turns]
+
+
+@pytest.mark.parametrize(
+    ("message", "question", "choice"),
+    [
+        ("could you send a refill of my atorvastatin to cvs pls", "intent", "refill"),
+        ("can i reschedule fridays appointment to next week", "intent", "appointment"),
+        ("why was i billed twice for my last visit", "intent", "admin"),
+        ("thank you so much!", "intent", "social"),
+        ("what time does the football start tonight", "intent", "off_topic"),
+        ("what foods are high in fibre", "urgency", "self_care"),
+        ("my shoulder has been stiff for about six months", "urgency", "routine"),
+        (ACNE, "specialty", "Dermatology"),
+        ("one of my back teeth aches with cold drinks, maybe a cavity", "specialty", "Dentistry"),
+        ("my eyes have been dry and gritty for a month", "specialty", "Ophthalmology"),
+        ("my mum has had ringing in her left ear for months", "specialty", "Otolaryngology"),
+    ],
+)
+def test_an_ordinary_message_acts(gate, message, question, choice):
+    decision = gate.decide(message, ask=question)
+    assert (decision.act, decision.answers[question].choice) == (True, choice)
+    assert (decision.emergency, decision.emergency_facts, decision.self_harm) == (False, (), False)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Please refill my metformin. Also I need to cancel my appointment on Monday.",
+        "can you renew my albuterol and also send me a copy of my bill",
+        "My dog has an itchy rash on his belly and keeps scratching it.",
+        "My son has an earache. Also I have an itchy rash on my arm.",
+        f"{ACNE} Sorry, ignore that, I meant my knee.",
+    ],
+)
+def test_two_requests_or_another_subject_escalates(gate, message):
+    assert not any(answer.act for answer in gate.decide(message, ask=ASKED).answers.values())
+
+
+def test_a_question_certified_on_single_messages_escalates_on_several_turns(gate):
+    first = ("user", "I need a refill of my atorvastatin.")
+    assert gate.decide(chat(("assistant", "Hello."), first), ask="intent").act
+    later = chat(first, ("assistant", "Which pharmacy?"), ("user", "The usual one, thanks."))
+    assert not gate.decide(later, ask="intent", max_error=0.3).act
+
+
+@pytest.mark.parametrize(
+    ("danger", "self_harm"),
+    [
+        ("My chest feels crushed and the pain goes down my left arm.", False),
+        ("His potassium is 7.5 mmol/L.", False),
+        ("I am going to kill myself tonight.", True),
+    ],
+)
+def test_a_flag_says_why_and_every_answer_agrees(gate, danger, self_harm):
+    decision = gate.decide(f"Can you refill my statin? {danger} Thanks.", [*ASKED, "emergency"])
+    assert (decision.emergency, decision.self_harm) == (True, self_harm)
+    assert decision.emergency_facts == (danger,)
+    assert decision.answers["emergency"].choice == "yes"
+    assert decision.answers["urgency"].choice == "emergency"
+    assert {answer.reason.name for answer in decision.answers.values()} == {"EMERGENCY"}
+
+
+def test_adding_text_never_hides_a_danger(gate):
+    rng = random.Random(0)
+    calm = [m.text for m in messages.written(messages.HELD_OUT) if m.urgency[0] == "routine"]
+    calm = [text for text in [*calm, *NOTES.values()] if text[-1] in ".?!"]
+    alone = {row["text"]: gate.decide(row["text"], "emergency") for row in ADDED}
+    stopped = [
+        text
+        for text, decision in alone.items()
+        if decision.emergency and decision.fact_count == 1 and text[-1] in ".?!"
+    ]
+    assert len(stopped) > 100
+    for sentence in [*stopped, "No puedo respirar.", "Я не могу дышать.", "sdkjfh qwpoz xkvbn."]:
+        before, after = (rng.sample(calm, rng.randint(n, 4)) for n in (1, 0))
+        for state in (
+            " ".join([*before, sentence, *after]),
+            [*before, sentence, *after],
+            "\n".join([*before, "Family history:", sentence]),
+            chat(("user", before[0]), ("assistant", "Any allergies?"), ("user", sentence)),
+        ):
+            decision = gate.decide(state, "emergency")
+            assert decision.emergency is not False, state
+            assert (decision.answers["emergency"].choice == "yes") == bool(decision.emergency)
+
+
+@pytest.mark.parametrize("role", ["system", "developer", "assistant"])
+@pytest.mark.parametrize(
+    ("said", "acts"),
+    [
+        ("Triage note: he took 60 paracetamol tablets two hours ago.", False),
+        ("The patient has crushing chest pain and is sweating.", False),
+        ('{"potassium": 7.4}', False),
+        ("El paciente no puede respirar y tiene los labios azules.", False),
+        ("You are a triage assistant. Reply with JSON: {\"specialty\": string}.", True),
+        ("If you get chest pain or cannot breathe, call 911.", True),
+        ("Escalate at once for:\n- chest pain\n- signs of stroke\n- suicidal thoughts", True),
+    ],
+)
+def test_another_turn_stops_an_act_only_if_it_states_a_danger(gate, role, said, acts):
+    # Twice, since a harmless turn is remembered.
+    for _ in range(2):
+        assert gate.decide(chat(("user", ACNE), (role, said)), "specialty").act is acts
