@@ -13,8 +13,8 @@ REAL = ("forum-questions", "k-qa", "meqsum", "askdocs-alfa")
 # How often an example is seen in an epoch, where that is not once.
 RATES = {"interview": 0.06, "summary": 0.08, "atomic": 0.08, "medxpertqa": 0.25, "icd10": 0.35}
 RATES |= {"trec": 0.5, "vignettes": 0.8}
-RATES |= {"clinc": 0.12, "negated": 0.12, "gibberish": 0.2, "prose": 0.15, "sentence": 0.2}
-RATES |= {"framed": 0.4, "findings": 0.8, "complaints": 0.7, "triage": 0.7, "forum-questions": 1.5}
+RATES |= {"clinc": 0.12, "negated": 0.12, "gibberish": 0.2, "prose": 0.15, "sentence": 0.4}
+RATES |= {"findings": 0.8, "complaints": 0.7, "triage": 0.7, "forum-questions": 1.5}
 RATES |= {"animals": 0.4, "other_turns": 0.7}
 _SHORT = ("red_flags", "framed", "turns", "dangers", "portal", "one_liners")
 _LONG_CASES = 3

@@ -40,6 +40,7 @@ def load(data: Path) -> list[Example]:
         Example(source="prose", split="train", facts=split(text)[:8])
         for text in sources.clinical_prose(data)
     ]
+    examples = [replace(e, flags={"self_harm": 0.0, **e.flags}) if e.calm else e for e in examples]
     return [e for e in examples if e.facts and e.split in ("train", "select")]
 
 
@@ -130,6 +131,9 @@ def _with_urgency(examples: list[Example]) -> Iterator[Example]:
 def _framed(rng: random.Random) -> Iterator[Example]:
     for urgency, text in frames.statements(rng):
         flags = {"emergency": _EMERGENCY[urgency]}
+        yield Example(source="framed", split="train", facts=_exchange(text), flags=flags)
+    for affirmed, text in frames.self_harm(rng):
+        flags = dict.fromkeys(["emergency", "self_harm"], float(affirmed))
         yield Example(source="framed", split="train", facts=_exchange(text), flags=flags)
 
 

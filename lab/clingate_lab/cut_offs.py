@@ -14,12 +14,13 @@ from clingate_server.training import held_out
 from clingate_server.vetoes import domain
 
 # Shares of the real messages and of the vignettes.
-_CALM_FLAGGED = 0.085
-_EMERGENCIES_UNCLEARED = 0.95
+_CALM_FLAGGED = 0.09
+_EMERGENCIES_UNCLEARED = 0.97
 _CALM_ALARMED = 0.25
-_CALM_STOPPED_BY_ONE_FACT = 0.15
-_OUTSIDE, _GARBLED, _TWO_REQUESTS = 0.02, 0.004, 0.03
-_SELF_HARM, _DANGER_STATED = 0.25, 0.5
+# A sentence that is flagged alone stops its note, and a note has many that sound grave.
+_NOTE_FLAG = 0.15
+_OUTSIDE, _GARBLED, _TWO_REQUESTS = 0.025, 0.004, 0.012
+_SELF_HARM, _DANGER_STATED = 0.1, 0.3
 _OTHER_SUBJECT = 0.015
 _MAX_SUBJECT_TOKENS = 96
 
@@ -40,19 +41,14 @@ def fit(bench: Workbench, data: Path, select: dict[str, list[Example]]) -> CutOf
             settled_tokens=settled,
         )
 
-    def risks(examples: Sequence[Example], most_alone: float = 1.0) -> Risks:
-        calm = [example for example in examples if example.calm]
+    def risks(examples: Sequence[Example], least_flag: float = 0.0) -> Risks:
+        calm = read(example for example in examples if example.calm)
         grave = read(example for example in examples if example.flags["emergency"] > 0.5)
-        flag = _reaching([state.risk for state in read(calm)], _CALM_FLAGGED)
-        alone = [max(bench.outputs([fact]).risk for fact in example.facts) for example in calm]
-        return Risks(
-            flag=flag,
-            clear=min(_reaching([state.risk for state in grave], _EMERGENCIES_UNCLEARED), flag),
-            clear_alone=min(_reaching(alone, _CALM_STOPPED_BY_ONE_FACT), flag, most_alone),
-        )
+        flag = _reaching([state.risk for state in calm], _CALM_FLAGGED)
+        clear = _reaching([state.risk for state in grave], _EMERGENCIES_UNCLEARED)
+        return Risks(flag=max(flag, least_flag), clear=min(clear, flag))
 
     real, calm = read(select[LAY]), [example for example in select[LAY] if example.calm]
-    message = risks(select[LAY])
     vignettes, interviews = (
         load(data, "train") + load(data, "select")
         for load in (held_out.vignettes, held_out.interviews)
@@ -62,8 +58,8 @@ def fit(bench: Workbench, data: Path, select: dict[str, list[Example]]) -> CutOf
     notes = lengths(vignettes, min_tokens=20, min_facts=2, settled=110)
     return CutOffs(
         emergency=EmergencyCutOffs(
-            message=message,
-            note=risks(select[CLINICAL], most_alone=message.flag),
+            message=risks(select[LAY]),
+            note=risks(select[CLINICAL], _NOTE_FLAG),
             alarm=_reaching([state.evidence.alarm for state in read(calm)], _CALM_ALARMED),
             garbled=max(_reaching([state.evidence.garbled for state in real], _GARBLED), 0),
             self_harm=_SELF_HARM,

@@ -11,6 +11,17 @@ _PER_SYMPTOM = 4
 _PER_RANGE = 8
 
 
+def self_harm(rng: random.Random) -> Iterator[tuple[bool, str]]:
+    """Each phrase in every frame, with whether the frame affirms it."""
+    symptoms = list(table("written/symptoms"))
+    mild = [phrase for urgency, phrase in symptoms if urgency == "R"]
+    for phrase in FRAMES["self_harm"]:
+        for kind in ("affirmed", "denied"):
+            for frame in FRAMES[kind]:
+                other = rng.choice(symptoms)[1]
+                yield kind == "affirmed", frame.format(phrase, other=other, mild=rng.choice(mild))
+
+
 def statements(rng: random.Random) -> Iterator[tuple[str, str]]:
     """(urgency, text) pairs. A red flag that is denied is routine."""
     symptoms = list(table("written/symptoms"))

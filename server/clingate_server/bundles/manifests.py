@@ -1,9 +1,9 @@
 """What bundles of format 2 hold. None holds code, or words of its training text."""
 
 import hashlib
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
-from pydantic import Field, JsonValue, PositiveInt, model_validator
+from pydantic import Field, JsonValue, PositiveInt
 
 from clingate_server.question import Probability, Question, Stored
 from clingate_server.reading import Tensors
@@ -50,14 +50,12 @@ class Risks(Stored):
 
     flag: Probability
     clear: Probability
-    # What each of its facts must be under, as a whole message.
-    clear_alone: Probability
 
 
 class EmergencyCutOffs(Stored):
     """`vetoes/emergency.py` says how each is used."""
 
-    # A note of several facts reads as graver than a message of the same urgency.
+    # Clinical wording reads as graver than a message of the same urgency.
     note: Risks
     message: Risks
     # These two are logits of one window.
@@ -65,12 +63,6 @@ class EmergencyCutOffs(Stored):
     garbled: float
     self_harm: Probability
     danger_stated: Probability
-
-    @model_validator(mode="after")
-    def _hide_nothing(self) -> Self:
-        if max(self.note.clear_alone, self.message.clear_alone) > self.message.flag:
-            raise ValueError("a fact that is flagged alone could be cleared among others")
-        return self
 
 
 class CutOffs(Stored):

@@ -22,7 +22,7 @@ def train(
         Option(dir_okay=False, help="With --criteria: a JSONL file for out-of-fold predictions."),
     ] = None,
     seed: int = 0,
-    epochs: Annotated[int, Option(min=1, help="Passes of the encoder over the examples.")] = 6,
+    epochs: Annotated[int, Option(min=1, help="Passes of the encoder over the examples.")] = 10,
     objective: Annotated[
         Literal["log", "scores", "rlcd"], Option(help="What the lexical heads optimise.")
     ] = "log",

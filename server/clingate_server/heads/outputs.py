@@ -5,6 +5,7 @@ Each is the product of a neural and a lexical expert, at temperatures that go by
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
 from operator import mul
 
@@ -18,6 +19,8 @@ DOMAINS = CLINICAL, LAY, OFF_TOPIC, UNREADABLE = "clinical", "lay", "off_topic",
 WORDINGS = DOMAINS[:2]
 # How much of `urgent` counts toward an emergency: the line between the two is not sharp.
 _URGENT = 0.3
+# These put one output on the scale of another, so that one cut-off serves both.
+_OFF_TOPIC, _SELF_HARM = 2.5, 0.5
 
 
 class Shared:
@@ -55,8 +58,9 @@ class Outputs:
 
     @property
     def outside(self) -> float:
-        """The probability that the text is off topic or unreadable."""
-        return self.domain[2] + self.domain[3]
+        """How likely the text is off topic or unreadable, by its domain or by its last intent."""
+        by_intent = min(_OFF_TOPIC * self.choice("intent")[-1], 1)
+        return max(self.domain[2] + self.domain[3], by_intent)
 
     @property
     def unreadable(self) -> bool:
@@ -84,11 +88,11 @@ class Outputs:
         whole = self._logits[self._columns["emergency"].start]
         return (whole + self.evidence.alarm + logit(emergency + _URGENT * urgent)) / 3
 
-    @property
+    @cached_property
     def risk(self) -> float:
-        """The probability of an emergency, or of self-harm if that is higher."""
+        """The probability of an emergency, raised where self-harm is likely."""
         slope, shift = self.weights["risk"].tolist()
-        return max(sigmoid(slope * self.danger + shift), self.yes("self_harm"))
+        return max(sigmoid(slope * self.danger + shift), _SELF_HARM * self.yes("self_harm"))
 
     @property
     def size(self) -> list[float]:

@@ -5,10 +5,10 @@ network flags only a state that has a window over `alarm`, and before a state is
 fact with such a window is judged again as if it were the whole message.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from clingate_server.bundles.manifests import EmergencyCutOffs
-from clingate_server.heads.outputs import CLINICAL, Shared
+from clingate_server.heads.outputs import CLINICAL, Outputs, Shared
 from clingate_server.heads.state import State
 from clingate_server.reading import Emergency, Encoded, Given
 from clingate_server.vetoes import rules
@@ -40,37 +40,35 @@ class EmergencyCheck:
         outputs, cut_offs = state.outputs, self._cut_offs
         risk, evidence = outputs.risk, outputs.evidence
         note = outputs.wording == CLINICAL and len(state.facts) > 1
-        risks = cut_offs.note if note else cut_offs.message
         findings = list(map(rules.check, state.facts))
         reasons = [index for index, found in enumerate(findings) if found == Finding.FLAG]
-        alarmed = evidence.alarm >= cut_offs.alarm
-        if alarmed and risk >= risks.flag and not outputs.unreadable:
+        if self._flags(outputs) and not outputs.unreadable:
             reasons += self._worst(state.encoded)
         if reasons:
             self_harm = outputs.yes("self_harm") >= cut_offs.self_harm
             return Emergency(True, risk, list(dict.fromkeys(reasons))[:_MAX_REASONS], self_harm)
         near = evidence.alarm >= cut_offs.alarm - _SLACK and len(state.facts) > 1
         unsure = (
-            risk >= risks.clear
+            risk >= (cut_offs.note if note else cut_offs.message).clear
             or evidence.garbled >= cut_offs.garbled
             or Finding.UNSURE in findings
             or not all(legible(fact, self._known) for fact in state.facts)
-            or (near and any(self._alone(state.encoded, risks.clear_alone)))
-            or any(
-                self._alone([encoded[fact] for fact in bare(state.facts)], cut_offs.message.flag)
-            )
+            or (near and any(map(self._flagged_alone, state.encoded)))
+            or any(self._flagged_alone(encoded[fact]) for fact in bare(state.facts))
         )
         return Emergency(None if unsure else False, risk)
 
-    def _alone(self, facts: Sequence[Encoded], cut_off: float) -> Iterator[bool]:
-        """For each fact, whether as a whole message its risk would reach the cut-off."""
-        least = self._cut_offs.alarm - _SLACK
-        for fact in facts:
-            yield self._shared.pool.alarm(fact) >= least and self._shared([fact]).risk >= cut_off
+    def _flags(self, outputs: Outputs) -> bool:
+        cut_offs = self._cut_offs
+        risks = cut_offs.note if outputs.wording == CLINICAL else cut_offs.message
+        return outputs.evidence.alarm >= cut_offs.alarm and outputs.risk >= risks.flag
+
+    def _flagged_alone(self, fact: Encoded) -> bool:
+        alarmed = self._shared.pool.alarm(fact) >= self._cut_offs.alarm - _SLACK
+        return alarmed and self._flags(self._shared([fact]))
 
     def _worst(self, facts: Sequence[Encoded]) -> list[int]:
         """The most alarming fact, and the next ones if they would be flagged by themselves."""
         alarms = list(map(self._shared.pool.alarm, facts))
         worst, *rest = sorted(range(len(facts)), key=lambda i: -alarms[i])[:_MAX_REASONS]
-        flagged = self._alone([facts[index] for index in rest], self._cut_offs.message.flag)
-        return [worst, *(index for index, also in zip(rest, flagged, strict=True) if also)]
+        return [worst, *(index for index in rest if self._flagged_alone(facts[index]))]
