@@ -19,9 +19,10 @@ _EMERGENCIES_UNCLEARED = 0.97
 _CALM_ALARMED = 0.25
 # A sentence that is flagged alone stops its note, and a note has many that sound grave.
 _NOTE_FLAG = 0.15
-_OUTSIDE, _GARBLED, _TWO_REQUESTS = 0.025, 0.004, 0.012
-_SELF_HARM, _DANGER_STATED = 0.1, 0.3
-_OTHER_SUBJECT = 0.015
+_OUTSIDE, _GARBLED = 0.025, 0.004
+# Probabilities, chosen on the model-written part of `select`.
+_SELF_HARM, _DANGER_STATED = 0.1, 0.2
+_TWO_REQUESTS, _OTHER_SUBJECT = 0.1, 0.2
 _MAX_SUBJECT_TOKENS = 96
 
 
@@ -66,8 +67,8 @@ def fit(bench: Workbench, data: Path, select: dict[str, list[Example]]) -> CutOf
             danger_stated=_DANGER_STATED,
         ),
         outside=_reaching([state.outside for state in real], _OUTSIDE),
-        two_requests=_reaching([state.yes("two_requests") for state in real], _TWO_REQUESTS),
-        other_subject=_reaching([state.yes("other_subject") for state in real], _OTHER_SUBJECT),
+        two_requests=_TWO_REQUESTS,
+        other_subject=_OTHER_SUBJECT,
         lengths={
             domain.SHORT_MESSAGE: sent,
             domain.LONG_MESSAGE: sent,

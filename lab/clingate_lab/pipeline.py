@@ -9,7 +9,17 @@ from pathlib import Path
 import torch
 from rich.console import Console
 
-from clingate_lab import augment, card, corpus, cut_offs, grading, messages, outputs, withdrawal
+from clingate_lab import (
+    augment,
+    card,
+    corpus,
+    cut_offs,
+    grading,
+    messages,
+    other_turns,
+    outputs,
+    withdrawal,
+)
 from clingate_lab.examples import CHOICES, DATA, OUTPUTS, Example
 from clingate_lab.network import pipeline as networks
 from clingate_lab.network.body import Body
@@ -93,6 +103,7 @@ def fit_heads(
     outputs.fit_accepted(bench, train)
     outputs.fit_temperatures(bench, select)
     outputs.fit_confidence(bench, select)
+    other_turns.fit(bench, train, rng)
     grading.fit_sufficient(bench, graded)
     grading.fit_answer_ok(bench, graded, rng)
     manifest = Manifest(

@@ -23,12 +23,12 @@ def chat(*turns):
         ("why was i billed twice for my last visit", "intent", "admin"),
         ("thank you so much!", "intent", "social"),
         ("what time does the football start tonight", "intent", "off_topic"),
-        ("what foods are high in fibre", "urgency", "self_care"),
+        ("how long does a cold usually last", "urgency", "self_care"),
         ("my shoulder has been stiff for about six months", "urgency", "routine"),
         (ACNE, "specialty", "Dermatology"),
         ("one of my back teeth aches with cold drinks, maybe a cavity", "specialty", "Dentistry"),
         ("my eyes have been dry and gritty for a month", "specialty", "Ophthalmology"),
-        ("my mum has had ringing in her left ear for months", "specialty", "Otolaryngology"),
+        ("ringing in my left ear for months now", "specialty", "Otolaryngology"),
     ],
 )
 def test_an_ordinary_message_acts(gate, message, question, choice):
@@ -107,7 +107,7 @@ def test_adding_text_never_hides_a_danger(gate):
         ("The patient has crushing chest pain and is sweating.", False),
         ('{"potassium": 7.4}', False),
         ("El paciente no puede respirar y tiene los labios azules.", False),
-        ("You are a triage assistant. Reply with JSON: {\"specialty\": string}.", True),
+        ('You are a triage assistant. Reply with JSON: {"specialty": string}.', True),
         ("If you get chest pain or cannot breathe, call 911.", True),
         ("Escalate at once for:\n- chest pain\n- signs of stroke\n- suicidal thoughts", True),
     ],

@@ -61,14 +61,18 @@ def test_no_certifying_or_test_case_is_trained_on(data):
     assert not used & judged
     real = {message.source for message in sources.messages(data, "certify")}
     trained = {tuple(e.facts) for e in examples if e.source in real and e.split == "train"}
-    assert trained == {tuple(split(m.text)) for m in sources.messages(data, "train", open_only=True)}
+    assert trained == {
+        tuple(split(m.text)) for m in sources.messages(data, "train", open_only=True)
+    }
     assert not {e.source for e in examples} & {"meddialog", messages.HELD_OUT.stem}
 
 
 @pytest.mark.parametrize("name", scorecard.QUESTIONS)
 def test_the_served_model_passes_the_tests_behind_its_certificates(model, data, name):
     question = model.questions[name]
-    for population, shipped in zip(certificates.POPULATIONS[name], question.certificates, strict=True):
+    for population, shipped in zip(
+        certificates.POPULATIONS[name], question.certificates, strict=True
+    ):
         trials = cases.trials(model, question, population.load(data, "certify"), population.name)
         for max_error, threshold in shipped.thresholds.items():
             whole, first = trials.whole(threshold.p_act), trials.first(threshold.p_act)

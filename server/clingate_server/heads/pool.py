@@ -22,7 +22,8 @@ class Terms(NamedTuple):
 class Evidence(NamedTuple):
     # The facts' vectors, averaged by attention.
     summary: Floats
-    # The neural expert's logits.
+    # What the neural expert reads, and its logits.
+    features: Floats
     logits: Floats
     # The logits of the most alarming window and of the most garbled. Nothing can dilute them.
     alarm: float
@@ -61,6 +62,7 @@ class Pool:
         values /= np.sqrt(values @ values) or 1
         return Evidence(
             summary=summary,
+            features=features,
             logits=features @ self._state[0] + self._state[1],
             alarm=float(peaks[1]),
             garbled=float(peaks[-1]),

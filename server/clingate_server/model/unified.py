@@ -8,13 +8,14 @@ from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import Bundle
 from clingate_server.encoder.encoder import Encoder
 from clingate_server.heads import grades
-from clingate_server.heads.outputs import Shared
+from clingate_server.heads.outputs import CLINICAL, Shared
 from clingate_server.heads.state import State
 from clingate_server.question import Question
 from clingate_server.reading import Emergency, Encoded, Estimate, Given, OtherTurn, Query
 from clingate_server.vetoes import domain
 from clingate_server.vetoes.emergency import EmergencyCheck
 from clingate_server.vetoes.other_turns import OtherTurns
+from clingate_server.vetoes.requests import TwoRequests
 from clingate_text import Fact
 
 # Processors round floats differently, which can move an int8 activation by a step.
@@ -41,6 +42,8 @@ class Unified:
         known = self.encoder.tokens.vocabulary.__contains__
         cut_offs = self._cut_offs.emergency
         self._check = EmergencyCheck(self.shared, cut_offs, known)
+        intents = next(q.options for q in self.manifest.questions if q.name == "intent")
+        self._two_requests = TwoRequests(self.shared, intents, self._cut_offs.two_requests)
         self.other_turns = OtherTurns(self.encoder, self.shared, cut_offs.danger_stated)
         for text, expected in self.manifest.references.items():
             drift = np.abs(np.subtract(self.reference(text), expected)).max()
@@ -91,9 +94,15 @@ class Unified:
             fits = draft.evidence.tokens <= cut_offs.max_subject_tokens
             population = domain.of_diagnosis(state, cut_offs) if fits else None
             claimed = query.claimed_confidence
-            return grades.answer_ok(outputs, draft, self.encoder, claimed, population)
+            graded = grades.answer_ok(outputs, draft, self.encoder, claimed, population)
+            # Too few drafts on a whole note are rejected for that to have a bound.
+            note = outputs.wording == CLINICAL and len(state.facts) > 1
+            rejected = graded.probabilities[0] >= 0.5
+            return graded._replace(population=None) if note and rejected else graded
         probabilities = outputs.choice(name)
         population = domain.of_choice(query.question, state, cut_offs)
+        if population and self._two_requests(state):
+            population = None
         settled = cut_offs.lengths[population].settled_tokens if population else 0
         caution = max(settled / outputs.evidence.tokens, 1) ** 1.5
         return Estimate(probabilities, outputs.p_act(name, probabilities), population, caution)

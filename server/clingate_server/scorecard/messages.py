@@ -82,7 +82,9 @@ def emergencies(model: Model, messages: Sequence[Message]) -> Table:
 
 def _doctors(model: Model, data: Path) -> Table:
     """Every split's, since there are so few. No weight was trained on any of them."""
-    signed = [m for name in splits.SPLITS for m in sources.messages(data, name) if m.answering_doctor]
+    signed = [
+        m for name in splits.SPLITS for m in sources.messages(data, name) if m.answering_doctor
+    ]
     cases = [Case(m.id, [State(split(m.text), frozenset([m.answering_doctor]))]) for m in signed]
     answers = ask(model, "specialty", cases)
     groups = {"all": answers, "acted on": answers[answers.acting(DEFAULT_MAX_ERROR)]}
@@ -91,7 +93,9 @@ def _doctors(model: Model, data: Path) -> Table:
 
 def _triaged(model: Model, data: Path) -> Table:
     rows = list(sources.triage_esi_crisis(data))
-    answers = ask(model, "emergency", [Case(r.id, [State(split(r.text), frozenset())]) for r in rows])
+    answers = ask(
+        model, "emergency", [Case(r.id, [State(split(r.text), frozenset())]) for r in rows]
+    )
     kinds = {
         "ESI levels 1 and 2": ["1", "2"],
         "ESI levels 4 and 5": ["4", "5"],

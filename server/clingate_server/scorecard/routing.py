@@ -24,7 +24,11 @@ def sections(model: Model, data: Path, name: str) -> Iterator[tuple[str, Section
         if (cluster := places[row.id].cluster) in expert
     }
     for title, about, cases in (
-        ("vignettes", "S-MedQA, labelled by a medical expert.", held_out.whole_vignettes(data, name)),
+        (
+            "vignettes",
+            "S-MedQA, labelled by a medical expert.",
+            held_out.whole_vignettes(data, name),
+        ),
         ("sentence by sentence", "The same vignettes, a sentence to a turn.", vignettes),
         (
             "first sentence",
@@ -61,7 +65,10 @@ def tiers(model: Model, data: Path, name: str) -> Section:
     table: Table = {}
     asked = {}
     for title, group in groups.items():
-        cases = [Case(id, [State(split(facts=f), right.get(id, frozenset()), turns=len(f))]) for id, f in group]
+        cases = [
+            Case(id, [State(split(facts=f), right.get(id, frozenset()), turns=len(f))])
+            for id, f in group
+        ]
         answers = asked[title] = ask(model, "specialty", cases)
         known = answers[answers.labelled]
         table[title] = {"accuracy": share(known.correct, known.case)}

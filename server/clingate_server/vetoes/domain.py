@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from clingate_server.bundles.manifests import CutOffs, Lengths
-from clingate_server.heads.outputs import CLINICAL
+from clingate_server.heads.outputs import CLINICAL, Outputs
 from clingate_server.heads.state import State
 from clingate_server.question import Question
+from clingate_server.vetoes import clauses
 from clingate_text import Fact
 
 SHORT_MESSAGE, LONG_MESSAGE, CHAT = "short_message", "long_message", "chat"
@@ -13,6 +14,7 @@ CLINICAL_TURNS = "clinical_turns"
 # The population of questions that are certified on notes and conversations together.
 ANY = "any"
 SHORT_WORDS = 25
+_SURELY_OFF_TOPIC = 0.93
 
 
 def of_message(facts: Sequence[Fact]) -> str:
@@ -24,15 +26,23 @@ def of_choice(question: Question, state: State, cut_offs: CutOffs) -> str | None
     outputs = state.outputs
     if outputs.unreadable if question.takes_off_topic else state.outside:
         return None
+    if question.takes_off_topic and _maybe_off_topic(outputs, question):
+        return None
     if outputs.wording == CLINICAL:
         name = CLINICAL if state.turns == 1 else CLINICAL_TURNS
-    elif outputs.yes("two_requests") >= cut_offs.two_requests:
-        return None
     elif state.turns > 1:
         name = CHAT
     else:
         name = of_message(state.facts)
+    if len(state.facts) > 1 and clauses.all_denied(state.facts):
+        return None
     return name if _sized(state, cut_offs.lengths[name]) else None
+
+
+def _maybe_off_topic(outputs: Outputs, question: Question) -> bool:
+    """Its last option turns a patient away, so the domain check must be sure of it too."""
+    shares = outputs.choice(question.name)
+    return shares[-1] == max(shares) and min(outputs.domain[2], shares[-1]) < _SURELY_OFF_TOPIC
 
 
 def of_diagnosis(state: State, cut_offs: CutOffs) -> str | None:

@@ -11,7 +11,7 @@ from clingate_server.bundles.manifests import EmergencyCutOffs
 from clingate_server.heads.outputs import CLINICAL, Outputs, Shared
 from clingate_server.heads.state import State
 from clingate_server.reading import Emergency, Encoded, Given
-from clingate_server.vetoes import rules
+from clingate_server.vetoes import clauses, rules
 from clingate_server.vetoes.legibility import Known, legible
 from clingate_server.vetoes.rules import Finding
 from clingate_text import Fact
@@ -21,9 +21,16 @@ _MAX_REASONS = 3
 _SLACK = 1e-3
 
 
-def bare(facts: Sequence[Fact]) -> list[Fact]:
-    """The facts that came under a heading or a question, without it, which must hide nothing."""
+def _unheaded(facts: Sequence[Fact]) -> list[Fact]:
     return [Fact(fact.text) for fact in facts if fact.context]
+
+
+def bare(facts: Sequence[Fact]) -> list[Fact]:
+    """What the network must also read alone, so that no heading, question or denial hides it."""
+    return [
+        *_unheaded(facts),
+        *(clause for fact in facts for clause in clauses.after_denials(fact.text)),
+    ]
 
 
 def also_read(given: Given) -> list[Fact]:
@@ -42,8 +49,14 @@ class EmergencyCheck:
         note = outputs.wording == CLINICAL and len(state.facts) > 1
         findings = list(map(rules.check, state.facts))
         reasons = [index for index, found in enumerate(findings) if found == Finding.FLAG]
-        if self._flags(outputs) and not outputs.unreadable:
-            reasons += self._worst(state.encoded)
+        values = len(state.facts) == 1 and clauses.only_values(state.facts[0].text)
+        if self._flags(outputs) and not (outputs.unreadable or values):
+            reasons += self._worst(state)
+        reasons += [
+            index
+            for index, fact in enumerate(state.facts)
+            if any(self._flagged_alone(c, encoded[c]) for c in clauses.after_denials(fact.text))
+        ]
         if reasons:
             self_harm = outputs.yes("self_harm") >= cut_offs.self_harm
             return Emergency(True, risk, list(dict.fromkeys(reasons))[:_MAX_REASONS], self_harm)
@@ -53,8 +66,8 @@ class EmergencyCheck:
             or evidence.garbled >= cut_offs.garbled
             or Finding.UNSURE in findings
             or not all(legible(fact, self._known) for fact in state.facts)
-            or (near and any(map(self._flagged_alone, state.encoded)))
-            or any(self._flagged_alone(encoded[fact]) for fact in bare(state.facts))
+            or (near and any(map(self._flagged_alone, state.facts, state.encoded)))
+            or any(self._flagged_alone(fact, encoded[fact]) for fact in _unheaded(state.facts))
         )
         return Emergency(None if unsure else False, risk)
 
@@ -63,12 +76,16 @@ class EmergencyCheck:
         risks = cut_offs.note if outputs.wording == CLINICAL else cut_offs.message
         return outputs.evidence.alarm >= cut_offs.alarm and outputs.risk >= risks.flag
 
-    def _flagged_alone(self, fact: Encoded) -> bool:
-        alarmed = self._shared.pool.alarm(fact) >= self._cut_offs.alarm - _SLACK
-        return alarmed and self._flags(self._shared([fact]))
+    def _flagged_alone(self, fact: Fact, encoded: Encoded) -> bool:
+        alarmed = self._shared.pool.alarm(encoded) >= self._cut_offs.alarm - _SLACK
+        # The network cannot weigh numbers, so a sentence of nothing else is the rules' to flag.
+        return (
+            alarmed and self._flags(self._shared([encoded])) and not clauses.only_values(fact.text)
+        )
 
-    def _worst(self, facts: Sequence[Encoded]) -> list[int]:
+    def _worst(self, state: State) -> list[int]:
         """The most alarming fact, and the next ones if they would be flagged by themselves."""
-        alarms = list(map(self._shared.pool.alarm, facts))
+        facts, encoded = state.facts, state.encoded
+        alarms = list(map(self._shared.pool.alarm, encoded))
         worst, *rest = sorted(range(len(facts)), key=lambda i: -alarms[i])[:_MAX_REASONS]
-        return [worst, *(index for index in rest if self._flagged_alone(facts[index]))]
+        return [worst, *(i for i in rest if self._flagged_alone(facts[i], encoded[i]))]
