@@ -58,6 +58,8 @@ class Features(NamedTuple):
     facts: Floats
     # The record has the criterion's words, but of a relative, in doubt, or in another name.
     look_alike: bool
+    # It holds only if the record's silence denies something that the rules have no name for.
+    unknowable: bool
     # The record has at least half of the criterion's words.
     touched: bool
     # The rules understood both the criterion and the facts that answer it.
@@ -160,6 +162,7 @@ class Patient:
             worded.words,
             table.T,
             _looks_alike(rules, finding, *found),
+            finding.outcome == Outcome.PRESUMED and not (found[1] or worded.kinds & PARENTS.keys()),
             found[1] >= 0.5,
             worded.criterion.legible and self._accounted(rules, finding),
             self._tokens,

@@ -40,7 +40,7 @@ RULED = {
     Outcome.NOT_APPLICABLE: NOT_APPLICABLE,
 }
 _MAX_SUPPORT = 6
-# The most probability that an answer gets if only a look-alike in the record speaks for it.
+# The most probability that an answer gets if only a look-alike, or silence, speaks for it.
 _LOOK_ALIKE = 0.05
 # Processors round floats differently, which can move an int8 activation by a step.
 _REFERENCE_TOLERANCE = 0.05
@@ -121,7 +121,9 @@ def answer(weights: Tensors, settings: Settings, features: Features) -> Estimate
         p = weights[f"{question}.ruled"][OPTIONS.index(RULED[outcome])]
     else:
         p = _learned(weights, question, features)
-    if outcome not in RULED or (outcome == Outcome.MISSING and not cited):
+    if features.unknowable:
+        cited = ()
+    elif outcome not in RULED or (outcome == Outcome.MISSING and not cited):
         cited = _support(weights, features, features.touched or OPTIONS[p.argmax()] == MET)
     vouched = (
         features.legible
@@ -143,8 +145,9 @@ def _learned(weights: Tensors, question: str, features: Features) -> Floats:
         + words
         + weights[f"{question}.bias"]
     )
-    if features.look_alike:
-        option = OPTIONS.index(NOT_MET if features.finding.outcome == Outcome.PRESUMED else MET)
+    if features.look_alike or features.unknowable:
+        presumed = features.finding.outcome == Outcome.PRESUMED and not features.unknowable
+        option = OPTIONS.index(NOT_MET if presumed else MET)
         p[option] = min(p[option], _LOOK_ALIKE * (1 - p[option]))
         p /= p.sum()
     return p
