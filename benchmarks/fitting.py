@@ -137,9 +137,10 @@ def measure(model: Model, train: list[Row], test: list[Row]) -> Iterator[tuple[t
         yield (checked, "`fit`"), outcomes(question, states, readings)
 
         (held, ours), said = result.held_out, []
-        for fold in np.unique(held.folds):
-            its = [case for case, at in zip(held.cases, held.folds, strict=True) if at == fold]
-            said += without(frozenset(int(case.id) for case in its))([c.states[0] for c in its])
+        for fold in np.unique(folds := held.folds[held.whole]):
+            its = [case for case, at in zip(held.cases, folds, strict=True) if at == fold]
+            predict = without(frozenset(int(case.id) for case in its))
+            said += predict([state for case in its for state in case.states])
         rival = issue(examples, question, held.cases, swapped(question, ours, said)).question
         theirs = swapped(question, readings, without(frozenset())(states))
         yield (checked, "Stock"), outcomes(rival, states, theirs)

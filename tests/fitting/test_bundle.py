@@ -1,5 +1,8 @@
 """What a fitted bundle reads, and what it refuses."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -11,6 +14,7 @@ from clingate_server.model.model import Model
 from clingate_server.reading import Given, Query
 
 RASH = "I have an itchy rash on my arms. It is not dry."
+FIXTURE = Path(__file__).with_name("desk")
 
 
 @pytest.fixture(scope="module")
@@ -65,3 +69,18 @@ def test_a_change_to_the_features_is_noticed_at_load(model, desk, monkeypatch):
     monkeypatch.setattr(features, "unit", lambda vectors: vectors)
     with pytest.raises(BundleError, match="reference outputs"):
         Model(model.unified, beside=[bundle.read(desk.folder)])
+
+
+def test_a_bundle_that_was_fitted_earlier_still_gives_its_stored_answers(model):
+    """Users keep their bundles. If this fails, mend the code: do not fit the fixture again."""
+    served = Model(model.unified, beside=[bundle.read(FIXTURE)])
+    head, queries = served.catalogue.heads["desk"], [Query(served.questions["desk"])]
+    for stored in json.loads(FIXTURE.with_suffix(".json").read_bytes()):
+        facts = served.encoder.split(facts=stored["facts"])
+        given = Given(facts, len(stored["facts"]))
+        # The shipped domain check may be retrained.
+        state = model.unified.state(given, served.encoder.encoded(facts))._replace(outside=False)
+        (estimate,) = head.estimate(state, queries)
+        assert estimate.population == stored["population"]
+        found = [*estimate.probabilities, estimate.score]
+        assert found == pytest.approx([*stored["probabilities"], stored["score"]], abs=0.05)
