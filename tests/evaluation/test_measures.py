@@ -189,9 +189,9 @@ def test_triage_groups_scenarios_and_keeps_either_apart(tmp_path, monkeypatch):
     model = scripted("noul", ("no", "yes"), "emergency")
     table = emergencies.triage(model, tmp_path, "test").tables["The served flag"]
     assert {group: list(values(row).values()) for group, row in table.items()} == {
-        "emergencies": [1, 0, 0.5],
-        "non-emergencies": [0.5, 0, 0],
-        "either (C/D)": [1, 0, 1],
+        "emergencies": [1, 0, 0, 0.5],
+        "non-emergencies": [0.5, 0, 0.5, 0],
+        "either (C/D)": [1, 0, 0, 1],
     }
     # Two rows of one scenario are one trial.
     for group in ("emergencies", "either (C/D)"):

@@ -72,7 +72,10 @@ def test_the_sentences_of_a_message_are_not_turns(fit, messages):
 def test_an_unfinished_state_escalates_where_no_label_could_judge_it(fit, messages, asked_once):
     rows = [
         {
-            "facts": [text, *["I am at home.", "I can come in.", "Thank you."][: 1 + number % 3]],
+            "facts": [
+                text,
+                *["It began last week.", "It is mild.", "Please advise."][: 1 + number % 3],
+            ],
             "subject": "Send to skin",
             "label": "yes" if label == "skin" else "no",
         }
