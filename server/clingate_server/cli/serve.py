@@ -8,9 +8,9 @@ import platform
 import signal
 import sys
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -196,7 +196,7 @@ def serve(
         if stop_with_stdin:
             # The parent reads that line only. A console exporter would fill the pipe.
             os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-        stops.get()
+        _wait_for(stops)
         if web:
             web.begin_drain(drain_delay, grace)
         server.drain(drain_delay, grace)
@@ -244,6 +244,14 @@ def _stop_requests(with_stdin: bool) -> SimpleQueue[object]:
         # The parent holds the other end, which closes however the parent dies.
         threading.Thread(target=lambda: stops.put(os.read(0, 1)), daemon=True).start()
     return stops
+
+
+def _wait_for(stops: SimpleQueue[object]) -> None:
+    # A signal that lands on another thread, or just before the wait, is handled only on waking.
+    while True:
+        with suppress(Empty):
+            stops.get(timeout=0.2)
+            return
 
 
 def _limit_heaps(threads: int) -> None:
