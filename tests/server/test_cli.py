@@ -157,7 +157,9 @@ def test_the_demo(cli):
     assert re.search("levothyroxine.* refill ", result.stdout)
     assert re.search("inhaler.* ALARM +ALARM +ALARM", result.stdout)
     assert re.search("Me duele.* ask LLM +ask LLM +ask LLM", result.stdout)
-    acts, calls, asked = map(int, re.search(r"(\d+) of (\d+) calls.*LLM (\d+)", result.stdout).groups())
+    acts, calls, asked = map(
+        int, re.search(r"(\d+) of (\d+) calls.*LLM (\d+)", result.stdout).groups()
+    )
     assert asked == result.stdout.count("ask LLM")
     assert acts == calls - asked - len(re.findall("ALARM|CRISIS", result.stdout)) >= calls / 3
 
