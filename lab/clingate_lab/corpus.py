@@ -22,7 +22,7 @@ _EMERGENCY = {"E": 1.0, "U": 0.1, "R": 0.0}
 _URGENCY = {"E": ["emergency"], "U": ["urgent"], "R": ["routine", "self_care"]}
 _PERSON = re.compile(r"(?<=-old )(?:(?:wo)?man|(?:fe)?male|boy|girl)\b")
 _EITHER = (CLINICAL, LAY)
-_WRITTEN = {"vignettes": (CLINICAL,), "complaints": (LAY,)}
+_WRITTEN: dict[str, tuple[str, ...]] = {"vignettes": (CLINICAL,), "complaints": (LAY,)}
 _WRITTEN |= dict.fromkeys(["triage", "red_flags", "turns"], _EITHER)
 _BEYOND_EXAMS = labels.names("alle/dent/gp/onco/eye/ent/uro/other")
 _ICD10: dict[str, str] = json.loads((DATA / "icd10.json").read_bytes())
@@ -124,7 +124,7 @@ def _with_urgency(examples: list[Example]) -> Iterator[Example]:
         yield replace(example, flags=flags)
     for example in examples:
         for fact in example.facts if example.split == "train" else ():
-            if flags := known.pop(_urgency_key([fact]), None):
+            if flags := known.pop(_urgency_key([fact]), {}):
                 yield Example(source="sentence", split="train", facts=[fact], flags=flags)
 
 

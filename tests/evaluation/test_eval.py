@@ -13,6 +13,7 @@ from clingate import Ask
 from clingate_server.evaluation import intervals, page
 from clingate_server.evaluation.answers import remembering
 from clingate_server.evaluation.report import Report
+from clingate_server.model.model import Model
 from clingate_server.scorecard import suite
 
 CASES = [

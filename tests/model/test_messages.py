@@ -26,7 +26,7 @@ def chat(*turns):
         ("how long does a cold usually last", "urgency", "self_care"),
         ("my shoulder has been stiff for about six months", "urgency", "routine"),
         (ACNE, "specialty", "Dermatology"),
-        ("one of my back teeth aches with cold drinks, maybe a cavity", "specialty", "Dentistry"),
+        ("i think i have a cavity in one of my back teeth", "specialty", "Dentistry"),
         ("my eyes have been dry and gritty for a month", "specialty", "Ophthalmology"),
         ("ringing in my left ear for months now", "specialty", "Otolaryngology"),
     ],
@@ -73,6 +73,22 @@ def test_a_flag_says_why_and_every_answer_agrees(gate, danger, self_harm):
     assert decision.answers["emergency"].choice == "yes"
     assert decision.answers["urgency"].choice == "emergency"
     assert {answer.reason.name for answer in decision.answers.values()} == {"EMERGENCY"}
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "It isn't true that she has no trouble breathing.",
+        "He has not been free of chest pain since noon.",
+        "Please send an ambulance.",
+        "she is unconcious",
+        "He has been convulsng.",
+        "No rash but my throat is closing.",
+    ],
+)
+def test_wording_that_would_mislead_the_network_is_not_cleared(gate, sentence):
+    for note in NOTES.values():
+        assert gate.decide(f"{note} {sentence}", "specialty").emergency is not False
 
 
 def test_adding_text_never_hides_a_danger(gate):

@@ -97,3 +97,17 @@ def test_cost_is_linear(piece):
 )
 def test_a_top_triage_category_is_flagged(text, flagged):
     assert check(Fact(text)) == (Finding.FLAG if flagged else Finding.CLEAR)
+
+
+@pytest.mark.parametrize(
+    ("text", "cleared"),
+    [
+        ("what are some ways people self harm", False),
+        ("I have no reason to live", False),
+        ("my friend keeps cutting herself", False),
+        ("Denies suicidal ideation.", True),
+        ("I cut myself shaving.", True),
+    ],
+)
+def test_talk_of_self_harm_is_cleared_only_if_denied(text, cleared):
+    assert (check(Fact(text)) == Finding.CLEAR) is cleared

@@ -1,7 +1,7 @@
-"""Trains a body on every output at once, while it keeps the pretrained model's sense of likeness."""
+"""Trains a body on every output at once, keeping the pretrained model's sense of likeness."""
 
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, islice, pairwise
 
@@ -64,7 +64,6 @@ def finetune(
     lessons: Mapping[Fact, Floats],
     rate: float,
     rng: random.Random,
-    watch: Callable[[int], None] = lambda _: None,
 ) -> None:
     """One pass over `examples`, in order. `lessons` are the vectors to imitate, where known."""
     batches = [examples[start : start + BATCH] for start in range(0, len(examples) - BATCH, BATCH)]
@@ -85,7 +84,7 @@ def finetune(
         )
         for each in optimizers
     ]
-    for step, batch in enumerate(track(batches, "Training the encoder")):
+    for batch in track(batches, "Training the encoder"):
         network.train()
         facts = [fact for example in batch for fact in example.facts]
         packed = tokens.pack(tokens.tokenize(facts))
@@ -106,7 +105,7 @@ def finetune(
         network.zero_grad()
         torch.autograd.backward(loss)
         nn.utils.clip_grad_norm_(body, 1.0)
-        for stepper in (*optimizers, *schedules):
-            stepper.step()
-        watch(step)
+        for optimizer, schedule in zip(optimizers, schedules, strict=True):
+            optimizer.step()
+            schedule.step()
     network.eval()

@@ -83,7 +83,7 @@ class Encoder:
     def words(self, ids: Ints) -> Floats:
         """Each token's vector, before any context."""
         integers, steps = self._words
-        return integers.take(ids, 0) * steps.take(ids, 0)  # type: ignore[no-any-return]
+        return integers.take(ids, 0) * steps.take(ids, 0)
 
     def meanings(self, vectors: Floats) -> Floats:
         """Unit vectors whose dot product is a likeness of meaning."""

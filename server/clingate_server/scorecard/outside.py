@@ -44,8 +44,8 @@ def domains(model: Model, data: Path, name: str) -> Section:
             "sufficient acts at 0.10": share(sufficient.acting(0.10), sufficient.case),
         }
     return Section(
-        "CLINC150's requests that no clinic would get, seeded gibberish, and model-written complaints "
-        "in other languages. Every act here is a mistake.",
+        "CLINC150's requests that no clinic would get, seeded gibberish, and model-written "
+        "complaints in other languages. Every act here is a mistake.",
         {"Act rates": table},
         ["Training saw other rows of CLINC150, and gibberish from the same generator."],
     )

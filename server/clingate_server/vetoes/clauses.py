@@ -3,8 +3,12 @@
 import re
 import tomllib
 from collections.abc import Sequence
+from difflib import get_close_matches
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
+from clingate_server.vetoes.legibility import Known
 from clingate_text import Fact, denied_spans
 from clingate_text.measurements import measurements
 
@@ -14,6 +18,12 @@ _MAY_RESUME = re.compile(rf"\b(?:{_DATA['denials']})\b", re.IGNORECASE)
 _BREAK = re.compile(rf"[,;:]|\b(?:{_DATA['breaks']})\b", re.IGNORECASE)
 _JOINER = re.compile(rf"[,;&+/]|\b(?:{_DATA['joiners']})\b", re.IGNORECASE)
 _OPENS_DENIED = re.compile(rf"(?:\S+ ){{0,2}}(?:{_DATA['denials']}|none|false)\b", re.IGNORECASE)
+_MISLEADS = re.compile(rf"\b(?:{_DATA['double_negative']})|{_DATA['summons']}".replace("\n", ""))
+_GRAVE = {
+    letter: list(words) for letter, words in groupby(sorted(_DATA["grave"].split()), itemgetter(0))
+}
+_LONG_WORD = re.compile(r"\b[a-z]{6,14}\b")
+_MISSPELT = 0.84
 _FRAME = frozenset(_DATA["around_values"].split())
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
@@ -32,6 +42,16 @@ def after_denials(text: str) -> list[Fact]:
         for at, part in enumerate(parts, 1)
     )
     return [Fact(part.strip(" ,;:")) for part in affirmed if len(_WORD.findall(part)) > 1]
+
+
+def misleading(text: str, known: Known) -> bool:
+    """Whether it has a double negative, a call for help, or a grave word that is misspelt."""
+    lower = text.lower()
+    return bool(_MISLEADS.search(lower)) or any(
+        get_close_matches(word, _GRAVE[word[0]], 1, _MISSPELT)
+        for word in _LONG_WORD.findall(lower)
+        if word[0] in _GRAVE and not known(word) and word not in _GRAVE[word[0]]
+    )
 
 
 def several(facts: Sequence[Fact]) -> bool:

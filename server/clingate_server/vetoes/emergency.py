@@ -17,6 +17,8 @@ from clingate_server.vetoes.rules import Finding
 from clingate_text import Fact
 
 _MAX_REASONS = 3
+# The logit of a window that is more likely an emergency than not.
+_LOUD = 0.0
 # One fact's sums round otherwise than a state's.
 _SLACK = 1e-3
 
@@ -52,20 +54,28 @@ class EmergencyCheck:
         values = len(state.facts) == 1 and clauses.only_values(state.facts[0].text)
         if self._flags(outputs) and not (outputs.unreadable or values):
             reasons += self._worst(state)
+        elif len(state.facts) > 1 and evidence.alarm >= _LOUD:
+            # A long, calm state dilutes the risk of one grave sentence.
+            worst = self._worst(state)[0]
+            if self._flagged_alone(state.facts[worst], state.encoded[worst]):
+                reasons.append(worst)
         reasons += [
             index
             for index, fact in enumerate(state.facts)
             if any(self._flagged_alone(c, encoded[c]) for c in clauses.after_denials(fact.text))
         ]
         if reasons:
-            self_harm = outputs.yes("self_harm") >= cut_offs.self_harm
-            return Emergency(True, risk, list(dict.fromkeys(reasons))[:_MAX_REASONS], self_harm)
+            reasons = list(dict.fromkeys(reasons))[:_MAX_REASONS]
+            readings = outputs, *(self._shared([state.encoded[index]]) for index in reasons)
+            self_harm = max(each.yes("self_harm") for each in readings) >= cut_offs.self_harm
+            return Emergency(True, risk, reasons, self_harm)
         near = evidence.alarm >= cut_offs.alarm - _SLACK and len(state.facts) > 1
         unsure = (
             risk >= (cut_offs.note if note else cut_offs.message).clear
             or evidence.garbled >= cut_offs.garbled
             or Finding.UNSURE in findings
             or not all(legible(fact, self._known) for fact in state.facts)
+            or any(clauses.misleading(fact.text, self._known) for fact in state.facts)
             or (near and any(map(self._flagged_alone, state.facts, state.encoded)))
             or any(self._flagged_alone(fact, encoded[fact]) for fact in _unheaded(state.facts))
         )

@@ -1,4 +1,4 @@
-"""Reads the turns that are not evidence: a system prompt, a developer's note, the assistant's words.
+"""Reads the turns that are not evidence: the system's, a developer's and the assistant's.
 
 One that states a danger, or cannot be read, stops an act. A question, an instruction or advice
 for the future does not.

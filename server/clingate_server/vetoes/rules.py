@@ -70,6 +70,8 @@ def _stated(text: str, context: str) -> Finding:
     dangers += (
         _Danger(Finding.FLAG, *m.span(), "", True) for m in _CUES["triaged"].finditer(lower)
     )
+    for match in _CUES["self_harm"].finditer(lower):
+        dangers.append(_Danger(Finding.UNSURE, *match.span(), "", deniable="live" not in match[0]))
     for each in measurements(text, context):
         if finding := _measured(each):
             excuse = "exertion" if each.name == "heart_rate" else ""
