@@ -138,12 +138,14 @@ class ZeroShot:
         says, contradicts = seen.by_fact(asked.words)
         lead = says.max() - contradicts.max()
         described = [bool(text) for _, text in sorted(definition.options.items())]
+        # "Fever: unknown" is on the topic, and says nothing of it.
+        topical = asked.meanings[0] @ seen.summary if len(seen.words.rows) else 0
         yes = [
             1,
             max(lead, 0),
             max(lead, 0) ** 2,
             min(lead, 0),
-            (asked.meanings[0] @ seen.summary) * (1 - contradicts.max()),
+            topical * (1 - contradicts.max()),
             np.multiply(described, [-1, 1]) @ (whole + same - opposite),
         ]
         rows = np.array([np.zeros(len(yes)), yes], np.float32)
