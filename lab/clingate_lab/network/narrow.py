@@ -27,7 +27,9 @@ def narrowed(full: Body, shape: Shape, sample: Sequence[Batch]) -> Body:
     sizes = [len(each) for each in ours]
 
     def mixed(layer: Layer, x: Tensor) -> Tensor:
-        return torch.cat([layer.mixed(*pair) for pair in zip(torch.split(x, sizes), layouts, strict=True)])
+        return torch.cat(
+            [layer.mixed(*pair) for pair in zip(torch.split(x, sizes), layouts, strict=True)]
+        )
 
     for old, new in zip(full.layers, body.layers, strict=True):
         assert isinstance(old, Layer)
