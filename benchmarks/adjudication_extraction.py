@@ -20,10 +20,10 @@ import typer
 from clingate_agents.adjudication import Adjudicator, Event
 from clingate_agents.adjudication.mentions import cues, status_of
 from clingate_agents.records import Document, Record
-from clingate_server.evaluation.intervals import Interval, bootstrap, share
 from clingate_text.context import Context
 from clingate_text.phrases import tokenize
 from clingate_text.times import find_times
+from clingate_tools.evaluation.intervals import Interval, bootstrap, share
 
 Split = Literal["development", "test"]
 

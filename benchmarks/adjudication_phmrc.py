@@ -20,8 +20,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from clingate_agents.adjudication import Adjudicator
-from clingate_server.embedded import open_gate
-from clingate_server.evaluation.intervals import Array, bootstrap, error_rate, share
+from clingate_tools.embedded import open_gate
+from clingate_tools.evaluation.intervals import Array, bootstrap, error_rate, share
 
 CARDIOVASCULAR = {"Stroke", "Acute Myocardial Infarction", "Other Cardiovascular Diseases"}
 MAX_ERRORS = (0.05, 0.10)
@@ -49,7 +49,7 @@ def fold(folder: Path, texts: Array, labels: Array, test: Array) -> dict[str, Ar
         rows = zip(texts[~test], np.where(labels[~test], "yes", "no"), strict=True)
         lines = (json.dumps({"text": text, "label": label}) + "\n" for text, label in rows)
         (folder / "train.jsonl").write_text("".join(lines))
-        fit = [sys.executable, "-m", "clingate_server", "fit", folder / "train.jsonl"]
+        fit = [sys.executable, "-m", "clingate_tools", "fit", folder / "train.jsonl"]
         flags = ["--name", NAME, "--out", folder / "bundle", "--retrospective"]
         subprocess.run([*fit, *flags], check=True, stdout=subprocess.DEVNULL)
         found = {}

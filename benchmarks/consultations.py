@@ -19,12 +19,12 @@ from rich.table import Table
 from scipy.stats import binomtest
 
 from clingate import Gate
-from clingate_server.benchmark.measure import bootstrap
-from clingate_server.cli.writable import check_writable
-from clingate_server.embedded import open_gate
-from clingate_server.evaluation.certify import Trials
-from clingate_server.replay import State, outcomes, turns
-from clingate_server.training import diagnoses, held_out, sources, splits
+from clingate_tools.bench.measure import bootstrap
+from clingate_tools.cli.writable import check_writable
+from clingate_tools.datasets import diagnoses, held_out, sources, splits
+from clingate_tools.embedded import open_gate
+from clingate_tools.evaluation.certify import Trials
+from clingate_tools.replay import State, outcomes, turns
 
 MAX_ERRORS = (0.10, 0.15, 0.20)
 MAX_HOLDS = 5

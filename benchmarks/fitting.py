@@ -20,16 +20,16 @@ from fitting_sets import SETS, Row, split
 from sklearn.linear_model import LogisticRegression
 
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.benchmark.baselines import Stock
 from clingate_server.encoder.encoder import unit
 from clingate_server.engine.verdict import judge
-from clingate_server.evaluation import cases
-from clingate_server.evaluation.answers import remembering
-from clingate_server.evaluation.intervals import Interval, bootstrap, error_rate, share
-from clingate_server.fitting import pipeline
-from clingate_server.fitting.certificates import issue
-from clingate_server.fitting.examples import Examples, by_case, from_file
 from clingate_server.model.model import Model
+from clingate_tools.bench.baselines import Stock
+from clingate_tools.evaluation import cases
+from clingate_tools.evaluation.answers import remembering
+from clingate_tools.evaluation.intervals import Interval, bootstrap, error_rate, share
+from clingate_tools.fitting import pipeline
+from clingate_tools.fitting.certificates import issue
+from clingate_tools.fitting.examples import Examples, by_case, from_file
 
 LEVELS = (0.10, 0.20)
 PENALTIES = (3, 10, 30, 100, 300)

@@ -22,12 +22,12 @@ from sklearn.pipeline import make_pipeline
 
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.verdict import judge
-from clingate_server.evaluation import turns
-from clingate_server.evaluation.answers import remembering
-from clingate_server.evaluation.intervals import error_rate, share
-from clingate_server.fitting import log, pipeline
 from clingate_server.model.model import Model
 from clingate_text import Fact
+from clingate_tools.evaluation import turns
+from clingate_tools.evaluation.answers import remembering
+from clingate_tools.evaluation.intervals import error_rate, share
+from clingate_tools.fitting import log, pipeline
 
 LEVELS = (0.10, 0.20)
 # The strong model, the one that drafts, and one whose agreement with it is sent as a number.

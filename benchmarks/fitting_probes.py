@@ -17,12 +17,12 @@ from fitting_sets import SETS, Row, injuries, split
 
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.verdict import judge
-from clingate_server.evaluation import cases
-from clingate_server.evaluation.answers import remembering
-from clingate_server.evaluation.intervals import share
-from clingate_server.fitting import pipeline
 from clingate_server.model.model import Model
 from clingate_text import split as sentences
+from clingate_tools.evaluation import cases
+from clingate_tools.evaluation.answers import remembering
+from clingate_tools.evaluation.intervals import share
+from clingate_tools.fitting import pipeline
 
 COUNT = 200
 # Each fit leaves out another fifth of the labels.

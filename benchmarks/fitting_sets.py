@@ -7,7 +7,7 @@ import random
 from collections import Counter
 from pathlib import Path
 
-from clingate_server.training import sources, splits
+from clingate_tools.datasets import sources, splits
 
 Row = dict[str, str]
 # The rows to fit on, and the rows of other cases to test on.

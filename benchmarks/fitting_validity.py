@@ -14,10 +14,10 @@ import numpy as np
 from fitting import arguments, examples_of, served, states_of
 from fitting_sets import injuries, phenopackets
 
-from clingate_server.evaluation.answers import remembering
-from clingate_server.evaluation.cases import Case, trials_of
-from clingate_server.fitting import certificates, pipeline
 from clingate_server.model.model import Model
+from clingate_tools.evaluation.answers import remembering
+from clingate_tools.evaluation.cases import Case, trials_of
+from clingate_tools.fitting import certificates, pipeline
 
 POOL = 1500
 

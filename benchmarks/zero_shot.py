@@ -24,10 +24,10 @@ from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
 from clingate_server.engine.request import given_of, queries_of
-from clingate_server.evaluation.intervals import Array, Interval, bootstrap, share
-from clingate_server.evaluation.metrics import ece
 from clingate_server.model.model import Model
 from clingate_server.model.zero_shot import CONSTANTS, MOST_TRUST, ZeroShot
+from clingate_tools.evaluation.intervals import Array, Interval, bootstrap, share
+from clingate_tools.evaluation.metrics import ece
 
 NLI = "cross-encoder/nli-MiniLM2-L6-H768"
 # The NLI model reads the state again for each option, so it gets a task's first rows only.

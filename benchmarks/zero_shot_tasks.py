@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from clingate import Ask, Choice, Noul, Score
 from clingate_lab import examples
-from clingate_server.training import sources, splits
-from clingate_server.training.criteria.examples import annotated
+from clingate_lab.criteria.examples import annotated
+from clingate_tools.datasets import sources, splits
 
 ROWS = 300
 _AGE = re.compile(r"(\d+)-year-old")

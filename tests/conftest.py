@@ -19,7 +19,7 @@ for _name in list(os.environ):
 def address():
     """`clingate serve` on loopback. CLINGATE_TEST_PYTHON names another environment to run it in."""
     python = os.environ.get("CLINGATE_TEST_PYTHON", sys.executable)
-    serve = [python, "-m", "clingate_server", "serve", "--listen=127.0.0.1:0", "--stop-with-stdin"]
+    serve = [python, "-m", "clingate_tools", "serve", "--listen=127.0.0.1:0", "--stop-with-stdin"]
     # Leaving the block closes the sidecar's stdin, which stops it.
     with subprocess.Popen(serve, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         ready = re.search(rb"127\.0\.0\.1:\d+", process.stdout.readline())

@@ -13,8 +13,8 @@ from pathlib import Path
 from clingate_lab import frames, messages
 from clingate_lab.examples import DATA, Example, Label, table
 from clingate_server.heads.outputs import CLINICAL, LAY, OFF_TOPIC, UNREADABLE
-from clingate_server.training import labels, perturb, sources, splits
 from clingate_text import Fact, split
+from clingate_tools.datasets import labels, perturb, sources, splits
 
 EXAMS = ("s-medqa", "craft-md", "mediq-dev", "medqa-test")
 

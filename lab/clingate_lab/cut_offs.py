@@ -8,10 +8,10 @@ import numpy as np
 from clingate_lab.examples import Example
 from clingate_lab.workbench import Workbench
 from clingate_server.bundles.manifests import CutOffs, EmergencyCutOffs, Lengths, Risks
-from clingate_server.evaluation.cases import Case
 from clingate_server.heads.outputs import CLINICAL, LAY, Outputs
-from clingate_server.training import held_out
 from clingate_server.vetoes import domain
+from clingate_tools.datasets import held_out
+from clingate_tools.evaluation.cases import Case
 
 # Shares of the real messages and of the vignettes.
 _CALM_FLAGGED = 0.09

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from clingate_server.heads.outputs import DOMAINS
-from clingate_server.training.labels import SPECIALTIES
 from clingate_text import Fact
+from clingate_tools.datasets.labels import SPECIALTIES
 
 DATA = Path(__file__).parent / "data"
 

@@ -21,9 +21,9 @@ from clingate_lab.frames import FRAMES
 from clingate_lab.workbench import Workbench
 from clingate_server.heads import grades
 from clingate_server.reading import Floats
-from clingate_server.training.diagnoses import GPT4, Diagnosis, agreement, bare
-from clingate_server.training.labels import SPECIALTIES
 from clingate_text import Fact
+from clingate_tools.datasets.diagnoses import GPT4, Diagnosis, agreement, bare
+from clingate_tools.datasets.labels import SPECIALTIES
 
 # The scale of each kind of feature sets how strongly it is regularised.
 _VECTOR_SCALE, _SCALAR_SCALE = 0.03, 1.0

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from clingate_lab.examples import DATA, INTENTS, URGENCIES, Example, Label
 from clingate_server.heads.outputs import CLINICAL, LAY, OFF_TOPIC
-from clingate_server.training import labels, sources
-from clingate_server.training.sources import Message
 from clingate_text import split
+from clingate_tools.datasets import labels, sources
+from clingate_tools.datasets.sources import Message
 
 HELD_OUT = DATA / "held_out_portal.txt"
 _SPECIALTIES = labels.MAPS["codes"] | {"pedi": "Pediatrics"}

@@ -29,13 +29,13 @@ from clingate_lab.workbench import Workbench
 from clingate_server.bundles import folder
 from clingate_server.bundles.manifests import Bundle, Manifest
 from clingate_server.encoder.encoder import Encoder
-from clingate_server.evaluation.answers import remembering
 from clingate_server.heads.outputs import CLINICAL, LAY
 from clingate_server.model.model import Model
 from clingate_server.model.unified import Unified
 from clingate_server.question import Question
-from clingate_server.training import certificates, diagnoses, sources
 from clingate_text import Fact
+from clingate_tools.datasets import certificates, diagnoses, sources
+from clingate_tools.evaluation.answers import remembering
 
 
 def train(

@@ -5,11 +5,11 @@ from pathlib import Path
 from scipy.stats import binomtest
 
 from clingate_lab import messages
-from clingate_server.evaluation import cases
-from clingate_server.evaluation.certify import Count
 from clingate_server.model.model import Model
 from clingate_server.question import DEFAULT_MAX_ERROR, Question
-from clingate_server.training import certificates, held_out
+from clingate_tools.datasets import certificates, held_out
+from clingate_tools.evaluation import cases
+from clingate_tools.evaluation.certify import Count
 
 # The real messages have almost none of these, so the pooled certificate says little about them.
 _RARE = ("refill", "admin", "social", "off_topic")

@@ -10,15 +10,15 @@ import numpy as np
 
 from clingate_lab import messages
 from clingate_lab.examples import DATA
-from clingate_server.evaluation import policy
-from clingate_server.evaluation.answers import ask, remembering
-from clingate_server.evaluation.cases import Case, State
-from clingate_server.evaluation.intervals import share
-from clingate_server.evaluation.report import Table, shown
 from clingate_server.model.model import Model
 from clingate_server.question import DEFAULT_MAX_ERROR
-from clingate_server.scorecard import messages as scorecard
 from clingate_text import split
+from clingate_tools.evaluation import policy
+from clingate_tools.evaluation.answers import ask, remembering
+from clingate_tools.evaluation.cases import Case, State
+from clingate_tools.evaluation.intervals import share
+from clingate_tools.evaluation.report import Table, shown
+from clingate_tools.suite import messages as scorecard
 
 ADDED = [
     json.loads(line) for line in (DATA / "added_sentences.jsonl").read_text("utf-8").splitlines()

@@ -1,4 +1,4 @@
-"""The clingate sidecar, its model, and the tools that train and measure it."""
+"""The clingate sidecar and its model."""
 
 import os
 

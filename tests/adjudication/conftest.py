@@ -2,7 +2,7 @@ import pytest
 from typer.testing import CliRunner
 
 from clingate_agents.adjudication import Adjudicator
-from clingate_server.cli.app import app
+from clingate_tools.cli.app import app
 
 
 @pytest.fixture(scope="session")

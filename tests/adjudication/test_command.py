@@ -11,7 +11,7 @@ EXAMPLES = ROOT / "examples/adjudicate"
 
 
 def test_the_fixed_form_prints_one_object_and_needs_no_model():
-    command = [sys.executable, "-X", "importtime", "-m", "clingate_server", "adjudicate"]
+    command = [sys.executable, "-X", "importtime", "-m", "clingate_tools", "adjudicate"]
     run = subprocess.run([*command, EXAMPLES / "narrative.txt", "--json"], capture_output=True)
     result = json.loads(run.stdout)
     assert (run.returncode, result["cause"], result["needs_review"]) == (0, "acute_mi", True)

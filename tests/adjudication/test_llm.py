@@ -15,7 +15,7 @@ import mock_llm
 from clingate import Gate
 from clingate_agents import LLM
 from clingate_agents.adjudication import Adjudicator
-from clingate_server.embedded import sidecar
+from clingate_tools.embedded import sidecar
 from mock_llm import MockLLM, asked
 
 STROKE = "Zebulon had a stroke on 2024-03-01. He died on 2024-03-04."

@@ -9,7 +9,7 @@ import pytest
 @pytest.fixture
 def cli():
     def cli(*arguments, stdin="", **env):
-        command = [sys.executable, "-m", "clingate_server", *map(str, arguments)]
+        command = [sys.executable, "-m", "clingate_tools", *map(str, arguments)]
         env = os.environ | {"COLUMNS": "200"} | env
         return subprocess.run(command, input=stdin, env=env, capture_output=True, text=True)
 

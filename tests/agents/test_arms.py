@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from clingate.testing import FakeGate, act
 from clingate_agents.prescreen import LABELS
-from clingate_server.cli.app import app
+from clingate_tools.cli.app import app
 from mock_llm import MockLLM, asked
 
 TRUTH = {"Adult": "met", "Diabetes": "insufficient", "Stroke": "not_met", "Gout": "met"}

@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from clingate import Reason
 from clingate.testing import FakeGate, act, escalate
-from clingate_server.benchmark.collector import collector
+from clingate_tools.bench.collector import collector
 from mock_llm import MockLLM
 
 CASES = Path(__file__).parents[2] / "examples/cases.jsonl"

@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 from clingate import Gate, GateError
 from clingate.testing import FakeGate, act, escalate, fail
 from clingate_agents import LLM, Document, Prescreener, Record, parse_trial, tracing
-from clingate_server.cli.app import app
+from clingate_tools.cli.app import app
 from mock_llm import MockLLM, asked
 
 EXAMPLE = Path(__file__).parents[2] / "examples/prescreen"
@@ -284,7 +284,7 @@ def test_an_interrupted_run_resumes_without_repeating_a_call(fake, server, tmp_p
     arguments = [EXAMPLE / "patients", "--trial", EXAMPLE / "trial.txt", "--address", fake.address]
     arguments += ["--llm-url", server.openai_url, "--llm-model", "m", "--workers=1"]
     arguments += ["--html", tmp_path / "w.html"]
-    command = [sys.executable, "-m", "clingate_server", "prescreen", *arguments]
+    command = [sys.executable, "-m", "clingate_tools", "prescreen", *arguments]
     stopped = threading.Event()
 
     def third_patient(request):

@@ -130,7 +130,7 @@ def test_a_shadowed_draft_acts_once_it_is_fitted_as_retrospective(gate, tmp_path
     shadow = wrapped(gate, shadow=True, record=log)
     assert {shadow(note, at % 3 > 0) for at, note in enumerate(notes)} == {"Psoriasis"}
     gate.close()
-    cli = [sys.executable, "-m", "clingate_server"]
+    cli = [sys.executable, "-m", "clingate_tools"]
     fit = ["fit", log, "--name=draft_ok", "--out", bundle, "--retrospective"]
     subprocess.run([*cli, *fit], check=True, capture_output=True)
     serve = [*cli, "serve", "--listen=127.0.0.1:0", "--stop-with-stdin", "--model", bundle]

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from clingate_server.evaluation.certify import CONFIDENCE, Trials, certify
-from clingate_server.training.criteria import clustered
+from clingate_lab.criteria import clustered
+from clingate_tools.evaluation.certify import CONFIDENCE, Trials, certify
 
 MAX_ERROR, RUNS = 0.15, 300
 THRESHOLDS = [0.8, 0.6, 0.4, 0.2, 0.0]

@@ -8,15 +8,15 @@ from collections import Counter
 import pytest
 from typer.testing import CliRunner
 
+from clingate_lab.criteria import examples
 from clingate_server.bundles import folder as bundle
-from clingate_server.cli.app import app
 from clingate_server.model.criteria.conditions import Outcome
 from clingate_server.model.criteria.parse import parse
 from clingate_server.model.criteria.person import person
 from clingate_server.model.criteria.record import Record
 from clingate_server.model.criteria.rules import Rules
-from clingate_server.training.criteria import examples
 from clingate_text import split
+from clingate_tools.cli.app import app
 
 # MedCalc-Bench's names for what a record may state as a number.
 MEASURED = """age, heart rate or pulse, sodium, weight, height, creatinine, albumin, chloride,

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from clingate import Ask
-from clingate_server.evaluation import intervals, page
-from clingate_server.evaluation.answers import remembering
-from clingate_server.evaluation.report import Report
 from clingate_server.model.model import Model
-from clingate_server.scorecard import suite
+from clingate_tools.evaluation import intervals, page
+from clingate_tools.evaluation.answers import remembering
+from clingate_tools.evaluation.report import Report
+from clingate_tools.suite import suite
 
 CASES = [
     ("Canary has scaly plaques on both elbows. They have itched for months.", "Dermatology"),
@@ -31,7 +31,7 @@ class Missing:
         if name == {!r}:
             raise ModuleNotFoundError(name=name)
 sys.meta_path.insert(0, Missing)
-from clingate_server.__main__ import main
+from clingate_tools.__main__ import main
 main()
 """
 

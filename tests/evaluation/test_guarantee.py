@@ -6,8 +6,8 @@ from mapie.risk_control import BinaryClassificationController
 from mapie.risk_control._base_controller import ltt_procedure
 from scipy.stats import binomtest
 
-from clingate_server.evaluation.certify import CONFIDENCE, NEVER, Trials, certify, sequence
 from clingate_server.question import MAX_ERROR_GRID
+from clingate_tools.evaluation.certify import CONFIDENCE, NEVER, Trials, certify, sequence
 
 RUNS, CASES, TURNS = 300, 500, 4
 MAX_ERROR = 0.10

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from clingate_server.evaluation import labelled, turns
 from clingate_server.model.model import Model
+from clingate_tools.evaluation import labelled, turns
 
 OPTIONS = ("Cardiology", "Dermatology")
 CLEAN = 'text,label\n"Itchy, red skin. Worse at night.",Dermatology\nPalpitations.,Cardiology\n'

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from clingate_server.evaluation import intervals, labelled, metrics, own_file, page
-from clingate_server.evaluation.answers import ask
-from clingate_server.evaluation.cases import Case, State
-from clingate_server.evaluation.report import Report
 from clingate_server.question import Certificate, Question, Threshold
 from clingate_server.reading import Emergency, Estimate, Reading
-from clingate_server.scorecard import emergencies
 from clingate_text import split
+from clingate_tools.evaluation import intervals, labelled, metrics, own_file, page
+from clingate_tools.evaluation.answers import ask
+from clingate_tools.evaluation.cases import Case, State
+from clingate_tools.evaluation.report import Report
+from clingate_tools.suite import emergencies
 
 CERTIFICATE = Certificate(
     population="all",

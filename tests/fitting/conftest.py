@@ -11,11 +11,11 @@ from clingate._questions import keyed
 from clingate._request import build
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.bundles import folder as bundle
-from clingate_server.cli.app import app
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
-from clingate_server.evaluation.answers import remembering
 from clingate_server.model.model import Model
+from clingate_tools.cli.app import app
+from clingate_tools.evaluation.answers import remembering
 
 EXAMPLE = Path(__file__).parents[2] / "examples/fit/messages.csv"
 

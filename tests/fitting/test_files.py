@@ -10,11 +10,11 @@ from typer import BadParameter
 from clingate import Ask, Choice, Score
 from clingate_server.bundles import folder as bundle
 from clingate_server.bundles.errors import BundleError
-from clingate_server.evaluation import cases
-from clingate_server.fitting import pipeline
-from clingate_server.fitting.examples import from_file
 from clingate_server.model.model import Model
 from clingate_text import split
+from clingate_tools.evaluation import cases
+from clingate_tools.fitting import pipeline
+from clingate_tools.fitting.examples import from_file
 
 DESKS = ["skin", "gut", "joints", "ears"]
 OPENING = (

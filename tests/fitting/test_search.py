@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from clingate_server.evaluation.certify import NEVER, Trials
-from clingate_server.fitting.certificates import search
+from clingate_tools.evaluation.certify import NEVER, Trials
+from clingate_tools.fitting.certificates import search
 
 
 def draw(rng, cases, floor, slope):

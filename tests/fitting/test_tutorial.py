@@ -7,7 +7,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from clingate_server.embedded import sidecar
+from clingate_tools.embedded import sidecar
 
 ROOT = Path(__file__).parents[2]
 
@@ -25,7 +25,7 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
                 started = running.enter_context(sidecar(*shlex.split(block)[2:]))
                 monkeypatch.setenv("CLINGATE_ADDRESS", started.address)
             elif language == "sh":
-                command = [sys.executable, "-m", "clingate_server", *shlex.split(block)[1:]]
+                command = [sys.executable, "-m", "clingate_tools", *shlex.split(block)[1:]]
                 fitted = subprocess.check_output(command, text=True)
             else:
                 # Figures may differ in the last place between processors.

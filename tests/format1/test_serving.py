@@ -13,14 +13,14 @@ from clingate.v1.gate_pb2_grpc import GateServiceStub
 from clingate_server.bundles import folder as bundle
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import HeadBundle, HeadManifest
-from clingate_server.embedded import sidecar
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.errors import Overloaded
 from clingate_server.engine.limits import Limits
-from clingate_server.evaluation import cases, labelled
 from clingate_server.model.checkpoint import CALIBRATION
 from clingate_server.model.model import Model
 from clingate_server.question import Certificate, Threshold
+from clingate_tools.embedded import sidecar
+from clingate_tools.evaluation import cases, labelled
 from format1.setups import SETUPS, STATES, asks
 
 RASH = STATES[0]["text"]

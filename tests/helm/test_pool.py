@@ -12,7 +12,7 @@ import pytest
 import trustme
 
 from clingate import AccessDeniedError, Gate
-from clingate_server.telemetry.scrape import Scrape
+from clingate_tools.scrape import Scrape
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs all of 127.0.0.0/8")
 NAME = "ward-clingate.clinic.svc"

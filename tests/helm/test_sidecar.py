@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 from clingate import Gate, Reason
-from clingate_server.benchmark.collector import collector
 from clingate_server.bundles import folder as bundle
+from clingate_tools.bench.collector import collector
 
 
 @pytest.fixture

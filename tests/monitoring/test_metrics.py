@@ -11,11 +11,11 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from clingate import Ask, Gate, GateError, GateUnavailableError, Reason
-from clingate_server.embedded import sidecar
-from clingate_server.telemetry.scrape import Scrape
+from clingate_tools.embedded import sidecar
+from clingate_tools.scrape import Scrape
 
 CANARY = "quarrington"
-CLINGATE = [sys.executable, "-m", "clingate_server"]
+CLINGATE = [sys.executable, "-m", "clingate_tools"]
 STATES = [
     "I have crushing chest pain.",
     "Book a table for two.",

@@ -14,8 +14,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from clingate.v1 import gate_pb2 as pb
 from clingate.v1.gate_pb2_grpc import GateServiceStub
-from clingate_server.benchmark.collector import collector
-from clingate_server.embedded import sidecar
+from clingate_tools.bench.collector import collector
+from clingate_tools.embedded import sidecar
 
 SERIALS = itertools.count()
 
@@ -56,7 +56,7 @@ def serve(stack, connect, tmp_path):
 
 @contextmanager
 def _serving(log, *flags, **env):
-    command = [sys.executable, "-m", "clingate_server", "serve", "--stop-with-stdin"]
+    command = [sys.executable, "-m", "clingate_tools", "serve", "--stop-with-stdin"]
     command += ["--listen=127.0.0.1:0", "--http=127.0.0.1:0", *map(str, flags)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
@@ -77,7 +77,7 @@ def serving():
 def cli():
     def cli(*arguments, stdin="", **env):
         return subprocess.run(
-            [sys.executable, "-m", "clingate_server", *map(str, arguments)],
+            [sys.executable, "-m", "clingate_tools", *map(str, arguments)],
             input=stdin,
             env={**os.environ, "COLUMNS": "100", **env},
             capture_output=True,

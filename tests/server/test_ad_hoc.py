@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from clingate import Ask, Choice, InvalidRequestError, Noul, Reason, Score, TooLargeError
-from clingate_server.cli.app import app
+from clingate_tools.cli.app import app
 
 RASH = ["I have an itchy rash on both elbows.", "It flakes in winter.", "I have no fever."]
 TICKET = "I was charged twice for my March invoice, and I want a refund."

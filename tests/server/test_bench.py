@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from clingate_server.benchmark import cases
-from clingate_server.benchmark.measure import median, ratio, under_load
+from clingate_tools.bench import cases
+from clingate_tools.bench.measure import median, ratio, under_load
 
 
 def test_a_short_run_gives_every_figure(cli):

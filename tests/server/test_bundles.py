@@ -7,10 +7,10 @@ from typer.testing import CliRunner
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.bundles import folder as bundle
 from clingate_server.bundles.errors import BundleError
-from clingate_server.cli.app import app
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
 from clingate_server.model.model import Model
+from clingate_tools.cli.app import app
 from format1 import setups
 
 CASE = """A 68-year-old man comes to the clinic because of a resting tremor for 14 months. His

@@ -20,14 +20,14 @@ from typer.testing import CliRunner
 
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.bundles import folder as bundle
-from clingate_server.cli.calibrate import calibrate
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.errors import Abandoned, Overloaded
 from clingate_server.engine.limits import Limits
-from clingate_server.evaluation.cases import Case, State
 from clingate_server.model.model import Model
-from clingate_server.training.certificates import POPULATIONS
 from clingate_text import split
+from clingate_tools.cli.calibrate import calibrate
+from clingate_tools.datasets.certificates import POPULATIONS
+from clingate_tools.evaluation.cases import Case, State
 from format1.setups import BUNDLES
 
 WIDTH = 16

@@ -121,7 +121,7 @@ def test_an_output_that_cannot_be_written_stops_the_work(cli, tmp_path):
 def test_ctrl_c_at_the_start_is_quiet(command, loading):
     arguments = [command, "--listen=127.0.0.1:0" if command == "serve" else MESSAGE]
     with subprocess.Popen(
-        [sys.executable, "-m", "clingate_server", *arguments],
+        [sys.executable, "-m", "clingate_tools", *arguments],
         env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"},
         stderr=subprocess.PIPE,
         text=True,
@@ -168,7 +168,7 @@ def test_the_demo(cli):
 def test_without_the_extra_the_command_says_what_to_install(missing):
     program = (
         f"import sys; sys.modules['{missing}'] = None\n"
-        "from clingate_server.__main__ import main; main()"
+        "from clingate_tools.__main__ import main; main()"
     )
     command = [sys.executable, "-c", program, "serve", "--listen=127.0.0.1:0"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)

@@ -20,11 +20,11 @@ from typer.testing import CliRunner
 
 from clingate import Ask, Choice, Gate, Noul, Score
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.cli.app import app
 from clingate_server.engine.request import definition_of
 from clingate_server.transports.http_body import zstd
 from clingate_server.transports.http_server import HttpServer
 from clingate_server.transports.listener import ListenError, Security
+from clingate_tools.cli.app import app
 from mock_llm import OFFLINE
 
 ROUTE = "/v1/systemone"

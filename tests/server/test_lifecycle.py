@@ -12,7 +12,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from clingate import Gate, Reason
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.telemetry.scrape import Scrape
+from clingate_tools.scrape import Scrape
 
 
 def test_sigterm_finishes_every_call_in_hand_and_flushes_its_span(serve, otlp, unseen, until):
@@ -40,7 +40,7 @@ def test_the_drain_delay_fails_health_checks_and_still_decides(serve, connect, u
 def test_kill_and_restart_under_load(serve, until, tmp_path_factory, transport):
     listen = "127.0.0.1:0" if transport == "tcp" else f"unix:{tmp_path_factory.mktemp('s')}/g"
     first = serve("--cache-mb=0", f"--listen={listen}")
-    demo = tomllib.loads(files("clingate_server.cli").joinpath("demo.toml").read_text())
+    demo = tomllib.loads(files("clingate_tools.cli").joinpath("demo.toml").read_text())
     cases = [case for group in demo.values() for case in group.values()]
     seen, stop = [], threading.Event()
 
@@ -143,13 +143,13 @@ def test_serving_imports_nothing_heavy(serve, unseen):
     gate.stub.Decide(unseen())
     imported = {line.rpartition("|")[2].strip() for line in gate.log.read_text().splitlines()}
     assert "onnxruntime" in imported
-    ours = {f"clingate_server.{part}" for part in ("training", "evaluation", "benchmark")}
+    ours = {f"clingate_tools.{part}" for part in ("datasets", "evaluation", "bench")}
     assert not imported & {"torch", "transformers", "scipy", "sklearn", *ours}
 
 
 def test_an_embedded_gate_does_not_outlive_its_parent(until):
     program = (
-        "from clingate_server.embedded import sidecar\n"
+        "from clingate_tools.embedded import sidecar\n"
         "with sidecar() as started: print(started.process.pid, flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

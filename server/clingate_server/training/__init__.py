@@ -1,1 +1,0 @@
-"""Training and certification. Nothing here is imported by the serving process."""

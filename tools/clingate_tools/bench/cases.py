@@ -1,0 +1,37 @@
+"""The cases that are timed."""
+
+import random
+from importlib.resources import files
+from pathlib import Path
+
+from clingate_tools.datasets.sources import messages, s_medqa
+
+# The quartiles of S-MedQA's vignettes, in characters.
+_LENGTHS = (475, 829)
+
+
+def load(data: Path | None, count: int, seed: int) -> tuple[str, list[str]]:
+    """Where the cases came from, and `count` of them."""
+    rng = random.Random(seed)
+    if data:
+        vignettes = sorted({row.text for row in s_medqa(data) if row.text})
+        return "S-MedQA vignettes", rng.sample(vignettes, min(count, len(vignettes)))
+    written = files("clingate_tools.datasets") / "data/written/vignettes.tsv"
+    parts = [line.split("\t")[-1] for line in written.read_text("utf-8").splitlines()]
+    cases = []
+    for _ in range(count):
+        case, length = "", rng.randint(*_LENGTHS)
+        while len(case) + len(part := rng.choice(parts)) / 2 < length:
+            case += f"{part} "
+        cases.append(case.strip())
+    return "model-written vignettes, joined to the length of S-MedQA's", cases
+
+
+def load_messages(data: Path | None, count: int, seed: int) -> tuple[str, list[str]]:
+    """The same for patients' messages. They are timed with no cache, so one may repeat."""
+    rng = random.Random(seed)
+    if data:
+        real = [message.text for message in messages(data, "train", open_only=True)]
+        return "patient-messages", rng.sample(real, min(count, len(real)))
+    lines = (files("clingate_tools.bench") / "messages.txt").read_text("utf-8").splitlines()
+    return "model-written", rng.choices([line for line in lines if line[0] != "#"], k=count)

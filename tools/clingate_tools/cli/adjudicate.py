@@ -1,0 +1,212 @@
+"""`clingate adjudicate`."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from json import dumps
+from pathlib import Path
+from shlex import join
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, BadParameter, Exit, Option
+
+from clingate import GateError
+from clingate_tools.cli.adjudicate_view import show
+from clingate_tools.cli.llm_options import (
+    Journal,
+    LlmMaxTokens,
+    LlmModel,
+    LlmTimeout,
+    LlmUrl,
+    Workers,
+    check_outputs,
+    journal_for,
+    open_llm,
+    progress,
+)
+from clingate_tools.cli.options import MaxError, Models
+from clingate_tools.cli.terminal import plain_console
+from clingate_tools.embedded import open_gate
+
+if TYPE_CHECKING:
+    from clingate_agents import LLM
+    from clingate_agents.adjudication import Adjudicator
+    from clingate_agents.records import Record
+
+
+def _show_tree(wanted: bool) -> None:
+    if wanted:
+        from clingate_agents.adjudication.tree import shipped
+
+        sys.stdout.write(shipped())
+        raise Exit
+
+
+def adjudicate(
+    records: Annotated[
+        list[Path],
+        Argument(exists=True, help="Text files, folders, CSV, JSONL or FHIR R4."),
+    ],
+    json: Annotated[
+        bool, Option("--json", help="Print JSON: one object for each patient, one to a line.")
+    ] = False,
+    json_file: Annotated[Path | None, Option(dir_okay=False, help="Write that JSON here.")] = None,
+    html: Annotated[Path | None, Option(dir_okay=False, help="Write the report here.")] = None,
+    patient_is: Annotated[
+        Literal["folder", "file", "everything"],
+        Option(help="What makes one patient: a folder of text files, each file, or all of them."),
+    ] = "folder",
+    date_order: Annotated[
+        Literal["month-first", "day-first"] | None,
+        Option(help="How to read 03/04/2024. Default: as other dates show, or else both ways."),
+    ] = None,
+    tree: Annotated[Path | None, Option(dir_okay=False, help="A trial's own tree.")] = None,
+    show_tree: Annotated[
+        bool,
+        Option("--show-tree", callback=_show_tree, is_eager=True, help="Print the shipped tree."),
+    ] = False,
+    terms: Annotated[
+        list[Path] | None,
+        Option(dir_okay=False, help="More synonyms, such as SNOMED CT's: columns event and term."),
+    ] = None,
+    llm_url: LlmUrl = None,
+    llm_model: LlmModel = None,
+    llm_max_tokens: LlmMaxTokens = None,
+    llm_timeout: LlmTimeout = 120,
+    baseline: Annotated[
+        bool, Option("--baseline", help="Summarize, then adjudicate, in place of the tree.")
+    ] = False,
+    local_extraction: Annotated[
+        bool, Option("--local-extraction", help="Use the LLM for the nodes only.")
+    ] = False,
+    cleart: Annotated[bool, Option("--cleart", help="Have an LLM score the rationale.")] = False,
+    judge_url: Annotated[
+        str | None, Option(help="Another server for that. Key: CLINGATE_JUDGE_API_KEY.")
+    ] = None,
+    judge_model: Annotated[str | None, Option(help="Another model for that.")] = None,
+    journal: Journal = None,
+    workers: Workers = 4,
+    concurrency: Annotated[
+        int, Option(min=1, max=64, help="How many of one patient's LLM calls run at once.")
+    ] = 9,
+    labels: Annotated[
+        Path | None, Option(dir_okay=False, help="The committee's causes: columns id and cause.")
+    ] = None,
+    export: Annotated[
+        Path | None,
+        Option(file_okay=False, help="With --labels, write files for `clingate fit` here."),
+    ] = None,
+    max_error: MaxError = 0.10,
+    address: Annotated[str | None, Option(help="A running gate that serves fitted nodes.")] = None,
+    model: Models = None,
+) -> None:
+    """Propose a cause of death from a patient's documents, with a rationale to audit."""
+    from clingate_agents.adjudication import Adjudicator, Tree, to_html
+    from clingate_agents.private import write_private
+
+    if (labels is None) != (export is None):
+        raise BadParameter("give both --labels and --export, or neither.")
+    judged = cleart or judge_url or judge_model
+    if judged and not ((judge_url or llm_url) and (judge_model or llm_model)):
+        raise BadParameter("CLEART needs --judge-url and --judge-model, or the --llm- flags.")
+    if baseline and not llm_url:
+        raise BadParameter("--baseline needs --llm-url and --llm-model.")
+    journal = journal_for(journal, html, json_file) if llm_url or judged else None
+    inputs = [*records, *filter(None, [tree, labels]), *(terms or ())]
+    check_outputs([html, json_file, journal, export], inputs)
+    if html:  # before the work, in case Jinja is missing
+        import clingate_agents.pages  # noqa: F401
+    patients, log = _read(records, patient_is), plain_console(stderr=True)
+    adjudicator = Adjudicator(
+        tree=Tree.load(tree),
+        terms=terms or (),
+        llm_extraction=not local_extraction,
+        date_order=date_order,
+        max_error=max_error,
+        concurrency=concurrency,
+    )
+    if labels and export:
+        return _export(adjudicator, patients, labels, export)
+    from clingate_server.telemetry.export import exporting
+
+    with (
+        exporting("clingate-adjudicate"),
+        open_llm(llm_url, llm_model, llm_max_tokens, llm_timeout, journal) as llm,
+        _open_judge(judge_url, judge_model, llm_url, llm_model, llm_timeout, journal)
+        if judge_url or judge_model
+        else nullcontext(llm if cleart else None) as judge,
+        # The shipped bundle certifies no node, so a gate with nothing else is not started.
+        open_gate(address, model or ()) if address or model else nullcontext() as gate,
+        progress("Adjudicating", len(patients)) as advance,
+    ):
+        adjudicator.gate, adjudicator.llm, adjudicator.judge = gate, llm, judge
+        adjudicator.method = "baseline" if baseline else "tree"
+        try:
+            results = adjudicator.adjudicate_all(patients, workers=workers, on_done=advance)
+        except KeyboardInterrupt:
+            log.print(f"Stopped. Run it again to resume from {journal}." if journal else "Stopped.")
+            raise Exit(130) from None
+    lines = "".join(f"{dumps(each.to_dict())}\n" for each in results) if json or json_file else ""
+    if json_file:
+        write_private(json_file, lines)
+    if html:
+        write_private(html, to_html(results))
+    if json:
+        sys.stdout.write(lines)
+    else:
+        show(results, plain_console(), [path for path in (html, json_file) if path])
+    if failed := [result for result in results if result.error]:
+        again = " Run it again to retry only the calls that failed." if journal else ""
+        raise GateError(f"{len(failed):,} of {len(results):,} failed. {failed[0].error}{again}")
+    return None
+
+
+def _open_judge(
+    url: str | None,
+    model: str | None,
+    llm_url: str | None,
+    llm_model: str | None,
+    timeout: float,
+    journal: Path | None,
+) -> "LLM":
+    from clingate_agents import LLM
+
+    # The adjudicator's key is for its own server.
+    key = os.environ.get("CLINGATE_JUDGE_API_KEY") or (None if url in (None, llm_url) else "none")
+    kept = journal and journal.with_name(f"{journal.name}.judge")
+    url, model = url or llm_url or "", model or llm_model or ""
+    return LLM(url, model, api_key=key, timeout=timeout, journal=kept)
+
+
+def _read(paths: Sequence[Path], patient_is: str) -> list["Record"]:
+    from clingate_agents.records import Record, read_records
+
+    # A death with no narrative is a case too, and an undetermined one.
+    blank = [path for path in paths if _is_blank(path)]
+    rest = [path for path in paths if path not in blank]
+    found = read_records(*rest, folder_is_one_record=patient_is != "file") if rest else []
+    found += [Record(path.stem, ()) for path in blank]
+    if patient_is != "everything":
+        return found
+    documents = tuple(document for record in found for document in record.documents)
+    unread = tuple(gap for record in found for gap in record.unread)
+    return [Record(found[0].id, documents, unread, any(record.deceased for record in found))]
+
+
+def _is_blank(path: Path) -> bool:
+    small = path.is_file() and path.stat().st_size < 4096
+    return small and not path.read_bytes().decode("utf-8-sig", "replace").strip()
+
+
+def _export(
+    adjudicator: "Adjudicator", patients: Sequence["Record"], labels: Path, folder: Path
+) -> None:
+    from clingate_agents.adjudication import read_labels
+
+    paths = adjudicator.export(patients, read_labels(labels, adjudicator.tree), folder)
+    print("# Fit the nodes that have enough cases, then give each result to --model.")
+    for node, path in paths.items():
+        names = ["--name", f"adjudicate_{node}", "--out", str(folder / node)]
+        asked = ["--retrospective", "--instructions", adjudicator.tree.nodes[node].question]
+        print(join(["clingate", "fit", str(path), *names, *asked]))

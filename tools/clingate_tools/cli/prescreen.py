@@ -1,0 +1,191 @@
+"""`clingate prescreen`."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+from typer import Argument, Exit, Option
+
+from clingate import GateError
+from clingate_tools.cli.llm_options import (
+    Journal,
+    LlmMaxTokens,
+    LlmModel,
+    LlmTimeout,
+    LlmUrl,
+    Workers,
+    check_outputs,
+    journal_for,
+    open_llm,
+    progress,
+)
+from clingate_tools.cli.options import Address, Json, MaxError, Models
+from clingate_tools.cli.terminal import plain_console, printable
+from clingate_tools.embedded import open_gate
+
+if TYPE_CHECKING:
+    from clingate_agents.prescreen import Finding, Worksheet
+
+_SHOWN = 20
+_COMMONEST = 4
+_STYLES = {"likely": "green", "possible": "cyan", "doubtful": "yellow", "unlikely": "red"}
+_UNFINISHED = "as_of of an unfinished run"
+
+
+def prescreen(
+    records: Annotated[
+        list[Path],
+        Argument(exists=True, help="Files or folders of text, CSV, JSONL or FHIR R4."),
+    ],
+    trial: Annotated[
+        Path,
+        Option(dir_okay=False, help="A ClinicalTrials.gov v2 study as JSON, or criteria as text."),
+    ],
+    study: Annotated[str | None, Option(help="The NCT number, if --trial holds several.")] = None,
+    as_of: Annotated[
+        datetime | None,
+        Option(formats=["%Y-%m-%d"], help="The day of screening. Default: today."),
+    ] = None,
+    html: Annotated[Path | None, Option(dir_okay=False, help="Write the worksheet here.")] = None,
+    csv: Annotated[Path | None, Option(dir_okay=False, help="Write a spreadsheet here.")] = None,
+    json_file: Annotated[Path | None, Option(dir_okay=False, help="Write JSON here.")] = None,
+    json: Json = False,
+    id_column: Annotated[str | None, Option(help="A table's column of patient ids.")] = None,
+    text_column: Annotated[str | None, Option(help="A table's column of notes.")] = None,
+    date_column: Annotated[str | None, Option(help="A table's column of note dates.")] = None,
+    date_format: Annotated[
+        str | None, Option(help="For a table's dates that are not YYYY-MM-DD, such as %m/%d/%Y.")
+    ] = None,
+    llm_url: LlmUrl = None,
+    llm_model: LlmModel = None,
+    llm_max_tokens: LlmMaxTokens = None,
+    llm_timeout: LlmTimeout = 120,
+    single: Annotated[
+        bool, Option("--single", help="One LLM call for each criterion, not for each patient.")
+    ] = False,
+    journal: Journal = None,
+    workers: Workers = 4,
+    max_error: MaxError = 0.10,
+    address: Address = None,
+    model: Models = None,
+) -> None:
+    """Rank patients for a trial, criterion by criterion, with the LLM only for the hard ones."""
+    from clingate_agents.prescreen import Prescreener, Worksheet, read_trial
+    from clingate_agents.private import write_private
+    from clingate_agents.records import read_records
+    from clingate_server.telemetry.export import exporting
+
+    journal = journal_for(journal, html, csv, json_file) if llm_url and llm_model else None
+    check_outputs([html, csv, json_file, journal], [trial, *records])
+    if html:  # before the work, in case Jinja is missing
+        import clingate_agents.pages  # noqa: F401
+    protocol, log = read_trial(trial, study), plain_console(stderr=True)
+    with _screening_day(as_of, journal, log) as day:
+        patients = read_records(
+            *records,
+            as_of=day,
+            id_column=id_column,
+            text_column=text_column,
+            date_column=date_column,
+            date_format=date_format,
+        )
+        with (
+            exporting("clingate-prescreen"),
+            open_llm(llm_url, llm_model, llm_max_tokens, llm_timeout, journal) as llm,
+            open_gate(address, model or ()) as gate,
+            progress("Screening", len(patients)) as advance,
+        ):
+            screener = Prescreener(gate, llm, as_of=day, max_error=max_error)
+            screener.criteria_per_call = 1 if single else screener.criteria_per_call
+            sheet = screener.screen(patients, protocol, workers=workers, on_done=advance)
+        forms = ((html, Worksheet.to_html), (csv, Worksheet.to_csv), (json_file, Worksheet.to_json))
+        for path, form in forms:
+            if path:
+                write_private(path, form(sheet))
+        if json:
+            sys.stdout.write(sheet.to_json())
+        _show(sheet, log if json else plain_console(), [path for path, _ in forms if path])
+        if unanswered := sheet.totals()["unanswered"]:
+            again = " Run it again to retry only those." if journal else ""
+            raise GateError(f"{unanswered:,} findings have no answer.{again}")
+
+
+@contextmanager
+def _screening_day(given: datetime | None, journal: Path | None, log: Console) -> Iterator[date]:
+    """The day is part of each prompt, so a run that resumes after midnight keeps its first day."""
+    from clingate_agents import private
+
+    day = given.date() if given else date.today()
+    if not journal:
+        yield day
+        return
+    with closing(private.Journal(journal)) as kept:
+        if not given and (begun := kept.get(_UNFINISHED)):
+            day = date.fromisoformat(begun)
+            log.print(f"Resuming the run as of {day}. --as-of chooses another day.")
+        kept.put(_UNFINISHED, day.isoformat())
+        try:
+            yield day
+        except KeyboardInterrupt:
+            log.print(f"Stopped. Run it again to resume: {journal} keeps the LLM's replies.")
+            raise Exit(130) from None
+        kept.put(_UNFINISHED, None)
+
+
+def _show(sheet: "Worksheet", console: Console, written: Sequence[Path]) -> None:
+    trial, totals = sheet.trial, sheet.totals()
+    kinds = Counter(criterion.kind for criterion in trial.criteria)
+    console.print(Text(printable(trial.title or trial.id), "bold"))
+    console.print(
+        f"{kinds['inclusion']} inclusion and {kinds['exclusion']} exclusion criteria, "
+        f"as of {sheet.as_of}\n"
+    )
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+    for header in ("", "Patient", "Eligibility", "Score", "Against", "Gaps"):
+        table.add_column(header, no_wrap=header not in ("Against", "Gaps"), max_width=36)
+    for rank, patient in enumerate(sheet.patients[:_SHOWN], 1):
+        status = Text(patient.status, _STYLES.get(patient.status, ""))
+        ids = (_ids(patient.having("against")), _ids(patient.having("gap")))
+        table.add_row(str(rank), printable(patient.record.id), status, f"{patient.score:.2f}", *ids)
+    console.print(table)
+    for effect, title in (("against", "Most often against"), ("gap", "Most often missing")):
+        found = Counter(each.criterion for each in sheet.findings if each.effect == effect)
+        if found:
+            console.print(f"\n{title}:")
+        for criterion, count in found.most_common(_COMMONEST):
+            line = f"{count:>5,}  {criterion.id:<4}{printable(criterion.text)}"
+            console.print(line, no_wrap=True, overflow="ellipsis")
+    statuses = Counter(patient.status for patient in sheet.patients)
+    counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+    cut = f" The first {_SHOWN} are above." if len(sheet.patients) > _SHOWN else ""
+    console.print(f"\nPatients: {counts}.{cut}")
+    said = {"gate": "by the gate", "llm": "by the LLM", "review": "for review", "failed": "failed"}
+    counts = ", ".join(f"{totals[key]:,} {words}" for key, words in said.items() if totals[key])
+    console.print(f"Findings: {counts}.")
+    if sheet.llm:
+        console.print(
+            f"LLM calls: {totals['llm_calls']:,} made, {totals['resumed_calls']:,} resumed. "
+            f"Tokens: {totals['input_tokens']:,} in, {totals['output_tokens']:,} out."
+        )
+    elif totals["review"]:
+        console.print("Those for review are provisional. --llm-url sends them to an LLM.")
+    if not totals["gate"] and any(each.reason == "UNCERTIFIED" for each in sheet.findings):
+        console.print("The gate's answers are not certified at this --max-error. Try a higher one.")
+    for warning in sheet.warnings():
+        console.print(printable(warning), style="yellow")
+    names = ", ".join(map(str, written))
+    console.print(f"Wrote {names}." if names else "--html FILE writes the worksheet.")
+    console.print("Research software. Verify every finding against the record.", style="dim")
+
+
+def _ids(findings: Sequence["Finding"]) -> str:
+    ids = " ".join(finding.criterion.id for finding in findings[:4])
+    return f"{ids} +{len(findings) - 4}" if findings[4:] else ids

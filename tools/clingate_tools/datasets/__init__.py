@@ -1,0 +1,1 @@
+"""The public data sets, as labelled cases in fixed splits."""

@@ -1,0 +1,87 @@
+"""Labelled cases, and what a model makes of each as its evidence grows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+from clingate_server.engine import verdict
+from clingate_server.model.model import Model
+from clingate_server.question import Question
+from clingate_server.reading import Given, Query, Raw, Reading
+from clingate_server.vetoes.emergency import bare
+from clingate_text import Fact
+from clingate_tools.evaluation.certify import NEVER, Trials
+
+
+class State(NamedTuple):
+    facts: Sequence[Fact]
+    # The options that count as right.
+    right: frozenset[str]
+    subject: str = ""
+    claimed_confidence: float | None = None
+    numbers: Mapping[str, float] = {}
+    # How many messages the facts came in.
+    turns: int = 1
+    # As it was written, for a format-1 question to split in its own way.
+    raw: Raw | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    """One patient. The last state is the whole case."""
+
+    id: str
+    states: Sequence[State]
+
+
+def growing(id: str, facts: Sequence[Fact], right: Iterable[str]) -> Case:
+    """A case as an agent meets it, asking after every fact. Its label carries to each prefix."""
+    options = frozenset(right)
+    return Case(
+        id, [State(facts[:n], options, turns=n or 1) for n in range(1, len(facts) + 1) or [0]]
+    )
+
+
+def read(model: Model, question: Question, states: Sequence[State]) -> list[Reading]:
+    """The served model's reading of each state."""
+    queries = [Query(question, s.subject, s.claimed_confidence, s.numbers) for s in states]
+    texts = [model.texts(query) for query in queries]
+    facts = list(dict.fromkeys(chain.from_iterable(state.facts for state in states)))
+    encoded = model.encoder.encoded(chain(facts, bare(facts), *texts))
+    return [
+        model.read(
+            Given(state.facts, state.turns, raw=state.raw),
+            encoded,
+            [query._replace(encoded=[encoded[text] for text in its])],
+        )
+        for state, query, its in zip(states, queries, texts, strict=True)
+    ]
+
+
+def trials(
+    model: Model, question: Question, cases: Sequence[Case], population: str, option: str = ""
+) -> Trials:
+    """The answers that one certificate would govern, after the vetoes."""
+    readings = read(model, question, [state for case in cases for state in case.states])
+    return trials_of(readings, question, cases, population, option)
+
+
+def trials_of(
+    readings: Iterable[Reading],
+    question: Question,
+    cases: Sequence[Case],
+    population: str,
+    option: str = "",
+) -> Trials:
+    """The same, from a reading of each state."""
+    pending = iter(readings)
+
+    def outcome(state: State, reading: Reading) -> tuple[float, bool]:
+        (estimate,) = reading.estimates
+        choice = verdict.choice_of(question, estimate)
+        governed = estimate.population == population and option in ("", choice)
+        may_act = governed and verdict.veto(question, estimate, reading.emergency.flagged) is None
+        return estimate.score if may_act else NEVER, choice not in state.right
+
+    return Trials.of([[outcome(state, next(pending)) for state in case.states] for case in cases])

@@ -1,0 +1,86 @@
+"""Measures one question on the rows of a user's labelled file."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from clingate_server.model.model import Model
+from clingate_server.question import MAX_ERROR_GRID, Question
+from clingate_tools.evaluation import policy, turns
+from clingate_tools.evaluation.answers import Answers, ask
+from clingate_tools.evaluation.cascade import cascade
+from clingate_tools.evaluation.cases import Case, State
+from clingate_tools.evaluation.intervals import Array
+from clingate_tools.evaluation.labelled import Row
+from clingate_tools.evaluation.report import Section
+from clingate_tools.evaluation.section import measure
+
+
+def evaluate(model: Model, question: Question, rows: Sequence[Row]) -> Section:
+    runs = runs_of(rows)
+    rows = [row for run in runs for row in run]
+    cases = [Case(run[0].case, _states(model, question, run)) for run in runs]
+    answers = ask(model, question.name, cases)
+    # A run's rows are its last states. Any before them are its earlier turns.
+    ends = np.cumsum([len(case.states) for case in cases])
+    spans = [np.arange(end - len(run), end) for end, run in zip(ends, runs, strict=True)]
+    scored = answers[np.concatenate(spans)]
+
+    others = {}
+    if all(row.llm_answer and row.llm_confidence is not None for row in rows):
+        claims = np.array([row.llm_confidence for row in rows])
+        others["LLM's own"] = _llm_right(rows), claims
+    section = measure(question.description, answers, scored, others)
+    if not others and any(row.llm_confidence is not None for row in rows):
+        section.notes.append("llm_confidence is left out: some rows lack it, or lack llm_answer.")
+    if question.name == "emergency":
+        yes = scored.right[:, 1]
+        groups = {"emergencies": yes, "non-emergencies": ~yes}
+        section.tables = {"The served flag": policy.flags(scored, groups), **section.tables}
+    if recorded := [index for index, row in enumerate(rows) if row.llm_answer]:
+        _add_cascade(section, scored[np.array(recorded)], [rows[index] for index in recorded])
+    return section
+
+
+def runs_of(rows: Sequence[Row]) -> list[list[Row]]:
+    """A row that adds facts to the one before it in its case is the next turn of the same run."""
+    runs: list[list[Row]] = []
+    latest: dict[str, list[Row]] = {}
+    for row in rows:
+        facts = row.state.facts
+        before = latest[row.case][-1].state.facts if row.case in latest else facts
+        if len(facts) <= len(before) or facts[: len(before)] != before:
+            latest[row.case] = []
+            runs.append(latest[row.case])
+        latest[row.case].append(row)
+    return runs
+
+
+def _states(model: Model, question: Question, run: Sequence[Row]) -> list[State]:
+    states = [row.state._replace(right=frozenset([row.label])) for row in run]
+    if question.takes_subject:
+        return [
+            state._replace(subject=row.subject, claimed_confidence=row.claimed_confidence)
+            for state, row in zip(states, run, strict=True)
+        ]
+    if len(run) == 1 and turns.carries(question):
+        return [*turns.before(run[0].recorded, states[0], model.encoder), *states]
+    return states
+
+
+def _llm_right(rows: Sequence[Row]) -> Array:
+    return np.array([row.llm_answer == row.label for row in rows])
+
+
+def _add_cascade(section: Section, answers: Answers, rows: Sequence[Row]) -> None:
+    counts = [row.llm_tokens for row in rows]
+    tokens = None if None in counts else np.array(counts)
+    kept = {f"max_error {max_error:.2f}": answers.acting(max_error) for max_error in MAX_ERROR_GRID}
+    section.tables["Cascade"] = cascade(
+        answers.correct, _llm_right(rows), kept, answers.case, tokens
+    )
+    section.notes.append(f"The cascade is on the rows that have an llm_answer: {len(rows):,}.")
+    if tokens is None:
+        section.notes.append("Tokens are left out: not every one of those rows has llm_tokens.")
+    if strays := sum(row.llm_answer not in answers.question.options for row in rows):
+        section.notes.append(f"LLM answers that are not options, and count as wrong: {strays:,}.")
