@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test lint bench
+.PHONY: demo test slow lint bench
 
 demo: .venv/demo.installed
 	@$(BIN)/clingate demo
 
 test: .venv/test.installed
-	$(BIN)/pytest
+	$(PYTEST) -m "not slow"
+
+slow: .venv/test.installed
+	$(PYTEST) -m slow
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .
