@@ -10,11 +10,11 @@ from typer.testing import CliRunner
 
 from clingate_lab.criteria import examples
 from clingate_server.bundles import folder as bundle
-from clingate_server.model.criteria.conditions import Outcome
-from clingate_server.model.criteria.parse import parse
-from clingate_server.model.criteria.person import person
-from clingate_server.model.criteria.record import Record
-from clingate_server.model.criteria.rules import Rules
+from clingate_server.heads.criteria.conditions import Outcome
+from clingate_server.heads.criteria.parse import parse
+from clingate_server.heads.criteria.person import person
+from clingate_server.heads.criteria.record import Record
+from clingate_server.heads.criteria.rules import Rules
 from clingate_text import split
 from clingate_tools.cli.app import app
 

@@ -9,7 +9,7 @@ import pytest
 from clingate_server.bundles import folder as bundle
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import HeadBundle
-from clingate_server.model.fitted import features
+from clingate_server.heads.fitted import features
 from clingate_server.model.model import Model
 from clingate_server.reading import Given, Query
 

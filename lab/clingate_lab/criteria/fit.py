@@ -8,10 +8,10 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from clingate_lab.criteria.examples import Example
-from clingate_server.model.criteria import seal
-from clingate_server.model.criteria.conditions import Outcome
-from clingate_server.model.criteria.features import BUCKETS, Features
-from clingate_server.model.criteria.head import (
+from clingate_server.heads.criteria import seal
+from clingate_server.heads.criteria.conditions import Outcome
+from clingate_server.heads.criteria.features import BUCKETS, Features
+from clingate_server.heads.criteria.head import (
     INSUFFICIENT,
     NOT_APPLICABLE,
     OPTIONS,

@@ -14,8 +14,8 @@ from clingate_lab.criteria.fit import Row, fit
 from clingate_server.bundles import folder as bundle
 from clingate_server.bundles.manifests import Bundle, HeadBundle, HeadManifest
 from clingate_server.engine.verdict import choice_of
-from clingate_server.model.criteria import head
-from clingate_server.model.criteria.head import INSUFFICIENT, OPTIONS, POPULATION, QUESTIONS
+from clingate_server.heads.criteria import head
+from clingate_server.heads.criteria.head import INSUFFICIENT, OPTIONS, POPULATION, QUESTIONS
 from clingate_server.model.unified import Unified
 from clingate_server.question import DEFAULT_MAX_ERROR, MAX_ERROR_GRID, Certificate, Question
 from clingate_server.reading import Given, Query

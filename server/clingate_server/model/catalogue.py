@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import HeadBundle
+from clingate_server.heads.criteria.head import Criteria
+from clingate_server.heads.fitted import Fitted
 from clingate_server.heads.state import Head
 from clingate_server.model.checkpoint import Checkpoint
-from clingate_server.model.criteria.head import Criteria
-from clingate_server.model.fitted import Fitted
 from clingate_server.model.unified import Unified
 from clingate_server.model.zero_shot import ZeroShot
 from clingate_server.question import AD_HOC, Definition, Question

@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 
-from clingate_server.model.fitted import head
-from clingate_server.model.fitted.experts import DENIED, SUBJECT, TOKENS, Votes
-from clingate_server.model.fitted.settings import Allowed
+from clingate_server.heads.fitted import head
+from clingate_server.heads.fitted.experts import DENIED, SUBJECT, TOKENS, Votes
+from clingate_server.heads.fitted.settings import Allowed
 from clingate_server.reading import Estimate, Tensors
 from clingate_tools.evaluation.intervals import Array
 from clingate_tools.fitting import unseen

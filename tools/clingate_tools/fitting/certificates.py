@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import binom
 
 from clingate_server.engine import verdict
-from clingate_server.model.fitted.vetoes import ONE_TURN, POPULATIONS
+from clingate_server.heads.fitted.vetoes import ONE_TURN, POPULATIONS
 from clingate_server.question import MAX_ERROR_GRID, Certificate, Question, Threshold
 from clingate_server.reading import Reading
 from clingate_tools.evaluation.cases import Case, trials_of

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clingate_server.model.fitted import vetoes
-from clingate_server.model.fitted.experts import Experts, Votes
-from clingate_server.model.fitted.features import Features, Piece, Reader
-from clingate_server.model.fitted.settings import Words
-from clingate_server.model.fitted.vetoes import Checks
+from clingate_server.heads.fitted import vetoes
+from clingate_server.heads.fitted.experts import Experts, Votes
+from clingate_server.heads.fitted.features import Features, Piece, Reader
+from clingate_server.heads.fitted.settings import Words
+from clingate_server.heads.fitted.vetoes import Checks
 from clingate_server.model.model import Model
 from clingate_server.question import Question
 from clingate_server.reading import Emergency, Encoded, Estimate, Given, Query, Reading

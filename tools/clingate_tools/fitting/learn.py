@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.linalg import eigh, solve
 
 from clingate_server.encoder.encoder import unit
-from clingate_server.model.fitted.experts import LIKENESSES, hinges, scalars, weighted
-from clingate_server.model.fitted.features import WORDS, Features
+from clingate_server.heads.fitted.experts import LIKENESSES, hinges, scalars, weighted
+from clingate_server.heads.fitted.features import WORDS, Features
 from clingate_tools.evaluation.intervals import Array
 
 # Keeps the lexicon's table under 8 MB, however many options there are.

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from clingate_server.model.fitted.vetoes import ONE_TURN
+from clingate_server.heads.fitted.vetoes import ONE_TURN
 from clingate_server.question import MAX_ERROR_GRID
 from clingate_tools.evaluation.turns import carries
 from clingate_tools.fitting.certificates import Findings

@@ -7,8 +7,8 @@ among the wrong ones.
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from clingate_server.model.fitted import head
-from clingate_server.model.fitted.experts import LIKENESSES, Votes
+from clingate_server.heads.fitted import head
+from clingate_server.heads.fitted.experts import LIKENESSES, Votes
 from clingate_server.reading import Tensors
 from clingate_tools.evaluation.intervals import Array
 from clingate_tools.fitting.examples import Examples

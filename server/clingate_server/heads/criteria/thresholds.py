@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from clingate_server.model.criteria import dates
-from clingate_server.model.criteria.conditions import Finding, Outcome, Threshold
-from clingate_server.model.criteria.record import STALE_DAYS, Record, Value, closure
-from clingate_server.model.criteria.vocabulary import GRAMMAR, PARENTS, PHRASES
+from clingate_server.heads.criteria import dates
+from clingate_server.heads.criteria.conditions import Finding, Outcome, Threshold
+from clingate_server.heads.criteria.record import STALE_DAYS, Record, Value, closure
+from clingate_server.heads.criteria.vocabulary import GRAMMAR, PARENTS, PHRASES
 from clingate_text.quantities import (
     MEASURES,
     PLAIN,

@@ -8,10 +8,10 @@ from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
 
-from clingate_server.model.criteria import dates
-from clingate_server.model.criteria.phrases import Phrase, Reader
-from clingate_server.model.criteria.scan import TERMS, Scanned, Token, scan
-from clingate_server.model.criteria.vocabulary import GRAMMAR, PARENTS, implied
+from clingate_server.heads.criteria import dates
+from clingate_server.heads.criteria.phrases import Phrase, Reader
+from clingate_server.heads.criteria.scan import TERMS, Scanned, Token, scan
+from clingate_server.heads.criteria.vocabulary import GRAMMAR, PARENTS, implied
 from clingate_text import Fact
 from clingate_text.quantities import MEASURES, PLAIN, Interval, Quantity, converted
 

@@ -4,8 +4,8 @@ import math
 from datetime import date
 from typing import NamedTuple
 
-from clingate_server.model.criteria.phrases import Phrase
-from clingate_server.model.criteria.record import Record
+from clingate_server.heads.criteria.phrases import Phrase
+from clingate_server.heads.criteria.record import Record
 from clingate_text.quantities import PLAIN, YEAR, Interval, Quantity, Unit
 
 _OLDEST = 125

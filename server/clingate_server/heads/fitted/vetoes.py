@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from clingate_server.encoder.encoder import Encoder
+from clingate_server.heads.fitted.settings import Allowed
 from clingate_server.heads.state import State
-from clingate_server.model.fitted.settings import Allowed
 from clingate_server.reading import Query
 from clingate_server.vetoes.legibility import in_known_script, legible
 from clingate_text import Fact

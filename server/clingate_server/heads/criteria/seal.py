@@ -4,7 +4,7 @@ import hashlib
 import json
 from datetime import date
 
-from clingate_server.model.criteria import vocabulary
+from clingate_server.heads.criteria import vocabulary
 from clingate_text.rules import data
 
 # The reader's word lists that the rules use. The splitter's own copy is under the encoder's hash.

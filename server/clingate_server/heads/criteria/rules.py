@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from clingate_server.model.criteria import mentions, thresholds
-from clingate_server.model.criteria.conditions import (
+from clingate_server.heads.criteria import mentions, thresholds
+from clingate_server.heads.criteria.conditions import (
     Age,
     Condition,
     Finding,
@@ -15,8 +15,8 @@ from clingate_server.model.criteria.conditions import (
     Threshold,
     combine,
 )
-from clingate_server.model.criteria.person import Person
-from clingate_server.model.criteria.record import Record
+from clingate_server.heads.criteria.person import Person
+from clingate_server.heads.criteria.record import Record
 from clingate_text.quantities import Interval
 
 # Below this age, pregnancy and contraception do not apply.

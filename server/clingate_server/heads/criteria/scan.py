@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from clingate_server.model.criteria import dates
-from clingate_server.model.criteria.vocabulary import GRAMMAR, PHRASES, PREFIXES, stem
+from clingate_server.heads.criteria import dates
+from clingate_server.heads.criteria.vocabulary import GRAMMAR, PHRASES, PREFIXES, stem
 from clingate_text import quantities
 from clingate_text.quantities import PLAIN, Interval, Quantity
 

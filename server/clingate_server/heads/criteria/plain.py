@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from clingate_server.model.criteria.scan import Token
-from clingate_server.model.criteria.vocabulary import GRAMMAR, implied, stem, table
+from clingate_server.heads.criteria.scan import Token
+from clingate_server.heads.criteria.vocabulary import GRAMMAR, implied, stem, table
 
 LISTS = table("plain")
 _WORD = re.compile(r"[^\W_]+")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clingate_server.encoder.encoder import unit
-from clingate_server.model.fitted.features import WORDS, Features
+from clingate_server.heads.fitted.features import WORDS, Features
 from clingate_server.reading import Floats, Ints, Tensors
 
 # The places in `Votes.signs`. A subject's `Features.match` follows, and then the numbers.

@@ -3,11 +3,11 @@
 import math
 from functools import lru_cache
 
-from clingate_server.model.criteria import dates
-from clingate_server.model.criteria.conditions import UNMENTIONED, Finding, Outcome, Term
-from clingate_server.model.criteria.phrases import Phrase
-from clingate_server.model.criteria.record import STALE_DAYS, Record, closure
-from clingate_server.model.criteria.vocabulary import PARENTS, PHRASES, implied
+from clingate_server.heads.criteria import dates
+from clingate_server.heads.criteria.conditions import UNMENTIONED, Finding, Outcome, Term
+from clingate_server.heads.criteria.phrases import Phrase
+from clingate_server.heads.criteria.record import STALE_DAYS, Record, closure
+from clingate_server.heads.criteria.vocabulary import PARENTS, PHRASES, implied
 from clingate_text.quantities import Interval
 
 _QUALIFIERS = {" ".join(words) for words, (kind, _) in PHRASES.items() if kind == "qualifier"}

@@ -7,12 +7,12 @@ import numpy as np
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import HeadBundle
 from clingate_server.encoder.encoder import Encoder
+from clingate_server.heads.fitted import head, vetoes
+from clingate_server.heads.fitted.experts import Experts
+from clingate_server.heads.fitted.features import Reader
+from clingate_server.heads.fitted.settings import Settings
+from clingate_server.heads.fitted.stored import checked
 from clingate_server.heads.state import State
-from clingate_server.model.fitted import head, vetoes
-from clingate_server.model.fitted.experts import Experts
-from clingate_server.model.fitted.features import Reader
-from clingate_server.model.fitted.settings import Settings
-from clingate_server.model.fitted.stored import checked
 from clingate_server.model.unified import Unified
 from clingate_server.reading import Encoded, Estimate, Query, Tensors
 from clingate_text import Fact

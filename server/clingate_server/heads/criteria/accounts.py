@@ -2,14 +2,14 @@
 
 from functools import cache
 
-from clingate_server.model.criteria import mentions
-from clingate_server.model.criteria.conditions import Condition, Finding, Term, Threshold
-from clingate_server.model.criteria.person import Person
-from clingate_server.model.criteria.phrases import Phrase
-from clingate_server.model.criteria.record import Record, closure
-from clingate_server.model.criteria.statements import Claim, Statement
-from clingate_server.model.criteria.surroundings import Surroundings
-from clingate_server.model.criteria.vocabulary import PARENTS
+from clingate_server.heads.criteria import mentions
+from clingate_server.heads.criteria.conditions import Condition, Finding, Term, Threshold
+from clingate_server.heads.criteria.person import Person
+from clingate_server.heads.criteria.phrases import Phrase
+from clingate_server.heads.criteria.record import Record, closure
+from clingate_server.heads.criteria.statements import Claim, Statement
+from clingate_server.heads.criteria.surroundings import Surroundings
+from clingate_server.heads.criteria.vocabulary import PARENTS
 
 # A subject that comes up more often than this has a story, which is the LLM's to read.
 _MOST_STATEMENTS = 8

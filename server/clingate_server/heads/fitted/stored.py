@@ -6,9 +6,9 @@ from pydantic import ValidationError
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.folder import MANIFEST
 from clingate_server.bundles.manifests import HeadBundle
-from clingate_server.model.fitted.experts import LIKENESSES, SUBJECT, UNSEEN
-from clingate_server.model.fitted.features import MATCH, SUBJECT_VIEWS, VIEWS
-from clingate_server.model.fitted.settings import VERSION, Settings
+from clingate_server.heads.fitted.experts import LIKENESSES, SUBJECT, UNSEEN
+from clingate_server.heads.fitted.features import MATCH, SUBJECT_VIEWS, VIEWS
+from clingate_server.heads.fitted.settings import VERSION, Settings
 from clingate_server.question import Question
 from clingate_server.reading import Tensors
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from clingate_server.model.criteria import dates
-from clingate_server.model.criteria.scan import JOINS, TERMS, Token
-from clingate_server.model.criteria.vocabulary import implied
+from clingate_server.heads.criteria import dates
+from clingate_server.heads.criteria.scan import JOINS, TERMS, Token
+from clingate_server.heads.criteria.vocabulary import implied
 from clingate_text.quantities import PLAIN, Quantity
 
 _ENDS = JOINS | {"stop", "open", "close", "with", "but", "cause", "list"}

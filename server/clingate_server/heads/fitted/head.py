@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from clingate_server.model.fitted.experts import SUBJECT, TOKENS, Votes
+from clingate_server.heads.fitted.experts import SUBJECT, TOKENS, Votes
 from clingate_server.reading import Floats, Tensors
 
 # The place of the choice's own odds in `act_features`.

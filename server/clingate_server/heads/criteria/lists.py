@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from clingate_server.model.criteria.atoms import LINKS, PEOPLE, Frame, framed
-from clingate_server.model.criteria.scan import JOINS, TERMS, Token, Tokens
-from clingate_server.model.criteria.vocabulary import GRAMMAR, implied
+from clingate_server.heads.criteria.atoms import LINKS, PEOPLE, Frame, framed
+from clingate_server.heads.criteria.scan import JOINS, TERMS, Token, Tokens
+from clingate_server.heads.criteria.vocabulary import GRAMMAR, implied
 from clingate_text.quantities import MEASURES
 
 _SHARED = 8

@@ -3,14 +3,14 @@
 import re
 from typing import NamedTuple
 
-from clingate_server.model.criteria import plain
-from clingate_server.model.criteria.clauses import DENIALS
-from clingate_server.model.criteria.lists import has
-from clingate_server.model.criteria.phrases import Phrase
-from clingate_server.model.criteria.record import STALE_DAYS, Record
-from clingate_server.model.criteria.scan import TERMS, Token, Tokens, scan
-from clingate_server.model.criteria.statements import Claim
-from clingate_server.model.criteria.vocabulary import implied
+from clingate_server.heads.criteria import plain
+from clingate_server.heads.criteria.clauses import DENIALS
+from clingate_server.heads.criteria.lists import has
+from clingate_server.heads.criteria.phrases import Phrase
+from clingate_server.heads.criteria.record import STALE_DAYS, Record
+from clingate_server.heads.criteria.scan import TERMS, Token, Tokens, scan
+from clingate_server.heads.criteria.statements import Claim
+from clingate_server.heads.criteria.vocabulary import implied
 from clingate_text import SPLITTER_RULES
 from clingate_text.sections import Headings
 

@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from clingate_server.model.criteria.atoms import PEOPLE, Frame
-from clingate_server.model.criteria.clauses import DENIALS, MAX_DEPTH, Clauses
-from clingate_server.model.criteria.conditions import Condition, Node
-from clingate_server.model.criteria.lists import has, place, trimmed
-from clingate_server.model.criteria.scan import JOINS, TERMS, Scanned, Token, Tokens, plain, scan
-from clingate_server.model.criteria.vocabulary import GRAMMAR, implied
+from clingate_server.heads.criteria.atoms import PEOPLE, Frame
+from clingate_server.heads.criteria.clauses import DENIALS, MAX_DEPTH, Clauses
+from clingate_server.heads.criteria.conditions import Condition, Node
+from clingate_server.heads.criteria.lists import has, place, trimmed
+from clingate_server.heads.criteria.scan import JOINS, TERMS, Scanned, Token, Tokens, plain, scan
+from clingate_server.heads.criteria.vocabulary import GRAMMAR, implied
 from clingate_server.vetoes.legibility import in_known_script
 from clingate_text import Fact
 from clingate_text.quantities import PLAIN, Interval, Quantity, Unit

@@ -1,5 +1,5 @@
 """Serves a question that a user fitted: features, then the experts' votes, then the head."""
 
-from clingate_server.model.fitted.served import Fitted
+from clingate_server.heads.fitted.served import Fitted
 
 __all__ = ["Fitted"]

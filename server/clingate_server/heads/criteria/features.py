@@ -13,14 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from clingate_server.encoder.encoder import Encoder, unit
-from clingate_server.model.criteria.accounts import Accounts
-from clingate_server.model.criteria.conditions import SETTLED, Finding, Outcome, Term, Threshold
-from clingate_server.model.criteria.parse import Criterion, parse
-from clingate_server.model.criteria.person import person
-from clingate_server.model.criteria.record import Record, closure
-from clingate_server.model.criteria.rules import Rules
-from clingate_server.model.criteria.scan import TERMS
-from clingate_server.model.criteria.vocabulary import GRAMMAR, PARENTS, stem
+from clingate_server.heads.criteria.accounts import Accounts
+from clingate_server.heads.criteria.conditions import SETTLED, Finding, Outcome, Term, Threshold
+from clingate_server.heads.criteria.parse import Criterion, parse
+from clingate_server.heads.criteria.person import person
+from clingate_server.heads.criteria.record import Record, closure
+from clingate_server.heads.criteria.rules import Rules
+from clingate_server.heads.criteria.scan import TERMS
+from clingate_server.heads.criteria.vocabulary import GRAMMAR, PARENTS, stem
 from clingate_server.reading import Encoded, Floats, Ints
 from clingate_text import Fact
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from clingate_server.encoder.encoder import Encoder, unit
 from clingate_server.encoder.tokens import TERM_BITS, Ids
-from clingate_server.model.fitted.settings import Words
+from clingate_server.heads.fitted.settings import Words
 from clingate_server.reading import Encoded, Floats, Ints
 from clingate_text import Fact
 

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from clingate_server.model.criteria import plain
-from clingate_server.model.criteria.clauses import DENIALS
-from clingate_server.model.criteria.scan import TERMS, Scanned, Token, scan
-from clingate_server.model.criteria.vocabulary import GRAMMAR, implied
+from clingate_server.heads.criteria import plain
+from clingate_server.heads.criteria.clauses import DENIALS
+from clingate_server.heads.criteria.scan import TERMS, Scanned, Token, scan
+from clingate_server.heads.criteria.vocabulary import GRAMMAR, implied
 from clingate_text import Fact, status
 from clingate_text.quantities import PLAIN
 

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from clingate_server.model.criteria import lists
-from clingate_server.model.criteria.atoms import LINKS, PEOPLE, Frame, atom, framed
-from clingate_server.model.criteria.conditions import Condition, Node, Term, hedged, joined, negated
-from clingate_server.model.criteria.lists import has, numeric, place, split, trimmed
-from clingate_server.model.criteria.scan import JOINS, TERMS, Token, Tokens
+from clingate_server.heads.criteria import lists
+from clingate_server.heads.criteria.atoms import LINKS, PEOPLE, Frame, atom, framed
+from clingate_server.heads.criteria.conditions import Condition, Node, Term, hedged, joined, negated
+from clingate_server.heads.criteria.lists import has, numeric, place, split, trimmed
+from clingate_server.heads.criteria.scan import JOINS, TERMS, Token, Tokens
 
 MAX_DEPTH = 12
 DENIALS = ("deny", "deny_back", "deny_next")

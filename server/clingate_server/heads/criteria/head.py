@@ -9,11 +9,11 @@ from pydantic import ValidationError
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import HeadBundle
 from clingate_server.encoder.encoder import Encoder
+from clingate_server.heads.criteria import seal
+from clingate_server.heads.criteria.conditions import Outcome
+from clingate_server.heads.criteria.features import Features, Patient
 from clingate_server.heads.odds import softmax
 from clingate_server.heads.state import State
-from clingate_server.model.criteria import seal
-from clingate_server.model.criteria.conditions import Outcome
-from clingate_server.model.criteria.features import Features, Patient
 from clingate_server.model.unified import Unified
 from clingate_server.question import Stored
 from clingate_server.reading import Estimate, Floats, Query, Tensors

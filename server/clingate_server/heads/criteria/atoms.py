@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from clingate_server.model.criteria.conditions import (
+from clingate_server.heads.criteria.conditions import (
     Age,
     Condition,
     Sex,
@@ -14,8 +14,8 @@ from clingate_server.model.criteria.conditions import (
     hedged,
     joined,
 )
-from clingate_server.model.criteria.scan import TERMS, Token
-from clingate_server.model.criteria.vocabulary import GRAMMAR
+from clingate_server.heads.criteria.scan import TERMS, Token
+from clingate_server.heads.criteria.vocabulary import GRAMMAR
 from clingate_text.quantities import PLAIN, YEAR, Interval, Quantity
 
 LINKS = ("link", "cause")
