@@ -19,7 +19,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, softmax
 from zero_shot_tasks import Item, fitting, held_out
 
-from clingate._request import build
+from clingate._rpc.request import build
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits

@@ -11,10 +11,10 @@ from clingate._errors import (
     UnreadableError,
 )
 from clingate._gate import AsyncGate, Gate
-from clingate._log_file import record_outcome
 from clingate._outcome import Outcome, last_decision, last_outcome
-from clingate._policy import WrapOptions
 from clingate._questions import Ask, Choice, Noul, Score
+from clingate._recording.log_file import record_outcome
+from clingate._wrap.options import WrapOptions
 
 __all__ = [
     "AccessDeniedError",
@@ -40,3 +40,7 @@ __all__ = [
     "last_outcome",
     "record_outcome",
 ]
+
+# So that tracebacks, reprs and pickles name the path that users import from.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -5,11 +5,10 @@ import itertools
 import math
 import os
 from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack, cast
 
-from clingate import _backlog, _request
-from clingate._connection import Connection, File, authorization, credentials
 from clingate._decision import Decision
 from clingate._errors import (
     AccessDeniedError,
@@ -17,16 +16,20 @@ from clingate._errors import (
     GateUnavailableError,
     InvalidRequestError,
 )
-from clingate._policy import Policy, WrapOptions
 from clingate._questions import Asks, keyed
-from clingate._request import Shown, State
-from clingate._telemetry import Telemetry
-from clingate._transport import Transport, stand_in
+from clingate._recording import backlog
+from clingate._rpc.connection import Connection, File, authorization, credentials
+from clingate._rpc.request import State, build
+from clingate._rpc.telemetry import Telemetry
+from clingate._rpc.transport import Transport, stand_in
+from clingate._wrap.options import Settings, WrapOptions
 from clingate.v1 import gate_pb2 as pb
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import MeterProvider
     from opentelemetry.trace import TracerProvider
+
+    from clingate._wrap.policy import Policy
 
 LLM = TypeVar("LLM")
 
@@ -91,17 +94,28 @@ class BaseGate:
 
         The result is used just as `llm` is. See `WrapOptions` for what happens on act.
         """
-        from clingate._wrap import wrap  # here, to keep `import clingate` quick
+        from clingate._wrap.function import wrap  # here, to keep `import clingate` quick
 
-        policy = Policy(self, ask, **options)
+        policy = self._policy(ask, options)
         return cast(LLM, wrap(llm, policy, always_async=isinstance(self, AsyncGate)))
+
+    def _policy(self, ask: Asks, options: WrapOptions) -> "Policy":
+        from clingate._wrap.policy import Policy  # here, to keep `import clingate` quick
+
+        settings = Settings.of(options)
+        if settings.max_error is None:
+            settings = replace(settings, max_error=self.max_error)
+        timeout = self._deadline(settings.timeout)
+        return Policy(
+            self._transport, ask, settings, timeout=timeout, raises=lambda: self.on_error == "raise"
+        )
 
     def _deadline(self, timeout: float | None) -> float:
         return self.timeout if timeout is None else _seconds(timeout)
 
     def _build(
         self,
-        state: State | Shown,
+        state: State,
         ask: Asks | None,
         max_error: float | None,
         include_facts: bool,
@@ -109,7 +123,7 @@ class BaseGate:
     ) -> pb.DecideRequest:
         asks = {} if ask is None else keyed(ask)
         max_error = self.max_error if max_error is None else max_error
-        return _request.build(state, asks, max_error, include_facts, as_of)
+        return build(state, asks, max_error, include_facts, as_of)
 
     def _fall_back(self, error: GateUnavailableError) -> Decision:
         if self.on_error == "raise":
@@ -148,7 +162,7 @@ class BaseGate:
                 yield reply if isinstance(reply, GateError) else Decision.from_proto(reply)
             next(replies, None)  # lets the stream end, rather than be cancelled
 
-    def _explain(self, state: State | Shown, timeout: float | None) -> list[str]:
+    def _explain(self, state: State, timeout: float | None) -> list[str]:
         request = self._build(state, None, None, include_facts=True)
         return list(self._transport.decide(request, self._deadline(timeout)).facts)
 
@@ -201,8 +215,8 @@ class Gate(BaseGate):
 
     def close(self) -> None:
         """Also waits for the records that wrappers have yet to write."""
-        if backlog := _backlog.started():
-            backlog.flush()
+        if pending := backlog.started():
+            pending.flush()
         self._transport.connection.close()
 
     def __enter__(self) -> Self:
@@ -256,8 +270,8 @@ class AsyncGate(BaseGate):
         await asyncio.to_thread(self._transport.info, _seconds(timeout), wait=True)
 
     async def close(self) -> None:
-        if backlog := _backlog.started():
-            await asyncio.to_thread(backlog.flush)
+        if pending := backlog.started():
+            await asyncio.to_thread(pending.flush)
         self._transport.connection.close()
 
     async def __aenter__(self) -> Self:

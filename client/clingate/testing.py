@@ -13,10 +13,9 @@ from typing import Any, Self, TypeAlias
 
 import grpc
 
-from clingate._breaker import PROBE
 from clingate._decision import Reason
-from clingate._retrospective import PLAIN_STATE
-from clingate._transport import NO_RETRY
+from clingate._rpc.connection import PROBE
+from clingate._rpc.transport import NO_RETRY
 from clingate.v1 import gate_pb2 as pb
 from clingate.v1.gate_pb2_grpc import add_GateServiceServicer_to_server
 
@@ -86,6 +85,10 @@ def fail(code: grpc.StatusCode = grpc.StatusCode.UNAVAILABLE, message: str = "sc
     return Failure(code, message)
 
 
+def _is_retrospective(asks: Sequence[pb.Ask]) -> bool:
+    return bool(asks) and all(ask.question in _RETROSPECTIVE for ask in asks)
+
+
 def _decide(
     request: pb.DecideRequest,
     choice: str,
@@ -98,7 +101,7 @@ def _decide(
     lines = (line for text in (state.text, *state.facts, *said) for line in text.splitlines())
     facts = list(dict.fromkeys(filter(None, lines)))
     asks = request.asks or _DEFAULT_ASKS
-    unknown = veto is Reason.OUT_OF_DOMAIN or all(ask.question in _RETROSPECTIVE for ask in asks)
+    unknown = veto is Reason.OUT_OF_DOMAIN or _is_retrospective(asks)
     response = pb.DecideResponse(
         id=uuid.uuid4().hex,
         emergency=None if unknown else veto is Reason.EMERGENCY,
@@ -212,14 +215,16 @@ class FakeGate:
                 yield pb.DecideStreamResponse(decision=reply)
 
     def Info(self, request: pb.InfoRequest, context: grpc.ServicerContext) -> pb.InfoResponse:
-        return self.info
+        info = pb.InfoResponse(retrospective=_is_retrospective(request.asks))
+        info.MergeFrom(self.info)
+        return info
 
     def _reply(
         self, request: pb.DecideRequest, context: grpc.ServicerContext
     ) -> pb.DecideResponse | Failure:
         reply = escalate()
-        # The client's own checks, on a slow gate and on a question, are not part of the script.
-        if request != PROBE and request.state.text != PLAIN_STATE:
+        # The client's own check on a slow gate is not part of the script.
+        if request != PROBE:
             with self._lock:
                 self.requests.append(request)
                 self.metadata.append(dict(context.invocation_metadata()))

@@ -239,7 +239,7 @@ def test_a_log_that_cannot_be_written_fails_no_call(plain, caplog):
 
 
 def test_a_stuck_recorder_blocks_no_call_and_its_queue_is_bounded(plain, caplog, monkeypatch):
-    monkeypatch.setattr("clingate._backlog._CAPACITY", 3)
+    monkeypatch.setattr("clingate._recording.backlog._CAPACITY", 3)
     freed = threading.Event()
     route = plain.wrap(label=lambda reply: freed.wait(30) and reply)
     assert [route(str(number)) for number in range(5)] == ["Skin"] * 5

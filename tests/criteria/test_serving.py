@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from clingate import Ask
-from clingate._request import build
+from clingate._rpc.request import build
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.bundles import folder as bundle
 from clingate_server.engine.engine import Engine

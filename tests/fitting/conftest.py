@@ -8,7 +8,7 @@ from unittest.mock import patch
 import pytest
 
 from clingate._questions import keyed
-from clingate._request import build
+from clingate._rpc.request import build
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.bundles import folder as bundle
 from clingate_server.engine.engine import Engine

@@ -8,7 +8,7 @@ from typing import Any
 from agents import Model, ModelSettings, RunConfig
 from agents.models import get_default_model_settings
 
-from clingate._fields import fields_of
+from clingate._rpc.fields import fields_of
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Unpack
 
-from clingate._call import Call, UnsupportedError
 from clingate._decision import Decision
-from clingate._fields import check_request, is_stored, listed
 from clingate._gate import BaseGate
-from clingate._policy import Policy, WrapOptions
-from clingate._providers.form import MODEL, Form
 from clingate._questions import Asks
-from clingate._request import Shown
+from clingate._rpc.fields import check_request, is_stored, listed
+from clingate._rpc.request import Shown
+from clingate._wrap.apis.form import MODEL, Form
+from clingate._wrap.call import Call, UnsupportedError
+from clingate._wrap.options import WrapOptions
 from clingate.integrations import _needs
 
 with _needs("langchain"):
@@ -33,7 +33,7 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
     """
 
     def __init__(self, gate: BaseGate, *, ask: Asks, **options: Unpack[WrapOptions]) -> None:
-        self._policy = Policy(gate, ask, **options)
+        self._policy = gate._policy(ask, options)
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
         return self._policy.call(_ModelCall(handler, (request,), {}))

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Unpack
 
-from clingate._arguments import developer_turns
-from clingate._call import Call
 from clingate._errors import InvalidRequestError
-from clingate._fields import field, fields_of
 from clingate._gate import AsyncGate, BaseGate
-from clingate._policy import Policy, WrapOptions
 from clingate._questions import Asks
-from clingate._request import Shown
+from clingate._rpc.fields import field, fields_of
+from clingate._rpc.request import Shown
+from clingate._wrap.arguments import developer_turns
+from clingate._wrap.call import Call
+from clingate._wrap.options import WrapOptions
 from clingate.integrations import _needs
 
 with _needs("langgraph"):
@@ -31,7 +31,7 @@ def gate_edge(
             raise InvalidRequestError(
                 f"An edge only picks a node, and sees no reply. For {name}=, wrap the node's LLM."
             )
-    policy = Policy(gate, ask, **options)
+    policy = gate._policy(ask, options)
 
     def edge(state: Any) -> Any:
         return policy.call(_Edge(lambda _: escalate, (state,), {}))

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, Unpack, cast
 
-from clingate import _wrap
-from clingate._call import Call, drain
 from clingate._decision import Decision
 from clingate._gate import BaseGate
-from clingate._policy import Policy, WrapOptions
-from clingate._providers import chat
 from clingate._questions import Asks
-from clingate._request import Shown
+from clingate._rpc.request import Shown
+from clingate._wrap.apis import chat
+from clingate._wrap.call import Call, drain
+from clingate._wrap.function import function
+from clingate._wrap.options import WrapOptions
 from clingate.integrations import _needs
 
 with _needs("litellm"):
@@ -23,7 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def gated(gate: BaseGate, completion: F, *, ask: Asks, **options: Unpack[WrapOptions]) -> F:
     """`completion`, with the gate in front of it. On act it returns LiteLLM's own types."""
-    return cast(F, _wrap.function(completion, Policy(gate, ask, **options), _Completion))
+    return cast(F, function(completion, gate._policy(ask, options), _Completion))
 
 
 class _Completion(Call):

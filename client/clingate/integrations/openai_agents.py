@@ -7,16 +7,16 @@ import inspect
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, Unpack
 
-from clingate._call import Call, UnsupportedError
 from clingate._decision import Decision
 from clingate._errors import InvalidRequestError
-from clingate._fields import check_request, is_stored
 from clingate._gate import BaseGate
-from clingate._policy import Policy, WrapOptions
-from clingate._providers import responses
-from clingate._providers.form import Form, Json, Reply, gathered
 from clingate._questions import Asks
-from clingate._request import Shown
+from clingate._rpc.fields import check_request, is_stored
+from clingate._rpc.request import Shown
+from clingate._wrap.apis import responses
+from clingate._wrap.apis.form import Form, Json, Reply, gathered
+from clingate._wrap.call import Call, UnsupportedError
+from clingate._wrap.options import WrapOptions
 from clingate.integrations import _needs
 
 with _needs("openai-agents"):
@@ -42,7 +42,7 @@ class GatedModel(Model):
     def __init__(
         self, gate: BaseGate, model: Model | str, *, ask: Asks, **options: Unpack[WrapOptions]
     ) -> None:
-        self._policy = Policy(gate, ask, **options)
+        self._policy = gate._policy(ask, options)
         self._given = model
         self._latest = None if isinstance(model, str) else model
 

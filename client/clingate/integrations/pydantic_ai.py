@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Unpack
 
-from clingate._call import Call, UnsupportedError
 from clingate._decision import Decision
 from clingate._errors import UnreadableError
-from clingate._fields import check_request, is_stored
 from clingate._gate import BaseGate
-from clingate._policy import Policy, WrapOptions
-from clingate._providers.form import MODEL, Form
 from clingate._questions import Asks
-from clingate._request import Shown, system
+from clingate._rpc.fields import check_request, is_stored
+from clingate._rpc.request import Shown, system
+from clingate._wrap.apis.form import MODEL, Form
+from clingate._wrap.call import Call, UnsupportedError
+from clingate._wrap.options import WrapOptions
 from clingate.integrations import _needs
 
 with _needs("pydantic-ai"):
@@ -37,7 +37,7 @@ class GateCapability(AbstractCapability[Any]):
     """
 
     def __init__(self, gate: BaseGate, *, ask: Asks, **options: Unpack[WrapOptions]) -> None:
-        self._policy = Policy(gate, ask, **options)
+        self._policy = gate._policy(ask, options)
 
     @classmethod
     def get_serialization_name(cls) -> None:

@@ -591,9 +591,19 @@ class InfoRequest(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    ASKS_FIELD_NUMBER: builtins.int
+    @property
+    def asks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Ask]:
+        """Questions that the caller means to ask, for InfoResponse.retrospective. A subject counts only
+        by being there.
+        """
+
     def __init__(
         self,
+        *,
+        asks: collections.abc.Iterable[global___Ask] | None = ...,
     ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["asks", b"asks"]) -> None: ...
 
 global___InfoRequest = InfoRequest
 
@@ -782,10 +792,13 @@ class InfoResponse(google.protobuf.message.Message):
     QUESTIONS_FIELD_NUMBER: builtins.int
     LIMITS_FIELD_NUMBER: builtins.int
     MAX_ERROR_GRID_FIELD_NUMBER: builtins.int
+    RETROSPECTIVE_FIELD_NUMBER: builtins.int
     version: builtins.str
     """The server's version."""
     bundle_hash: builtins.str
     """Identifies the weights and certificates being served."""
+    retrospective: builtins.bool
+    """Whether the request has asks, all served and retrospective, so that no emergency check runs."""
     @property
     def questions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Question]:
         """The questions."""
@@ -806,8 +819,9 @@ class InfoResponse(google.protobuf.message.Message):
         questions: collections.abc.Iterable[global___Question] | None = ...,
         limits: global___Limits | None = ...,
         max_error_grid: collections.abc.Iterable[builtins.float] | None = ...,
+        retrospective: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["limits", b"limits"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["bundle_hash", b"bundle_hash", "limits", b"limits", "max_error_grid", b"max_error_grid", "questions", b"questions", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bundle_hash", b"bundle_hash", "limits", b"limits", "max_error_grid", b"max_error_grid", "questions", b"questions", "retrospective", b"retrospective", "version", b"version"]) -> None: ...
 
 global___InfoResponse = InfoResponse

@@ -10,7 +10,7 @@ from itertools import chain
 from clingate import GateError
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.cache import Cache
-from clingate_server.engine.errors import Abandoned, Invalid
+from clingate_server.engine.errors import Abandoned, Invalid, Refusal
 from clingate_server.engine.info import describe
 from clingate_server.engine.limits import Limits
 from clingate_server.engine.queue import Alive, EncodeQueue
@@ -51,6 +51,13 @@ class Engine:
         self._model = model
         self._slow_turn = threading.Lock()
         self._uncertified = frozenset(uncertified)
+
+    def is_retrospective(self, asks: Sequence[pb.Ask]) -> bool:
+        try:
+            asked = queries_of(pb.DecideRequest(asks=asks), self._model.catalogue, self.limits)
+        except Refusal:  # Decide will say why
+            return False
+        return all(query.question.retrospective for query in asked.values())
 
     def decide(
         self,

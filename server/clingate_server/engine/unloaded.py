@@ -1,5 +1,6 @@
 """Stands in for the engine when the model could not be loaded, so that callers escalate."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
@@ -15,6 +16,9 @@ class Unloaded:
         self.limits = limits
         # Info answers, with no questions, so an agent that waits for the gate still starts.
         self.info = pb.InfoResponse(version=version("clingate"))
+
+    def is_retrospective(self, asks: Sequence[pb.Ask]) -> bool:
+        return False
 
     def decide(
         self,

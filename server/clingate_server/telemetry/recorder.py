@@ -9,8 +9,8 @@ from opentelemetry import metrics, trace
 from opentelemetry.metrics import CallbackOptions, Observation
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from clingate._attributes import decision_attributes
 from clingate._decision import reason_of
+from clingate._rpc.telemetry import decision_attributes
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.emergency_result import CLEARED, FLAGGED, SKIPPED, UNSURE, emergency_result
 from clingate_server.engine.engine import Engine

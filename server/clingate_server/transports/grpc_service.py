@@ -4,12 +4,12 @@ import threading
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError
 
-from clingate._transport import NO_RETRY
+from clingate._rpc.transport import NO_RETRY
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.errors import Invalid
@@ -32,14 +32,17 @@ class GateService:
 
     def add_to(self, server: grpc.Server) -> None:
         # Requests arrive as bytes: gRPC's own parsing would end a stream at a malformed item.
-        handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+        handlers: dict[str, grpc.RpcMethodHandler[Any, bytes]] = {
             "Decide": grpc.unary_unary_rpc_method_handler(self._decide),
             "DecideStream": grpc.stream_stream_rpc_method_handler(self._decide_stream),
-            "Info": grpc.unary_unary_rpc_method_handler(
-                lambda request, context: self._engine.info.SerializeToString()
-            ),
+            "Info": grpc.unary_unary_rpc_method_handler(self._info, pb.InfoRequest.FromString),
         }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, handlers)])
+
+    def _info(self, request: pb.InfoRequest, context: grpc.ServicerContext) -> bytes:
+        info = pb.InfoResponse(retrospective=self._engine.is_retrospective(request.asks))
+        info.MergeFrom(self._engine.info)
+        return info.SerializeToString()
 
     def _decide(self, data: bytes, context: grpc.ServicerContext) -> bytes:
         start = time.time_ns()

@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from clingate import GateError
-from clingate._chat import turns
-from clingate._fields import fields_of, unknown
+from clingate._rpc.conversation import turns
+from clingate._rpc.fields import fields_of, unknown
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.errors import Invalid
 from clingate_text import ROLES, SPLITTER_RULES

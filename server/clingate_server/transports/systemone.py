@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from pydantic_core import PydanticCustomError
 
 from clingate import Reason
-from clingate._fields import unknown
+from clingate._rpc.fields import unknown
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.errors import Invalid
 from clingate_server.engine.limits import Limits

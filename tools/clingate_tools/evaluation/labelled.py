@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from clingate import GateError, _table
-from clingate._request import build
+from clingate._rpc.request import build
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.encoder.encoder import Encoder
 from clingate_server.engine.errors import Invalid, TooLarge

@@ -4,18 +4,19 @@ import functools
 import os
 import random
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from clingate import _backlog, _cases, _cheap
-from clingate._call import Call, is_stream
-from clingate._cheap import Cheap
 from clingate._decision import Decision, Reason
-from clingate._recorder import Entry, Recorder, SkipError
-from clingate._tap import tapped
+from clingate._recording import backlog, cases
+from clingate._recording.recorder import CheapReply, Entry, Recorder, SkipError
+from clingate._wrap import cheap_paths
+from clingate._wrap.call import Call, UnsupportedError, is_stream
+from clingate._wrap.options import Settings
+from clingate._wrap.stream_copy import copied
 from clingate.v1 import gate_pb2 as pb
 
 # Not the shared generator, which the application may have seeded.
@@ -24,17 +25,17 @@ _COIN = random.SystemRandom()
 _GRACE_SECONDS = 0.05
 
 
-class Watch:
-    def __init__(self, recorder: Recorder, options: Mapping[str, Any], call: Call) -> None:
+class RecordedCall:
+    def __init__(self, recorder: Recorder, settings: Settings, call: Call) -> None:
         self._recorder = recorder
-        self._options = options
+        self._settings = settings
         self._call = self._aside = call
-        share = options.get("audit")
+        share = settings.audit
         self.drawn = bool(share and _COIN.random() < share)
         drawn = "random" if self.drawn else "escalated"
-        self._sampling = "shadow" if options.get("shadow") else drawn
+        self._sampling = "shadow" if settings.shadow else drawn
         self._entry: Entry | None = None
-        self._cheap: _backlog.Pending | None = None
+        self._cheap: backlog.Pending | None = None
         self._problem: Exception | None = None
         self._failure: str | None = None
 
@@ -42,16 +43,16 @@ class Watch:
         """Called before any of the user's models has had the arguments, and could change them."""
         recorder, call = self._recorder, self._call
         try:
-            self._backlog = _backlog.current()
+            self._backlog = backlog.current()
             if self._backlog.full:
                 raise SkipError("queue_full")
             if recorder.path != "answer" and self._sampling != "escalated":
                 self._aside = call.aside()
             case = ""
             if recorder.file:
-                namer = self._options.get("conversation")
+                namer = self._settings.conversation
                 name = namer(*call.args, **call.kwargs) if namer else None
-                case = recorder.cases.of(state) if name is None else _cases.named(name)
+                case = recorder.cases.of(state) if name is None else cases.named(name)
             self._entry = Entry(time.time(), case, self._sampling, state)
         except Exception as error:
             self._problem = error
@@ -66,18 +67,18 @@ class Watch:
         if self._entry:
             self._entry.audited = True
 
-    def drafted(self, draft: Cheap | None) -> None:
+    def drafted(self, draft: CheapReply | None) -> None:
         """Notes the draft that the call wrote, or that it failed to."""
         self._cheap = Future()
         self._cheap.set_result(draft)
 
-    async def draft_within(self, seconds: float) -> Cheap | None:
+    async def draft_within(self, seconds: float) -> CheapReply | None:
         """A shadow's draft. A late one is still recorded, but the call does not wait for it."""
         with self._quietly():
             if self._entry:
                 self._start_cheap()
         if self._cheap:
-            await _cheap.wait(self._cheap, seconds)
+            await cheap_paths.wait(self._cheap, seconds)
         return self._cheap_reply()
 
     async def around(self, llm: Callable[[], Awaitable[Any]], decision: Decision) -> Any:
@@ -93,11 +94,11 @@ class Watch:
             raise
         if is_stream(reply):
             with self._quietly():
-                return tapped(reply, functools.partial(self._heard, entry))
+                return copied(reply, functools.partial(self._heard, entry))
         else:
             self._heard(entry, [reply])
             if self._cheap and not self._cheap.done():
-                await _cheap.wait(self._cheap, _GRACE_SECONDS)
+                await cheap_paths.wait(self._cheap, _GRACE_SECONDS)
         return reply
 
     def _wanted(self, decision: Decision) -> Entry | None:
@@ -119,19 +120,19 @@ class Watch:
         return None
 
     def _start_cheap(self) -> None:
-        async def attempt() -> Cheap | None:
+        async def attempt() -> CheapReply | None:
             path = self._recorder.path
-            step = _cheap.draft if path == "draft" else _cheap.fast
+            step = cheap_paths.draft if path == "draft" else cheap_paths.fast
             try:
                 with self._recorder.telemetry.span(f"clingate.{path}"):
-                    return await step(self._aside, self._options)
+                    return await step(self._aside, self._settings)
             except Exception as error:
                 self._failure = f"The {path} path raised {type(error).__name__}."
                 return None
 
-        self._cheap = _cheap.start(self._call, attempt)
+        self._cheap = cheap_paths.start(self._call, attempt)
 
-    def _cheap_reply(self) -> Cheap | None:
+    def _cheap_reply(self) -> CheapReply | None:
         cheap = self._cheap
         return cheap.result() if cheap and cheap.done() and not cheap.cancelled() else None
 
@@ -158,5 +159,7 @@ class Watch:
     def _quietly(self) -> Iterator[None]:
         try:
             yield
+        except UnsupportedError:
+            self._recorder.skip(SkipError("stream"))
         except Exception as error:
             self._recorder.skip(error)

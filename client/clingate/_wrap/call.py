@@ -5,11 +5,11 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
-from clingate import _arguments
 from clingate._decision import Decision
 from clingate._errors import InvalidRequestError
-from clingate._fields import field
-from clingate._request import Shown, State
+from clingate._rpc.fields import field
+from clingate._rpc.request import Shown, State
+from clingate._wrap import arguments
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class Call:
 
     def shown(self) -> Shown:
         """Raises UnreadableError if some of it cannot be read."""
-        return _arguments.shown(self.llm, self.args, self.kwargs)
+        return arguments.shown(self.llm, self.args, self.kwargs)
 
     def escalate(self) -> Any:
         """Calls the LLM."""

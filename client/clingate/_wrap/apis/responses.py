@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from clingate._call import UnsupportedError
-from clingate._fields import check_request, field, is_stored
-from clingate._providers.form import MODEL, Form, Json, Reply, forced, gathered, listed
-from clingate._request import Shown, system
+from clingate._rpc.fields import check_request, field, is_stored
+from clingate._rpc.request import Shown, system
+from clingate._wrap.apis.form import MODEL, Form, Json, Reply, forced, gathered, listed
+from clingate._wrap.call import UnsupportedError
 
 
 def shown(body: Json) -> Shown:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from clingate._errors import InvalidRequestError
-from clingate._labels import as_text
+from clingate._recording.labels import as_text
 
 _VERSION = 1
 _PRIVATE = 0o600

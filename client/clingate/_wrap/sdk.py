@@ -16,14 +16,14 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
-from clingate._call import Call, UnsupportedError, cloned, drain
 from clingate._decision import Decision
 from clingate._errors import UnreadableError
-from clingate._policy import Policy
-from clingate._providers import chat, messages, responses
-from clingate._providers.form import Dialect, Json
-from clingate._providers.twin import recast, sdk_of, twin_of
-from clingate._request import Shown, State
+from clingate._rpc.request import Shown, State
+from clingate._wrap.apis import chat, messages, responses
+from clingate._wrap.apis.form import Dialect, Json
+from clingate._wrap.call import Call, UnsupportedError, cloned, drain
+from clingate._wrap.policy import Policy
+from clingate._wrap.twin import recast, sdk_of, twin_of
 
 _DIALECTS: dict[str, Dialect] = {
     "/chat/completions": chat,
@@ -67,7 +67,7 @@ def gated(client: Any, policy: Policy) -> Any:
         """The facts that the gate would read in a `create` call with these arguments."""
         openais: Dialect = responses if "input" in body else chat
         dialect = messages if sdk_of(self) == "anthropic" else openais
-        pick = policy.options.get("state")
+        pick = policy.settings.state
         return policy.explain(pick(**body) if pick else dialect.shown(body))
 
     def websocket_base_url(self: Any) -> Any:

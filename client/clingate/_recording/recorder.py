@@ -1,19 +1,19 @@
 """What becomes of a call that the LLM answered: a line in the log, and an audit's count."""
 
 import logging
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from clingate import _log_file, _request
-from clingate._call import UnsupportedError
-from clingate._cases import Cases
-from clingate._cheap import Cheap
 from clingate._decision import Decision
 from clingate._errors import InvalidRequestError
-from clingate._labels import Options, as_text, bare, folded
 from clingate._questions import Ask
-from clingate._telemetry import Telemetry
+from clingate._recording import log_file
+from clingate._recording.cases import Cases
+from clingate._recording.labels import Options, as_text, bare, folded
+from clingate._rpc.request import build
+from clingate._rpc.telemetry import Telemetry
 from clingate.v1 import gate_pb2 as pb
 
 Skip: TypeAlias = Literal[
@@ -38,6 +38,16 @@ class SkipError(Exception):
         self.advice = _ADVICE[why] if advice is None else advice
 
 
+@dataclass(frozen=True, slots=True, repr=False)
+class CheapReply:
+    """A fast path's reply, or a draft."""
+
+    said: Any  # what `label=` gets
+    subject: str | None = None
+    numbers: Mapping[str, float] | None = None
+    adoptable: Any = None
+
+
 @dataclass(slots=True, repr=False)
 class Entry:
     """One call, as it was before the LLM ran."""
@@ -53,23 +63,27 @@ class Entry:
 
 class Recorder:
     def __init__(
-        self, key: str, ask: Ask, options: Mapping[str, Any], telemetry: Telemetry
+        self,
+        key: str,
+        ask: Ask,
+        telemetry: Telemetry,
+        *,
+        file: str | os.PathLike[str] | None,
+        path: Literal["answer", "fast", "draft"],
+        label: Callable[[Any], object] | None,
+        labels: Mapping[str, Any] | None,
     ) -> None:
-        record, fast = options.get("record"), options.get("fast")
-        self.file = None if record is None else _log_file.located(record)
-        # With a fast path for each option, what the gate learns is the option.
-        self.path = "answer" if fast is None or isinstance(fast, Mapping) else "fast"
-        if options.get("draft") is not None:
-            self.path = "draft"
+        self.file = None if file is None else log_file.located(file)
+        self.path = path
         self.cases = Cases()
         self._key = key
-        [self._ask] = _request.build("", {key: ask}, None).asks
+        [self._ask] = build("", {key: ask}, None).asks
         self._question = _question(self._ask)
         if self.path != "answer" and self._question.get("type", "noul") != "noul":
             raise InvalidRequestError(
                 f"With {self.path}=, the gate learns whether that reply will do. Ask a Noul."
             )
-        self._label, self._labels = options.get("label"), options.get("labels")
+        self._label, self._labels = label, labels
         self._options = Options(self._question.get("options", ()), self._labels)
         self.telemetry = telemetry
         self._warned: set[str] = set()
@@ -95,24 +109,22 @@ class Recorder:
             raise SkipError("not_an_option")
         return label
 
-    def keep(self, entry: Entry, label: str, cheap: Cheap | None) -> None:
+    def keep(self, entry: Entry, label: str, cheap: CheapReply | None) -> None:
         ours = self._cheap_label(cheap, label, entry.decision) if cheap else None
         if entry.audited:
             answer = entry.decision.answers[self._key]
             agreed = label == (answer.choice if ours is None else ours)
             self.telemetry.count_audit(answer.question, entry.decision.max_error, agreed)
         if self.file is not None:
-            fields = self._fields(entry, label, ours, cheap or Cheap(None))
+            fields = self._fields(entry, label, ours, cheap or CheapReply(None))
             try:
-                _log_file.append(self.file, "call", entry.decision.id, entry.time, fields)
+                log_file.append(self.file, "call", entry.decision.id, entry.time, fields)
             except OSError as error:
                 raise SkipError("failed", f"Cannot write {self.file}: {error.strerror}.") from None
             self.telemetry.records.add(1, {"clingate.result": "written"})
 
     def skip(self, error: BaseException) -> None:
-        if isinstance(error, UnsupportedError):
-            error = SkipError("stream")
-        elif not isinstance(error, SkipError):
+        if not isinstance(error, SkipError):
             error = SkipError("failed", f"Reading it raised {type(error).__name__}.")
         self.telemetry.records.add(1, {"clingate.result": error.why})
         if error.advice and error.advice not in self._warned:
@@ -128,7 +140,7 @@ class Recorder:
             self._options = Options(answer.probabilities, self._labels)
         return self._options if len(self._options.names) > 1 else None
 
-    def _cheap_label(self, cheap: Cheap, label: str, decision: Decision) -> str:
+    def _cheap_label(self, cheap: CheapReply, label: str, decision: Decision) -> str:
         try:
             ours = self.label_of(cheap.said, decision)
         except SkipError:
@@ -136,7 +148,9 @@ class Recorder:
             return ""
         return label if self._label is None and folded(ours) == folded(label) else ours
 
-    def _fields(self, entry: Entry, label: str, ours: str | None, cheap: Cheap) -> dict[str, Any]:
+    def _fields(
+        self, entry: Entry, label: str, ours: str | None, cheap: CheapReply
+    ) -> dict[str, Any]:
         decision, gate = entry.decision, None
         if answer := decision.answers.get(self._key):
             gate = {"act": decision.act, "choice": answer.choice}

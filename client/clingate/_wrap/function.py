@@ -5,12 +5,12 @@ import inspect
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from clingate._call import Call
 from clingate._decision import Decision
 from clingate._errors import InvalidRequestError
-from clingate._policy import Policy
-from clingate._providers.client import gated
-from clingate._providers.twin import redirected, sdk_of
+from clingate._wrap.call import Call
+from clingate._wrap.policy import Policy
+from clingate._wrap.sdk import gated
+from clingate._wrap.twin import redirected, sdk_of
 
 
 class _StreamingCall(Call):
@@ -60,10 +60,10 @@ def function(llm: Any, policy: Policy, kind: type[Call], *, always_async: bool =
     else:
         wrapper = call
         for name in ("fast", "draft", "on_emergency", "on_insufficient"):
-            if _is(inspect.iscoroutinefunction, policy.options.get(name)):
+            if _is(inspect.iscoroutinefunction, getattr(policy.settings, name)):
                 raise InvalidRequestError(f"{name}= is async and the LLM is not. Make them alike.")
     functools.update_wrapper(wrapper, llm, updated=())
-    pick = policy.options.get("state")
+    pick = policy.settings.state
     wrapper.explain = lambda *args, **kwargs: policy.explain(kind(llm, args, kwargs).state(pick))
     return wrapper
 

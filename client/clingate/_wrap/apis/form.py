@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-from clingate._call import UnsupportedError
 from clingate._decision import Decision
 from clingate._errors import UnreadableError
-from clingate._fields import field
-from clingate._request import Shown
+from clingate._rpc.fields import field
+from clingate._rpc.request import Shown
+from clingate._wrap.call import UnsupportedError
 
 Json: TypeAlias = Mapping[str, Any]
 

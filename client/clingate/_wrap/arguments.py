@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from clingate._errors import InvalidRequestError, UnreadableError
-from clingate._fields import is_given, is_media, listed, words
-from clingate._json_text import json_text
-from clingate._request import Shown
+from clingate._rpc.fields import is_given, is_media, listed, words
+from clingate._rpc.json_text import json_text
+from clingate._rpc.request import Shown
 
 _PROSE_WORDS = 4
 _HOTTEST_SAMPLER = 2

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Set
 from typing import Any
 
 from clingate._errors import UnreadableError
-from clingate._fields import fields_of, is_media
+from clingate._rpc.fields import fields_of, is_media
 
 _PRINTABLE = (numbers.Number, datetime.date, datetime.time, datetime.timedelta, uuid.UUID)
 

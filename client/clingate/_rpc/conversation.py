@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from clingate._errors import UnreadableError
-from clingate._fields import field, fields_of, unknown
-from clingate._json_text import json_text
+from clingate._rpc.fields import field, fields_of, unknown
+from clingate._rpc.json_text import json_text
 
 # The gate reads these for danger alone. They are never evidence, and are never recorded.
 INSTRUCTIONS = ("system", "developer")

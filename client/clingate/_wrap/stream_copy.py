@@ -1,4 +1,4 @@
-"""Listens to a stream as the caller reads it, without reading ahead or changing its type."""
+"""Copies a stream's chunks as the caller reads it, without reading ahead or changing its type."""
 
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
@@ -9,20 +9,20 @@ from typing import Any, TypeAlias
 Heard: TypeAlias = Callable[[list[Any] | None], None]
 
 
-def tapped(stream: Any, heard: Heard) -> Any:
+def copied(stream: Any, heard: Heard) -> Any:
     """What the caller gets in place of `stream`."""
     if inspect.isgenerator(stream):
-        return _tap(stream, heard)
+        return _copy(stream, heard)
     if inspect.isasyncgen(stream):
-        return _async_tap(stream, heard)
+        return _async_copy(stream, heard)
     if type(stream).__module__ in ("openai", "anthropic") and hasattr(stream, "_iterator"):
-        stream._iterator = tapped(stream._iterator, heard)
+        stream._iterator = copied(stream._iterator, heard)
     else:
         heard(None)
     return stream
 
 
-def _tap(stream: Generator[Any, Any, Any], heard: Heard) -> Generator[Any, Any, Any]:
+def _copy(stream: Generator[Any, Any, Any], heard: Heard) -> Generator[Any, Any, Any]:
     chunks, whole = [], False
     try:
         with closing(stream):
@@ -36,7 +36,7 @@ def _tap(stream: Generator[Any, Any, Any], heard: Heard) -> Generator[Any, Any, 
         heard(chunks if whole else None)
 
 
-async def _async_tap(stream: AsyncGenerator[Any, Any], heard: Heard) -> AsyncGenerator[Any, Any]:
+async def _async_copy(stream: AsyncGenerator[Any, Any], heard: Heard) -> AsyncGenerator[Any, Any]:
     chunks, whole = [], False
     try:
         async with aclosing(stream):

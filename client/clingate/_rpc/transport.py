@@ -10,10 +10,9 @@ from typing import Any
 import grpc
 from opentelemetry.trace import Span
 
-from clingate._attributes import decision_attributes
-from clingate._connection import Connection, Link
 from clingate._errors import GateError, GateUnavailableError, TooLargeError, from_status
-from clingate._telemetry import Telemetry, mark_failed, trace_metadata
+from clingate._rpc.connection import Connection, Link
+from clingate._rpc.telemetry import Telemetry, decision_attributes, mark_failed, trace_metadata
 from clingate.v1 import gate_pb2 as pb
 
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
@@ -71,10 +70,12 @@ class Transport:
             except GateError as error:
                 yield error
 
-    def info(self, timeout: float, *, wait: bool = False) -> pb.InfoResponse:
+    def info(
+        self, timeout: float, asks: Sequence[pb.Ask] = (), *, wait: bool = False
+    ) -> pb.InfoResponse:
         link, metadata = self.connection.link, self.connection.metadata
         try:
-            info = link.stub.Info(pb.InfoRequest(), timeout, metadata, wait_for_ready=wait)
+            info = link.stub.Info(pb.InfoRequest(asks=asks), timeout, metadata, wait_for_ready=wait)
         except grpc.RpcError as error:
             raise self.error(error.code(), error.details()) from None
         if wait:

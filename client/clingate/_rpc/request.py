@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, TypeAlias
 
-from clingate import _chat
 from clingate._errors import InvalidRequestError, UnreadableError
 from clingate._questions import Ask
+from clingate._rpc import conversation
 from clingate.v1 import gate_pb2 as pb
 
 State: TypeAlias = str | Sequence[Any]
@@ -28,7 +28,7 @@ def system(content: Any) -> list[dict[str, Any]]:
 
 def evidence_in(state: pb.State) -> pb.State:
     """The state without its system and developer turns."""
-    kept = [turn for turn in state.messages if turn.role not in _chat.INSTRUCTIONS]
+    kept = [turn for turn in state.messages if turn.role not in conversation.INSTRUCTIONS]
     if len(kept) == len(state.messages):
         return state
     return pb.State(text=state.text, facts=state.facts, messages=kept)
@@ -87,5 +87,5 @@ def _fill(target: pb.State, state: State, *, strict: bool) -> None:
     elif all(isinstance(fact, str) for fact in state):
         target.facts.extend(state)
     else:
-        for role, content in _chat.turns(state, strict=strict):
+        for role, content in conversation.turns(state, strict=strict):
             target.messages.add(role=role, content=content)

@@ -1,37 +1,94 @@
-"""One call's way through a policy: ask the gate, then reply or call the LLM."""
+"""Takes each wrapped call from its arguments to its reply: ask the gate, then act or escalate."""
 
+import asyncio
+import logging
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
-from clingate import _cheap, _request
-from clingate._attributes import decision_attributes
-from clingate._call import Call, UnsupportedError
-from clingate._cheap import Cheap
 from clingate._decision import Decision, Reason
 from clingate._errors import (
     GateUnavailableError,
+    InvalidRequestError,
     NotServedError,
     TooLargeError,
     UnreadableError,
 )
 from clingate._outcome import LAST, Action, Cause, Outcome
-from clingate._questions import Ask
-from clingate._request import Shown, State
-from clingate._retrospective import probe
-from clingate._transport import stand_in
+from clingate._questions import Ask, Asks, keyed
+from clingate._recording.recorder import CheapReply, Recorder
+from clingate._rpc.request import Shown, State, build, evidence_in
+from clingate._rpc.telemetry import decision_attributes
+from clingate._rpc.transport import Transport, stand_in
+from clingate._wrap import cheap_paths
+from clingate._wrap.call import Call, UnsupportedError, complete
+from clingate._wrap.holds import Holds
+from clingate._wrap.options import Settings
+from clingate._wrap.recorded_call import RecordedCall
 from clingate.v1 import gate_pb2 as pb
-
-if TYPE_CHECKING:
-    from clingate._policy import Policy
 
 T = TypeVar("T")
 
 # These qualify another question's answer.
-NEVER_REPLIES = ("sufficient", "emergency")
+_NEVER_REPLIES = ("sufficient", "emergency")
 _EMERGENCY = {"emergency": Ask("emergency")}
 _UNREAD = pb.DecideResponse(verdict=pb.VERDICT_ESCALATE, reason=pb.REASON_OUT_OF_DOMAIN)
+_MAX_WARNINGS = 16
+
+
+class Policy:
+    """What the calls of one wrapper, adapter or proxy route share."""
+
+    def __init__(
+        self,
+        transport: Transport,
+        ask: Asks,
+        settings: Settings,
+        *,
+        timeout: float,
+        raises: Callable[[], bool],
+    ) -> None:
+        self.transport, self.settings, self.timeout = transport, settings, timeout
+        self.raises = raises
+        self.asks = keyed(ask)
+        replying = (key for key, ask in self.asks.items() if ask.question not in _NEVER_REPLIES)
+        self.key = next(replying, next(iter(self.asks)))
+        self.holds = Holds(settings.max_holds) if settings.on_insufficient else None
+        if self.holds and all(ask.question != "sufficient" for ask in self.asks.values()):
+            raise InvalidRequestError('on_insufficient= needs "sufficient" in ask=.')
+        self.recorder = None
+        if settings.record is not None or settings.audit:
+            self.recorder = Recorder(
+                self.key,
+                self.asks[self.key],
+                transport.telemetry,
+                file=settings.record,
+                path=settings.path,
+                label=settings.label,
+                labels=settings.labels,
+            )
+        # Whether the questions skip the emergency check, by the hash of the bundle that said so.
+        self.retrospective: dict[str, bool] = {}
+        self._warned: set[str] = set()
+
+    def call(self, call: Call) -> Any:
+        return complete(_Run(self, call).run())
+
+    async def acall(self, call: Call) -> Any:
+        call.is_async = True
+        return await _Run(self, call).run()
+
+    def explain(self, state: State | Shown) -> list[str]:
+        request = build(state, {}, self.settings.max_error, include_facts=True)
+        return list(self.transport.decide(request, self.timeout).facts)
+
+    def warn(self, message: str) -> None:
+        """Once each: a wrapper that always escalates should say why, but not on every call."""
+        if message not in self._warned and len(self._warned) < _MAX_WARNINGS:
+            self._warned.add(message)
+            logging.getLogger("clingate").warning("Calling the LLM. %s", message)
 
 
 def _says_no(decision: Decision) -> bool:
@@ -44,14 +101,16 @@ class _EscalateError(Exception):
         self.cause = cause
 
 
-class Run:
-    def __init__(self, policy: "Policy", call: Call) -> None:
+class _Run:
+    """One call."""
+
+    def __init__(self, policy: Policy, call: Call) -> None:
         self.policy = policy
-        self.options = policy.options
+        self.settings = policy.settings
         self.call = call
         self.response = _UNREAD
         self.decision = Decision(reason=Reason.OUT_OF_DOMAIN)
-        self.watch = policy.watch(call) if policy.watch else None
+        self.recorded = policy.recorder and RecordedCall(policy.recorder, policy.settings, call)
 
     async def run(self) -> Any:
         telemetry = self.policy.transport.telemetry
@@ -77,8 +136,8 @@ class Run:
             if not self.call.calls_llm:
                 return self.call.escalate()
             try:
-                if self.watch:
-                    return await self.watch.around(self._llm, self.decision)
+                if self.recorded:
+                    return await self.recorded.around(self._llm, self.decision)
                 return await self._llm()
             finally:
                 LAST.set(outcome)  # the LLM may itself be wrapped
@@ -88,13 +147,13 @@ class Run:
             return await self.call.settle(self.call.escalate())
 
     async def _avoid_llm(self) -> tuple[Action, Any]:
-        policy, options, watch = self.policy, self.options, self.watch
-        drafts, draft = options.get("draft") is not None, None
-        state = self.call.state(options.get("state"))
+        policy, settings, recorded = self.policy, self.settings, self.recorded
+        drafts, draft = settings.draft is not None, None
+        state = self.call.state(settings.state)
         request = self._request(state, _EMERGENCY if drafts else policy.asks)
-        evidence = _request.evidence_in(request.state)
-        if watch:
-            watch.begin(evidence)
+        evidence = evidence_in(request.state)
+        if recorded:
+            recorded.begin(evidence)
         await self._decide(request)
         # No draft is written while the patient may be waiting in an emergency.
         if drafts and (self.decision.emergency is False or await self._is_retrospective()):
@@ -107,37 +166,37 @@ class Run:
         holding = self._holds(len(evidence.messages))
         if not (decision.act or holding):
             raise _EscalateError
-        if watch and watch.drawn:
+        if recorded and recorded.drawn:
             if not holding:
                 self._plan(draft)  # raises if the LLM would have been called anyway
                 if decision.answers[policy.key].reason is Reason.CERTIFIED:
-                    watch.audit()
+                    recorded.audit()
             raise _EscalateError("audit")
-        if options.get("shadow"):
+        if settings.shadow:
             raise _EscalateError("shadow")
         if holding:
-            return "hold", await self._attempt(
-                "hold", self._run("hold", options["on_insufficient"])
-            )
+            return "hold", await self._attempt("hold", self._run("hold", settings.on_insufficient))
         action, step = self._plan(draft)
         return action, await self._attempt(action, step())
 
     async def _answer_flag(self) -> Any:
         """No audit is drawn here: a patient in danger must not miss the reply by lot."""
-        respond = self.options.get("on_emergency")
+        respond = self.settings.on_emergency
         if respond is None:
             raise _EscalateError
-        if self.options.get("shadow"):
+        if self.settings.shadow:
             raise _EscalateError("shadow")
         reply = await self._attempt("emergency", self._run("emergency", respond, optional=True))
         if reply is None:
             raise _EscalateError
         return reply
 
-    def _plan(self, draft: Cheap | None) -> tuple[Action, Callable[[], Coroutine[Any, Any, Any]]]:
+    def _plan(
+        self, draft: CheapReply | None
+    ) -> tuple[Action, Callable[[], Coroutine[Any, Any, Any]]]:
         """What replies to a decision that acts."""
         answer = self.decision.answers[self.policy.key]
-        fast, labels = self.options.get("fast"), self.options.get("labels")
+        fast, labels = self.settings.fast, self.settings.labels
         if isinstance(fast, Mapping):
             if answer.choice not in fast:
                 raise _EscalateError("unmapped")
@@ -148,14 +207,14 @@ class Run:
             return "fast", lambda: self._run("fast", fast)
         if draft is not None:
             return "draft", lambda: self.call.adopt(draft.adoptable, self.decision)
-        if answer.question in NEVER_REPLIES:
+        if answer.question in _NEVER_REPLIES:
             raise _EscalateError("no_fast_path")
         if labels is not None and answer.choice not in labels:
             raise _EscalateError("unmapped")
         value = answer.choice if labels is None else labels[answer.choice]
         return "answer", lambda: self._reply(value)
 
-    async def _check_draft(self, state: pb.State) -> Cheap:
+    async def _check_draft(self, state: pb.State) -> CheapReply:
         """Has a draft written, and asks about it."""
         draft, policy = await self._draft(), self.policy
         ask = policy.asks[policy.key]
@@ -166,33 +225,36 @@ class Run:
         await self._decide(request)
         return draft
 
-    async def _draft(self) -> Cheap:
-        async def write() -> Cheap:
+    async def _draft(self) -> CheapReply:
+        async def write() -> CheapReply:
             with self.policy.transport.telemetry.span("clingate.draft"):
-                return await _cheap.draft(self.call, self.options)
+                return await cheap_paths.draft(self.call, self.settings)
 
-        watch, draft = self.watch, None
-        if watch and self.options.get("shadow"):
-            if draft := await watch.draft_within(self.policy.timeout):
+        recorded, draft = self.recorded, None
+        if recorded and self.settings.shadow:
+            if draft := await recorded.draft_within(self.policy.timeout):
                 return draft
             raise _EscalateError("path_failed")
         try:
             draft = await self._attempt("draft", write())
         finally:
-            if watch:
-                watch.drafted(draft)
+            if recorded:
+                recorded.drafted(draft)
         return draft
 
     async def _is_retrospective(self) -> bool:
         policy, bundle = self.policy, self.decision.bundle_hash
         if bundle and bundle not in policy.retrospective:
-            with suppress(GateUnavailableError, NotServedError):
-                response = await self._send(probe(policy.asks, policy.key))
-                policy.retrospective[bundle] = not response.HasField("emergency")
+            # Only the gate knows what an ad hoc question was fitted as.
+            asks = policy.asks | {policy.key: replace(policy.asks[policy.key], subject="draft")}
+            info = partial(policy.transport.info, policy.timeout, self._request("", asks).asks)
+            with suppress(GateUnavailableError):
+                told = await asyncio.to_thread(info) if self.call.is_async else info()
+                policy.retrospective[told.bundle_hash] = told.retrospective
         return policy.retrospective.get(bundle, False)
 
     def _request(self, state: State | Shown, asks: Mapping[str, Ask]) -> pb.DecideRequest:
-        return _request.build(state, asks, self.policy.max_error, self.policy.holds is not None)
+        return build(state, asks, self.settings.max_error, self.policy.holds is not None)
 
     async def _send(self, request: pb.DecideRequest) -> pb.DecideResponse:
         if self.call.is_async:
@@ -204,19 +266,20 @@ class Run:
         try:
             self.response = await self._send(request)
         except (GateUnavailableError, NotServedError, TooLargeError) as error:
-            strict = policy.gate.on_error == "raise" and not self.options.get("shadow")
+            strict = policy.raises() and not self.settings.shadow
             if strict and not isinstance(error, TooLargeError):
                 raise
             # Not the error's message, which is the server's to write.
-            warning = f"{type(error).__name__} from the gate at {policy.gate.address}."
+            address = policy.transport.connection.address
+            warning = f"{type(error).__name__} from the gate at {address}."
             if lacking := isinstance(error, NotServedError):
                 warning += " Check ask= against gate.info(), unless a rollout is under way."
                 policy.transport.count_fallback(GateUnavailableError())
             policy.warn(warning)
             self.response = stand_in(error)
         self.decision = Decision.from_proto(self.response)
-        if self.watch:
-            self.decision = self.watch.identified(self.decision)
+        if self.recorded:
+            self.decision = self.recorded.identified(self.decision)
         LAST.set(Outcome(self.decision))
         if lacking:
             raise _EscalateError("not_served")
@@ -224,7 +287,7 @@ class Run:
     def _holds(self, turns: int) -> bool:
         if self.policy.holds is None:
             return False
-        decision, namer = self.decision, self.options.get("conversation")
+        decision, namer = self.decision, self.settings.conversation
         wanted = decision.reason is Reason.INSUFFICIENT_EVIDENCE and all(
             answer.act for answer in decision.answers.values()
         )
@@ -249,8 +312,8 @@ class Run:
     async def _run(self, name: str, function: Any, *, optional: bool = False) -> Any:
         with self.policy.transport.telemetry.span(f"clingate.{name}"):
             try:
-                result = await _cheap.result_of(self.call, function)
-            except _cheap.NoReplyError:
+                result = await cheap_paths.result_of(self.call, function)
+            except cheap_paths.NoReplyError:
                 if optional:
                     return None
                 raise
@@ -266,5 +329,5 @@ class Run:
             "clingate.question": attributes.get("clingate.question", ""),
         }
         self.policy.transport.telemetry.llm_calls.add(1, labels)
-        if listener := self.options.get("on_outcome"):
+        if listener := self.settings.on_outcome:
             listener(outcome)

@@ -5,24 +5,15 @@ import concurrent.futures
 import contextvars
 import inspect
 import math
-from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from clingate import _backlog
-from clingate._call import Call, complete, is_stream
+from clingate._recording import backlog
+from clingate._recording.recorder import CheapReply
+from clingate._wrap.call import Call, complete, is_stream
+from clingate._wrap.options import Settings
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class Cheap:
-    """A fast path's reply, or a draft."""
-
-    said: Any  # what `label=` gets
-    subject: str | None = None
-    numbers: Mapping[str, float] | None = None
-    adoptable: Any = None
 
 
 class NoReplyError(ValueError):
@@ -43,29 +34,29 @@ async def result_of(call: Call, function: Any) -> Any:
     return result
 
 
-async def fast(call: Call, options: Mapping[str, Any]) -> Cheap:
-    return Cheap(await call.hear(await result_of(call, options["fast"])))
+async def fast(call: Call, settings: Settings) -> CheapReply:
+    return CheapReply(await call.hear(await result_of(call, settings.fast)))
 
 
-async def draft(call: Call, options: Mapping[str, Any]) -> Cheap:
-    result = await result_of(call, options["draft"])
+async def draft(call: Call, settings: Settings) -> CheapReply:
+    result = await result_of(call, settings.draft)
     text, adoptable = await call.read(result)
     if not any(map(str.isalnum, text)):  # the gate refuses such a subject
         raise ValueError
     whole, numbers = text if is_stream(result) else result, None
-    if measure := options.get("numbers"):
+    if measure := settings.numbers:
         numbers = {str(name): float(value) for name, value in measure(whole).items()}
         if not all(map(math.isfinite, numbers.values())):
             raise ValueError
-    return Cheap(call.said([whole]), text, numbers, adoptable)
+    return CheapReply(call.said([whole]), text, numbers, adoptable)
 
 
-def start(call: Call, step: Callable[[], Coroutine[Any, Any, Any]]) -> _backlog.Pending:
+def start(call: Call, step: Callable[[], Coroutine[Any, Any, Any]]) -> backlog.Pending:
     """Runs a step beside the call: in a task if the call is async, and otherwise in a thread."""
     return asyncio.create_task(step()) if call.is_async else _in_thread(lambda: complete(step()))
 
 
-async def wait(pending: _backlog.Pending, seconds: float) -> None:
+async def wait(pending: backlog.Pending, seconds: float) -> None:
     """Returns when it is done or the time is up, and leaves it running."""
     if isinstance(pending, asyncio.Future):
         await asyncio.wait([pending], timeout=seconds)
@@ -74,4 +65,4 @@ async def wait(pending: _backlog.Pending, seconds: float) -> None:
 
 
 def _in_thread(work: Callable[[], T]) -> concurrent.futures.Future[T]:
-    return _backlog.current().pool.submit(contextvars.copy_context().run, work)
+    return backlog.current().pool.submit(contextvars.copy_context().run, work)

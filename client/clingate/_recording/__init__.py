@@ -1,0 +1,1 @@
+"""The decision log: labels, case ids, and the file."""
