@@ -13,6 +13,7 @@ import pytest
 
 import mock_llm
 from clingate import Gate
+from clingate.testing import FakeGate, act
 from clingate_agents import LLM
 from clingate_agents.adjudication import Adjudicator
 from clingate_tools.embedded import sidecar
@@ -265,6 +266,7 @@ def story(rng, cause):
     return f"{who} was admitted with {rng.choice(illness)}. Death came {days} days later."
 
 
+@pytest.mark.slow
 def test_a_trial_certifies_a_node_that_then_saves_its_call(cli, server, llm, write, tmp_path):
     rng, causes = random.Random(0), ["acute_mi", "stroke", "non_cardiovascular"] * 200
     rows = [{"id": n, "text": story(rng, cause), "cause": cause} for n, cause in enumerate(causes)]
@@ -281,10 +283,12 @@ def test_a_trial_certifies_a_node_that_then_saves_its_call(cli, server, llm, wri
         assert result.cause == "acute_mi"
         assert not any("myocardial" in question(body) for body in server.requests)
 
-        # The gate's yes counts for nothing on day 31.
-        late = "A 70-year-old man was admitted with a heart attack. Death came 31 days later."
-        assert (
-            gate.decide(late, "adjudicate_acute_mi").answers["adjudicate_acute_mi"].choice == "yes"
-        )
-        result = Adjudicator(gate).adjudicate(late)
-        assert (result.findings[1].decided_by, result.cause) == ("code", "undetermined")
+
+@pytest.mark.parametrize(
+    ("days", "decided_by", "cause"), [(30, "gate", "acute_mi"), (31, "code", "undetermined")]
+)
+def test_a_certified_yes_counts_only_inside_the_window(days, decided_by, cause):
+    with FakeGate(act("no", deceased="yes", acute_mi="yes")) as fake, Gate(fake.address) as gate:
+        result = Adjudicator(gate).adjudicate(f"He had a heart attack and died {days} days later.")
+    node = result.findings[1]
+    assert (node.gate.choice, node.decided_by, result.cause) == ("yes", decided_by, cause)
