@@ -18,7 +18,7 @@ import numpy as np
 import typer
 
 from clingate_agents.adjudication import Adjudicator, Event
-from clingate_agents.adjudication.mentions import cues, status_of
+from clingate_agents.adjudication.readings import cues, status_of
 from clingate_agents.records import Document, Record
 from clingate_text.context import Context
 from clingate_text.phrases import tokenize

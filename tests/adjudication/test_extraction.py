@@ -163,6 +163,8 @@ def test_a_faulty_tree_is_refused_by_name(write, old, new, message):
         ("The MI [E1] was 30 days before death.", ["30 days"]),
         ("The MI [E1] was within 30 days of death.", ["within 30 days"]),
         ("The MI [E1] was not within 30 days of death.", []),
+        ("The MI [E1] did not occur within 30 days of death.", []),
+        ("He had no stroke but an MI [E1] within 30 days of death.", ["within 30 days"]),
         ("The MI [E1] was on 2024-03-02.", ["2024-03-02"]),
         ('The record says "troponin was raised" [E9].', ["E9", "troponin was raised"]),
     ],

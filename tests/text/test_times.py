@@ -19,6 +19,14 @@ def test_a_date_has_every_reading_that_its_words_allow(text, words, dates):
     assert set(found.dates) == dates
 
 
+@pytest.mark.parametrize(
+    ("text", "day_first"),
+    [("25/03/2024", True), ("3/25/24", False), ("03/04/2024", None), ("25 March 2024", None)],
+)
+def test_a_date_in_figures_may_show_its_order(text, day_first):
+    assert [time.day_first for time in find_times(text)] == [day_first]
+
+
 def test_a_time_ago_counts_from_the_day_of_writing():
     (found,) = find_times("It began three days ago.")
     assert (found.kind, found.from_writing) == ("earlier", True)

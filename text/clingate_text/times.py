@@ -28,8 +28,8 @@ class Time:
     high: float = 0
     # Of a date: read month first, then day first.
     dates: tuple[date, ...] = ()
-    # Either order was possible, or the numbers themselves showed which it is.
-    numeric: bool = False
+    # The order that a date such as 25/03/2024 shows its writer to use.
+    day_first: bool | None = None
     # It counts from the event that follows it: "ten days after".
     anchored: bool = False
     # It counts from the day of writing: "ago", "yesterday".
@@ -101,7 +101,9 @@ def _read(kind: str, match: re.Match[str]) -> Time:
             day, rest = f"{_number(got['day']):.0f}", got["rest"]
             after = match.start("day") > match.start("rest")
             text = f"{rest}{day} {got.get('tail', '')}" if after else f"{day} {rest.strip('-./ ')}"
-        return time(dates=_dates(text, kind, "either" in got), numeric="either" in got)
+        dates = _dates(text, kind, "either" in got)
+        shows = "either" in got and dates[0].day > 12
+        return time(dates=dates, day_first=int(text[:2].strip("/-")) > 12 if shows else None)
     if kind == "weekday":
         return time(parse(text).weekday())
     if kind == "day_of_month":

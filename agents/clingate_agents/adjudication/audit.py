@@ -8,14 +8,16 @@ from typing import Literal
 
 from clingate_agents.adjudication.case import MINUTES, Case
 from clingate_agents.adjudication.events import DEATHS, Event
-from clingate_agents.adjudication.evidence import cited, key_events
+from clingate_agents.adjudication.evidence import cited, key_events, quote_pattern
 from clingate_agents.adjudication.moments import YEARLESS, Range
+from clingate_agents.adjudication.readings import cues
 from clingate_agents.adjudication.sentences import split
+from clingate_text.context import Context
+from clingate_text.phrases import tokenize
 from clingate_text.times import DAY, NO_YEAR, Time, find_lengths, find_times
 
 _QUOTE = re.compile(r""""([^"]+)"|“([^”]+)”|(?<!\w)['‘](\w+ [^'’]+)['’](?!\w)""")
 _WINDOW = re.compile(r"\s*(?:window|limit|period|rule|threshold)")
-_DENIED = re.compile(r"(?:\bnot?|n't|\bnever)\b[^,;]{0,40}$", re.IGNORECASE)
 _LOWER = re.compile(r"\b(?:beyond|outside|past|exceeds?|exceeding)\s+$", re.IGNORECASE)
 
 
@@ -30,10 +32,9 @@ def audit(rationale: str, case: Case) -> list[Check]:
     """A date or interval must be that of an event that its sentence cites, if it cites any."""
     events = {event.id: event for event in case.extraction.events}
     checks = [Check("citation", each, each in events) for each in cited(rationale)]
-    if quotes := ["".join(each) for each in _QUOTE.findall(rationale)]:
-        documents = [_plain(each.text) for each in case.extraction.record.documents]
-        for quote in quotes:
-            checks.append(Check("quote", quote, any(_plain(quote) in d for d in documents)))
+    texts = [document.text for document in case.extraction.record.documents]
+    for quote in map("".join, _QUOTE.findall(rationale)):
+        checks.append(Check("quote", quote, any(map(quote_pattern(quote).search, texts))))
     for sentence in split(_QUOTE.sub("", rationale), 0):
         own = [events[each] for each in cited(sentence.text) if each in events]
         checks += _times(sentence.text, own or key_events(case), case)
@@ -59,7 +60,7 @@ def _times(text: str, events: list[Event], case: Case) -> Iterator[Check]:
         if _LOWER.search(text, 0, length.start):
             length = replace(length, high=math.inf)
         true = (length.low, length.high) in stated or any(_agree(length, span) for span in spans)
-        if length.low == 0 and _DENIED.search(text, 0, length.start):  # "no MI within 30 days"
+        if length.low == 0 and _ends_denied(text[: length.start]):  # "no MI within 30 days"
             windows = [each for each in case.intervals if each.event in events]
             true = not any(
                 each.within and each.limit * MINUTES[each.unit] == length.high for each in windows
@@ -85,5 +86,8 @@ def _minutes(span: Range, size: int) -> Range:
     return Range(span.low * size, span.high * size)
 
 
-def _plain(text: str) -> str:
-    return f" {' '.join(re.findall(r'[0-9a-z]+', text.lower()))} "
+def _ends_denied(text: str) -> bool:
+    tokens = tokenize(text.rpartition(",")[2])
+    context = Context(cues(), tokens)
+    denials = context.cues("negated")
+    return any(not context.stopped("negated", cue.last, len(tokens)) for cue in denials)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from clingate_agents.adjudication.events import DEATHS, ENDS, Event
-from clingate_agents.adjudication.mentions import Reading
+from clingate_agents.adjudication.readings import Reading
 from clingate_text.times import Time
 
 # A clause has one of these, and may have a time of day beside it.

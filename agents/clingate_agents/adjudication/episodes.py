@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from clingate_agents.adjudication.clauses import DAYS, Clause
 from clingate_agents.adjudication.events import DEATHS, SYMPTOMS, Event
-from clingate_agents.adjudication.mentions import Reading
+from clingate_agents.adjudication.readings import Reading
 from clingate_agents.adjudication.sentences import Sentence
 from clingate_agents.adjudication.vocabulary import Vocabulary
 from clingate_agents.records import Record

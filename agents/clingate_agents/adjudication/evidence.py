@@ -18,6 +18,12 @@ def cited(text: str) -> list[str]:
     return list(dict.fromkeys(ids))
 
 
+def quote_pattern(quote: str) -> re.Pattern[str]:
+    """The same words and numbers in the same order. Case, spacing and punctuation may differ."""
+    words = re.findall(r"\w+", quote)
+    return re.compile(r"\b" + r"\W+".join(words) + r"\b" if words else "(?!)", re.IGNORECASE)
+
+
 def key_events(case: Case) -> list[Event]:
     """In the record's order. Of each kind and status, a long record gives those nearest the end."""
     events = [e for e in case.extraction.events if e.name != "birth"]

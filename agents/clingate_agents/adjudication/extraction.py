@@ -9,7 +9,7 @@ from typing import Literal
 from clingate_agents.adjudication.clauses import divide
 from clingate_agents.adjudication.episodes import link
 from clingate_agents.adjudication.events import Event
-from clingate_agents.adjudication.mentions import Reading, read
+from clingate_agents.adjudication.readings import Reading, read
 from clingate_agents.adjudication.sentences import Sentence, split
 from clingate_agents.adjudication.timeline import Timeline
 from clingate_agents.adjudication.vocabulary import Vocabulary
@@ -83,11 +83,7 @@ def _orders(readings: Sequence[Reading], given: DateOrder | None) -> tuple[bool,
     """The values of "day first" that the record allows."""
     if given:
         return (given == "day-first",)
-    shown, open_ = set(), False
-    for reading in readings:
-        for time in reading.times:
-            if time.numeric and time.dates[0] != time.dates[1]:
-                open_ = True
-            elif time.numeric and time.dates[0].day > 12:
-                shown.add(int(reading.sentence.text[time.start :][:2].strip("/-")) > 12)
-    return tuple(shown) if len(shown) == 1 else (False, True) if open_ else (False,)
+    times = [time for reading in readings for time in reading.times]
+    if len(shown := {time.day_first for time in times if time.day_first is not None}) == 1:
+        return tuple(shown)
+    return (False, True) if any(len(set(time.dates)) > 1 for time in times) else (False,)

@@ -1,6 +1,5 @@
 """Extraction by an LLM. It names events and their status; code checks its quotes and dates them."""
 
-import re
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -8,7 +7,8 @@ from pydantic import BaseModel, create_model
 
 from clingate_agents.adjudication.calls import Calls, passages
 from clingate_agents.adjudication.events import Event, Status
-from clingate_agents.adjudication.mentions import Reading
+from clingate_agents.adjudication.evidence import quote_pattern
+from clingate_agents.adjudication.readings import Reading
 from clingate_agents.adjudication.sentences import Sentence
 from clingate_agents.adjudication.vocabulary import Vocabulary
 from clingate_agents.batch import run_batch
@@ -53,7 +53,7 @@ def revise(record: Record, vocabulary: Vocabulary, calls: Calls, readings: list[
     runs, dropped = list(passages(of)), 0
     for run, mentions in zip(runs, run_batch(ask, runs, workers=calls.concurrency), strict=True):
         for mention in mentions:
-            spans = [m.span() for m in _pattern(mention.sentence).finditer(text(run))]
+            spans = [m.span() for m in quote_pattern(mention.sentence).finditer(text(run))]
             places = [(start + run[0].start, end + run[0].start) for start, end in spans]
             quoted = ([of[s] for s in run if s.start < b and a < s.end] for a, b in places)
             dropped += not sum(_add(each, mention) for each in quoted)
@@ -62,7 +62,7 @@ def revise(record: Record, vocabulary: Vocabulary, calls: Calls, readings: list[
 
 def _add(quoted: list[Reading], mention: _Mention) -> bool:
     """False if the quoted sentence has neither the mention's words nor such an event."""
-    words = _pattern(mention.words)
+    words = quote_pattern(mention.words)
     found = ((r, match.span()) for r in quoted for match in words.finditer(r.sentence.text))
     named = ((r, (e.start, e.end)) for r in quoted for e in r.events if e.name == mention.event)
     if not (place := next(found, None) or next(named, None)):
@@ -86,12 +86,6 @@ def _add(quoted: list[Reading], mention: _Mention) -> bool:
         )
     )
     return True
-
-
-def _pattern(quote: str) -> re.Pattern[str]:
-    """The same words and numbers in the same order. Case, spacing and punctuation may differ."""
-    words = re.findall(r"\w+", quote)
-    return re.compile(r"\b" + r"\W+".join(words) + r"\b" if words else "(?!)", re.IGNORECASE)
 
 
 @lru_cache(16)

@@ -12,7 +12,7 @@ from clingate_agents.adjudication.result import Adjudication
 from clingate_agents.records import Document
 
 
-class Row(NamedTuple):
+class TimelineEntry(NamedTuple):
     """One sentence of the timeline. `bar` is where it lies, in percent, from the left."""
 
     when: str
@@ -46,7 +46,7 @@ def _left_out(result: Adjudication) -> list[Event]:
     return [event for event in _shown(result) if event not in standing]
 
 
-def _timeline(result: Adjudication) -> list[Row]:
+def _timeline(result: Adjudication) -> list[TimelineEntry]:
     case, standing = result.case, set(result.case.events)
     groups: dict[object, list[Event]] = {}
     seen: set[object] = set()
@@ -73,7 +73,7 @@ def _timeline(result: Adjudication) -> list[Row]:
         old = "past" in first.marks or first.marks & {"aside"}
         day = first.moments[0].dates() if first.moments and not case.deaths else None
         order = -days.high if known else -math.inf if old else day[0].toordinal() if day else 0
-        rows.append((order, Row(when, _before(days) if known else "", bar, events)))
+        rows.append((order, TimelineEntry(when, _before(days) if known else "", bar, events)))
     return [row for _, row in sorted(rows, key=lambda each: each[0])]
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from clingate_agents.adjudication.clauses import DAYS, Clause
 from clingate_agents.adjudication.days import Days
 from clingate_agents.adjudication.events import DEATHS, ENDS, PROCEDURES, SYMPTOMS, Event
-from clingate_agents.adjudication.mentions import Reading
 from clingate_agents.adjudication.moments import Moment
+from clingate_agents.adjudication.readings import Reading
 from clingate_text.times import DAY, Time
 
 # Named after a death, these came before it.
