@@ -117,9 +117,9 @@ def test_a_file_saved_on_windows_reads_the_same(replay, tmp_path):
     ("content", "cause"),
     [
         (b"\n", "is empty"),
-        (b'"ok"\n{"text": "zebra', "line 2, column"),
-        (b'{"conversations": ["zebra"]}', "line 1 does not hold one case"),
-        (b'[{"messages": ["zebra"]}]', "line 1 does not hold one case"),
+        (b'"ok"\n{"text": "zebra', "line 2: not valid JSON"),
+        (b'{"conversations": ["zebra"]}', "row 1: it does not hold one case"),
+        (b'[{"content": "zebra"}]', "row 1: it does not hold one case"),
         ('"zebra"'.encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -137,6 +137,8 @@ def test_a_real_sidecar_agrees_with_decide(cli, gate, address):
     done = cli("replay", CHATS, "--address", address, "--ask", "specialty", "--json")
     levels = json.loads(done.stdout)["questions"]["specialty"]["levels"]
     chats = [json.loads(line)["messages"] for line in CHATS.read_text().splitlines()]
+    # An agent asks before it writes its last reply, so the gate never reads that reply.
+    chats = [chat[:-1] if chat[-1]["role"] == "assistant" else chat for chat in chats]
     assert [level["max_error"] for level in levels] == list(gate.info().max_error_grid)
     for level in levels:
         decisions = list(gate.decide_many(chats, "specialty", max_error=level["max_error"]))

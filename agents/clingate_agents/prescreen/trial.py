@@ -9,7 +9,8 @@ from typing import Any, Literal, TypeAlias
 
 from clingate import GateError
 from clingate_agents.prescreen.outline import Line, criteria_of, lines_of
-from clingate_agents.records.rows import read_objects, read_text, whole
+from clingate_agents.records.rows import read_objects, read_text
+from clingate_text.rows import whole
 
 Kind: TypeAlias = Literal["inclusion", "exclusion"]
 

@@ -14,7 +14,7 @@ from typing import Any
 from clingate_agents.records import sentences
 from clingate_agents.records.datatypes import Json, codes, named, when
 from clingate_agents.records.record import Document, Record, RecordError
-from clingate_agents.records.rows import whole
+from clingate_text.rows import whole
 
 # These say nothing of the patient's health, or only repeat other resources.
 _CLERICAL = re.compile(

@@ -10,10 +10,10 @@ from typing import Any
 
 from clingate_agents.records.fhir import Resources
 from clingate_agents.records.record import Document, Record, RecordError
-from clingate_agents.records.rows import is_json, read_objects, read_rows, read_text
+from clingate_agents.records.rows import read_objects, read_rows, read_text
+from clingate_text.rows import is_csv, is_json
 
 _TEXT = ("", ".txt", ".text", ".md", ".markdown")
-_TABLES = (".csv", ".tsv")
 # What lies beside records and is not one: a folder's own papers, and a bulk export's.
 _PAPERS = re.compile(
     r"[.~].*|__MACOSX|thumbs\.db|desktop\.ini|(readme|licen[cs]e)(\.\w+)?"
@@ -96,7 +96,7 @@ class _Reader:
             objects = read_objects(path) if is_json(path) else None
             if objects and "resourceType" in objects[0][1]:
                 resources.add(path, objects)
-            elif is_json(path) or path.suffix.lower() in _TABLES:
+            elif is_json(path) or is_csv(path):
                 yield from ((path, record) for record in self._table(path, objects))
             elif path.suffix.lower() in _TEXT:
                 document = Document(path.name, read_text(path), _date_in(path))

@@ -37,7 +37,7 @@ _MEANINGS = {
 
 def replay(
     file: Annotated[
-        Path, Argument(exists=True, dir_okay=False, help="JSON Lines, a transcript on each line.")
+        Path, Argument(exists=True, dir_okay=False, help="Transcripts, as JSON Lines, JSON or CSV.")
     ],
     ask: Annotated[
         list[str] | None,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from clingate_agents.prescreen import LABELS
 from clingate_agents.prescreen.trial import Kind
-from clingate_agents.records.rows import Row, read_rows
+from clingate_text.rows import Reader, Row
 
 TRIALGPT = Path("open/trialgpt-criteria/annotations.json")
 
@@ -54,7 +54,7 @@ def label_of(text: str) -> str | None:
 
 
 def read_cases(path: Path) -> list[Case]:
-    rows = read_rows(path, _COLUMNS, ("patient", "note", "criterion", "type", "label"))
+    rows = Reader().rows(path, _COLUMNS, ("patient", "note", "criterion", "type", "label"))
     # One of TrialGPT's criteria is empty, and the paper drops it too.
     return [_case(row) for row in rows if row.text("criterion") or "gpt4" not in row.cells]
 

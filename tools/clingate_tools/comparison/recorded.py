@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from clingate_agents.prescreen import LABELS
-from clingate_agents.records.rows import Row, read_rows
+from clingate_text.rows import Reader, Row
 from clingate_tools.comparison.arm import Arm, index_of
 from clingate_tools.comparison.cases import KEYS, Case, jobs_of, label_of
 
@@ -35,7 +35,7 @@ def gpt4(cases: list[Case]) -> Arm:
 
 def predictions(path: Path, cases: list[Case], max_error: float) -> Arm:
     """A case with no row, or with a row whose label is not one of the four, is a failure."""
-    rows = read_rows(path, _COLUMNS, ["label"])
+    rows = Reader().rows(path, _COLUMNS, ["label"])
     arm, costs = Arm.blank(cases), np.full((len(cases), len(_COSTS)), math.nan)
     acts = np.zeros(len(cases), bool)
     matched = _match(path, rows, cases)

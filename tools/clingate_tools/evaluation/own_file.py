@@ -11,12 +11,12 @@ from clingate_tools.evaluation.answers import Answers, ask
 from clingate_tools.evaluation.cascade import cascade
 from clingate_tools.evaluation.cases import Case, State
 from clingate_tools.evaluation.intervals import Array
-from clingate_tools.evaluation.labelled import Row
+from clingate_tools.evaluation.labelled import Labelled
 from clingate_tools.evaluation.report import Section
 from clingate_tools.evaluation.section import measure
 
 
-def evaluate(model: Model, question: Question, rows: Sequence[Row]) -> Section:
+def evaluate(model: Model, question: Question, rows: Sequence[Labelled]) -> Section:
     runs = runs_of(rows)
     rows = [row for run in runs for row in run]
     cases = [Case(run[0].case, _states(model, question, run)) for run in runs]
@@ -42,10 +42,10 @@ def evaluate(model: Model, question: Question, rows: Sequence[Row]) -> Section:
     return section
 
 
-def runs_of(rows: Sequence[Row]) -> list[list[Row]]:
+def runs_of(rows: Sequence[Labelled]) -> list[list[Labelled]]:
     """A row that adds facts to the one before it in its case is the next turn of the same run."""
-    runs: list[list[Row]] = []
-    latest: dict[str, list[Row]] = {}
+    runs: list[list[Labelled]] = []
+    latest: dict[str, list[Labelled]] = {}
     for row in rows:
         facts = row.state.facts
         before = latest[row.case][-1].state.facts if row.case in latest else facts
@@ -56,7 +56,7 @@ def runs_of(rows: Sequence[Row]) -> list[list[Row]]:
     return runs
 
 
-def _states(model: Model, question: Question, run: Sequence[Row]) -> list[State]:
+def _states(model: Model, question: Question, run: Sequence[Labelled]) -> list[State]:
     states = [row.state._replace(right=frozenset([row.label])) for row in run]
     if question.takes_subject:
         return [
@@ -68,11 +68,11 @@ def _states(model: Model, question: Question, run: Sequence[Row]) -> list[State]
     return states
 
 
-def _llm_right(rows: Sequence[Row]) -> Array:
+def _llm_right(rows: Sequence[Labelled]) -> Array:
     return np.array([row.llm_answer == row.label for row in rows])
 
 
-def _add_cascade(section: Section, answers: Answers, rows: Sequence[Row]) -> None:
+def _add_cascade(section: Section, answers: Answers, rows: Sequence[Labelled]) -> None:
     counts = [row.llm_tokens for row in rows]
     tokens = None if None in counts else np.array(counts)
     kept = {f"max_error {max_error:.2f}": answers.acting(max_error) for max_error in MAX_ERROR_GRID}

@@ -158,11 +158,11 @@ def from_file(
         )
     spelled = labelled.spelling(question.options)
 
-    def state(row: labelled.Row) -> State:
+    def state(row: labelled.Labelled) -> State:
         right = frozenset([spelled[labelled.key(row.label)]])
         return row.state._replace(right=right, subject=row.subject * question.takes_subject)
 
-    def run(rows: Sequence[labelled.Row]) -> Run:
+    def run(rows: Sequence[labelled.Labelled]) -> Run:
         states, replay = list(map(state, rows)), len(rows) == 1 and turns.carries(question)
         earlier = turns.before(rows[0].recorded, states[0], encoder) if replay else ()
         return Run(rows[0].case, states, earlier=earlier)
