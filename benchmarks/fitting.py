@@ -21,11 +21,10 @@ from sklearn.linear_model import LogisticRegression
 
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.encoder.encoder import unit
+from clingate_server.engine.model import Model
 from clingate_server.engine.verdict import judge
-from clingate_server.model.model import Model
 from clingate_tools.bench.baselines import Stock
 from clingate_tools.evaluation import cases
-from clingate_tools.evaluation.answers import remembering
 from clingate_tools.evaluation.intervals import Interval, bootstrap, error_rate, share
 from clingate_tools.fitting import pipeline
 from clingate_tools.fitting.certificates import issue
@@ -51,7 +50,7 @@ def states_of(model: Model, rows: list[Row]) -> list[cases.State]:
 
 
 def served(model: Model, result: pipeline.Result, states: list[cases.State]) -> list:
-    beside = Model(model.unified, beside=[result.bundle])
+    beside = Model(model.full, beside=[result.bundle])
     return cases.read(beside, result.findings.question, states)
 
 
@@ -179,7 +178,7 @@ def arguments(description: str) -> argparse.ArgumentParser:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
-    given, model = parser.parse_args(), remembering(Model.load())
+    given, model = parser.parse_args(), Model.load()
     levels = " | ".join(f"Acts at {level:.2f} | Error" for level in LEVELS)
     print(f"| Set | Unseen-label check | Model | Accuracy | {levels} |\n" + "|---" * 8 + "|")
     for name in given.sets:

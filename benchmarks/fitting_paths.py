@@ -21,11 +21,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from clingate.v1 import gate_pb2 as pb
+from clingate_server.engine.model import Model
 from clingate_server.engine.verdict import judge
-from clingate_server.model.model import Model
 from clingate_text import Fact
 from clingate_tools.evaluation import turns
-from clingate_tools.evaluation.answers import remembering
 from clingate_tools.evaluation.intervals import error_rate, share
 from clingate_tools.fitting import log, pipeline
 
@@ -139,7 +138,7 @@ def show(title: str, rows: list[tuple], cases_recur: bool) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1])
-    given, model = parser.parse_args(), remembering(Model.load())
+    given, model = parser.parse_args(), Model.load()
     print(
         "| Cheap path | Ungated disagreement | max_error | Calls skipped | Disagreement | Of first "
         "acts | LLM tokens saved | Break-even | Net tokens saved |\n" + "|---" * 9 + "|"

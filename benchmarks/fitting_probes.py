@@ -16,11 +16,10 @@ from fitting import arguments, examples_of, served, shown
 from fitting_sets import SETS, Row, injuries, split
 
 from clingate.v1 import gate_pb2 as pb
+from clingate_server.engine.model import Model
 from clingate_server.engine.verdict import judge
-from clingate_server.model.model import Model
 from clingate_text import split as sentences
 from clingate_tools.evaluation import cases
-from clingate_tools.evaluation.answers import remembering
 from clingate_tools.evaluation.intervals import share
 from clingate_tools.fitting import pipeline
 
@@ -77,7 +76,7 @@ def probes(data: Path, test: list[Row], unseen: list[Row], rng: random.Random) -
 def main() -> None:
     sets = {name: SETS[name] for name in ("gretel-symptoms", "phenopackets")}
     sets["phmrc-adult, injury or not"] = lambda data: split(injuries(data)[:1500])
-    given, model = arguments(__doc__).parse_args(), remembering(Model.load())
+    given, model = arguments(__doc__).parse_args(), Model.load()
     found = defaultdict(lambda: defaultdict(list))
     for name, load in sets.items():
         train, test = load(given.data)

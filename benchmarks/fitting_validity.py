@@ -14,8 +14,7 @@ import numpy as np
 from fitting import arguments, examples_of, served, states_of
 from fitting_sets import injuries, phenopackets
 
-from clingate_server.model.model import Model
-from clingate_tools.evaluation.answers import remembering
+from clingate_server.engine.model import Model
 from clingate_tools.evaluation.cases import Case, trials_of
 from clingate_tools.fitting import certificates, pipeline
 
@@ -33,7 +32,7 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--cases", type=int, default=300)
     parser.add_argument("--draws", type=int, default=20)
-    given, model = parser.parse_args(), remembering(Model.load())
+    given, model = parser.parse_args(), Model.load()
     print("| Set | Cases | Margin | Thresholds | Over the bound | Error / bound: mean, worst |")
     print("|---" * 6 + "|")
     for name, load in {"phenopackets": patients, "phmrc-adult, injury or not": injuries}.items():

@@ -23,9 +23,9 @@ from clingate._rpc.request import build
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
+from clingate_server.engine.model import Model
 from clingate_server.engine.request import given_of, queries_of
-from clingate_server.model.model import Model
-from clingate_server.model.zero_shot import CONSTANTS, MOST_TRUST, ZeroShot
+from clingate_server.heads.ad_hoc.served import CONSTANTS, MOST_TRUST, AdHoc
 from clingate_tools.evaluation.intervals import Array, Interval, bootstrap, share
 from clingate_tools.evaluation.metrics import ece
 
@@ -50,12 +50,12 @@ class _Example(NamedTuple):
     weight: float
 
 
-def _example(model: Model, head: ZeroShot, item: Item, weight: float) -> _Example:
+def _example(model: Model, head: AdHoc, item: Item, weight: float) -> _Example:
     request = _request(item)
     facts = given_of(request, model.encoder, Limits()).facts
     (query,) = queries_of(request, model.catalogue, Limits()).values()
     texts = head.texts(query)
-    encoded = model.encoder.encoded([*facts, *texts])
+    encoded = model.memo([*facts, *texts])
     seen = head.see(facts, [encoded[fact] for fact in facts])
     found = head.features(seen, query._replace(encoded=[encoded[text] for text in texts]))
     right = sorted(query.question.options).index(item.label)
@@ -84,7 +84,7 @@ def _fitted(examples: Sequence[_Example]) -> dict[str, Array]:
 def fit(data: Data) -> None:
     """Write the constants that are served."""
     model = Model.load()
-    head, examples = ZeroShot(model.unified), defaultdict(list)
+    head, examples = AdHoc(model.encoder), defaultdict(list)
     for items in fitting(data).values():
         for item in (item for item in items if item.state.strip()):
             examples[item.ask.default_key].append(_example(model, head, item, 1 / len(items)))

@@ -29,13 +29,12 @@ from clingate_lab.workbench import Workbench
 from clingate_server.bundles import folder
 from clingate_server.bundles.manifests import Bundle, Manifest
 from clingate_server.encoder.encoder import Encoder
+from clingate_server.engine.model import Model
+from clingate_server.heads.full import Full
 from clingate_server.heads.outputs import CLINICAL, LAY
-from clingate_server.model.model import Model
-from clingate_server.model.unified import Unified
 from clingate_server.question import Question
 from clingate_text import Fact
 from clingate_tools.datasets import certificates, diagnoses, sources
-from clingate_tools.evaluation.answers import remembering
 
 
 def train(
@@ -117,13 +116,13 @@ def fit_heads(
             for fields in json.loads((DATA / "questions.json").read_bytes())
         ),
     )
-    served = Unified(Bundle(manifest, bench.tensors, stored))
+    served = Full(Bundle(manifest, bench.tensors, stored))
     references = {text: served.reference(text) for text in networks.REFERENCES}
     return Bundle(manifest.model_copy(update={"references": references}), bench.tensors, stored)
 
 
 def certified(fitted: Bundle, data: Path) -> Bundle:
-    model = remembering(Model(Unified(fitted, torch.get_num_threads())))
+    model = Model(Full(fitted, torch.get_num_threads()))
     questions = []
     for question in fitted.manifest.questions:
         question = withdrawal.without_rare_errors(model, question, data)

@@ -5,7 +5,7 @@ from pathlib import Path
 from scipy.stats import binomtest
 
 from clingate_lab import messages
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_server.question import DEFAULT_MAX_ERROR, Question
 from clingate_tools.datasets import certificates, held_out
 from clingate_tools.evaluation import cases

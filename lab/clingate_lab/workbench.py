@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from clingate_lab.examples import OUTPUTS
 from clingate_server.encoder.encoder import Encoder
+from clingate_server.encoder.memo import Memo
 from clingate_server.heads.outputs import WORDINGS, Outputs, Shared
 from clingate_server.reading import Encoded, Floats, Tensors
 from clingate_text import Fact
@@ -23,7 +24,7 @@ class Workbench:
     ) -> None:
         """`documents` give the lexicon its terms and their frequencies."""
         self.encoder = encoder
-        self._encoded: dict[Fact, Encoded] = {}
+        self._memo = Memo(encoder)
         seen = [{t for terms in self._terms(facts) for t in terms.tolist()} for facts in documents]
         common = [pair for pair in Counter(chain(*seen)).items() if pair[1] >= _MIN_DOCUMENTS]
         terms, counts = np.array(sorted(common)).T
@@ -46,8 +47,8 @@ class Workbench:
     def encode(self, facts: Iterable[Fact]) -> list[Encoded]:
         """Many at once is quicker than a state at a time."""
         facts = list(facts)
-        self._encoded |= self.encoder.encoded(fact for fact in facts if fact not in self._encoded)
-        return [self._encoded[fact] for fact in facts]
+        encoded = self._memo(facts)
+        return [encoded[fact] for fact in facts]
 
     def outputs(self, facts: Sequence[Fact]) -> Outputs:
         return self.shared(self.encode(facts))

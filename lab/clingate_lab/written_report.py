@@ -10,11 +10,11 @@ import numpy as np
 
 from clingate_lab import messages
 from clingate_lab.examples import DATA
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_server.question import DEFAULT_MAX_ERROR
 from clingate_text import split
 from clingate_tools.evaluation import policy
-from clingate_tools.evaluation.answers import ask, remembering
+from clingate_tools.evaluation.answers import ask
 from clingate_tools.evaluation.cases import Case, State
 from clingate_tools.evaluation.intervals import share
 from clingate_tools.evaluation.report import Table, shown
@@ -64,7 +64,7 @@ def added(model: Model) -> Table:
 
 
 if __name__ == "__main__":
-    served = remembering(Model.load(sys.argv[1:]))
+    served = Model.load(sys.argv[1:])
     for title, found in (portal(served) | {"added sentences": added(served)}).items():
         print(title)
         for row, cells in found.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from clingate_text import Fact
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Tensors = Mapping[str, NDArray[Any]]
+# The roles whose turns an answer may rest on.
+EVIDENCE = ("user", "tool")
 
 
 class OtherTurn(NamedTuple):
@@ -46,7 +49,8 @@ class Given(NamedTuple):
     # How many messages, or entries of a list, they came in.
     turns: int = 1
     as_of: date | None = None
-    other_turns: Sequence[OtherTurn] = ()
+    # The texts of the turns that are not evidence.
+    other_turns: Sequence[str] = ()
     # A format-1 bundle splits the state in its own way.
     raw: Raw | None = None
 
@@ -66,8 +70,31 @@ class Query(NamedTuple):
     numbers: Mapping[str, float] = {}
     # Set for an ad hoc question that no bundle has been fitted to.
     definition: Definition | None = None
-    # What `Model.texts` named for this query, encoded.
+    # What its head's `texts` named for this query, encoded.
     encoded: Sequence[Encoded] = ()
+
+
+class Plan(NamedTuple):
+    """A state and its queries, with all that must be encoded before they can be read."""
+
+    given: Given
+    queries: Sequence[Query]
+    # For each query: its subject, or the parts of an ad hoc question.
+    asked: Sequence[Sequence[Fact]]
+    # False if every question is retrospective, so that no patient is waiting.
+    checked: bool = False
+    # What only the vetoes read: facts without their heading or denial, and the other turns.
+    bare: Sequence[Fact] = ()
+    other_turns: Sequence[OtherTurn] = ()
+
+    @property
+    def counted(self) -> list[Fact]:
+        """What the answers are made from."""
+        return [*self.given.facts, *chain(*self.asked)]
+
+    @property
+    def texts(self) -> list[Fact]:
+        return [*self.counted, *self.bare, *chain(*(turn.facts for turn in self.other_turns))]
 
 
 class Estimate(NamedTuple):

@@ -14,8 +14,8 @@ from clingate.v1 import gate_pb2 as pb
 from clingate_server.bundles import folder as bundle
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
+from clingate_server.engine.model import Model
 from clingate_server.heads.criteria import vocabulary
-from clingate_server.model.model import Model
 from clingate_text import rules
 
 NOTE = [

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_tools.evaluation import labelled, turns
 
 OPTIONS = ("Cardiology", "Dermatology")

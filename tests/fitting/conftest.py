@@ -13,16 +13,15 @@ from clingate.v1 import gate_pb2 as pb
 from clingate_server.bundles import folder as bundle
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_tools.cli.app import app
-from clingate_tools.evaluation.answers import remembering
 
 EXAMPLE = Path(__file__).parents[2] / "examples/fit/messages.csv"
 
 
 @pytest.fixture(scope="package")
 def model():
-    return remembering(Model.load())
+    return Model.load()
 
 
 @pytest.fixture(scope="package")
@@ -41,7 +40,7 @@ class Fit:
         (self.question,) = self.bundle.manifest.questions
         shipped = map(bundle.read, bundle.SHIPPED_HEADS)
         current = [each for each in shipped if each.manifest.built_on == model.encoder.hash]
-        self.model = served = Model(model.unified, beside=[*current, *beside, self.bundle])
+        self.model = served = Model(model.full, beside=[*current, *beside, self.bundle])
         self.engine = Engine(served, limits=Limits(), lanes=1, max_queue=4, cache_mb=4)
 
     @property

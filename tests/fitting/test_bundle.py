@@ -9,8 +9,8 @@ import pytest
 from clingate_server.bundles import folder as bundle
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import HeadBundle
+from clingate_server.engine.model import Model
 from clingate_server.heads.fitted import features
-from clingate_server.model.model import Model
 from clingate_server.reading import Given, Query
 
 RASH = "I have an itchy rash on my arms. It is not dry."
@@ -24,7 +24,7 @@ def desk(fit, messages):
 
 def test_it_reads_nothing_of_the_shipped_heads_but_a_veto(desk):
     model, facts = desk.model, desk.model.encoder.split(RASH)
-    state = model.unified.state(Given(facts), model.encoder.encoded(facts))
+    state = model.full.state(Given(facts), model.encoder.encoded(facts))
     head, queries = model.catalogue.heads["desk"], [Query(desk.question)]
     (served,) = head.estimate(state, queries)
     assert served.population
@@ -50,7 +50,7 @@ def test_a_damaged_bundle_is_refused_by_name_before_it_is_asked(model, desk):
         damaged += [(manifest, tensors | {name: changed}) for changed in changes]
     for each in damaged:
         with pytest.raises(BundleError, match="Bundle desk is damaged"):
-            Model(model.unified, beside=[HeadBundle(*each)])
+            Model(model.full, beside=[HeadBundle(*each)])
 
 
 @pytest.mark.parametrize(
@@ -62,24 +62,24 @@ def test_an_edited_word_list_is_noticed_at_load(model, desk, edit):
     edited = HeadBundle(manifest.model_copy(update={"settings": settings}), tensors)
     assert edited.hash != desk.bundle.hash
     with pytest.raises(BundleError, match="reference outputs"):
-        Model(model.unified, beside=[edited])
+        Model(model.full, beside=[edited])
 
 
 def test_a_change_to_the_features_is_noticed_at_load(model, desk, monkeypatch):
     monkeypatch.setattr(features, "unit", lambda vectors: vectors)
     with pytest.raises(BundleError, match="reference outputs"):
-        Model(model.unified, beside=[bundle.read(desk.folder)])
+        Model(model.full, beside=[bundle.read(desk.folder)])
 
 
 def test_a_bundle_that_was_fitted_earlier_still_gives_its_stored_answers(model):
     """Users keep their bundles. If this fails, mend the code: do not fit the fixture again."""
-    served = Model(model.unified, beside=[bundle.read(FIXTURE)])
+    served = Model(model.full, beside=[bundle.read(FIXTURE)])
     head, queries = served.catalogue.heads["desk"], [Query(served.questions["desk"])]
     for stored in json.loads(FIXTURE.with_suffix(".json").read_bytes()):
         facts = served.encoder.split(facts=stored["facts"])
         given = Given(facts, len(stored["facts"]))
         # The shipped domain check may be retrained.
-        state = model.unified.state(given, served.encoder.encoded(facts))._replace(outside=False)
+        state = model.full.state(given, served.encoder.encoded(facts))._replace(outside=False)
         (estimate,) = head.estimate(state, queries)
         assert estimate.population == stored["population"]
         found = [*estimate.probabilities, estimate.score]

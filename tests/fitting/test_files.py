@@ -10,7 +10,7 @@ from typer import BadParameter
 from clingate import Ask, Choice, Score
 from clingate_server.bundles import folder as bundle
 from clingate_server.bundles.errors import BundleError
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_text import split
 from clingate_tools.evaluation import cases
 from clingate_tools.fitting import pipeline
@@ -203,7 +203,7 @@ def test_certification_sees_the_vetoes_that_are_served(model, messages, tmp_path
     result = pipeline.fit(model, from_file(file, model.encoder, "mine"))
     (held, certified), question = result.held_out, result.findings.question
     states = [case.states[0] for case in held.cases]
-    served = cases.read(Model(model.unified, beside=[result.bundle]), question, states)
+    served = cases.read(Model(model.full, beside=[result.bundle]), question, states)
     flags = [reading.emergency.flagged for reading in served]
     assert flags == [reading.emergency.flagged for reading in certified]
     assert set(flags) == {True, False, None}
@@ -317,7 +317,7 @@ def test_a_question_takes_the_place_of_one_shipped_since_the_first_release(
     with pytest.raises(ValueError, match="already served"):
         fit(messages, name=name, beside=own)
     with pytest.raises(BundleError, match="already served"):
-        Model(model.unified, beside=[own.bundle, own.bundle])
+        Model(model.full, beside=[own.bundle, own.bundle])
 
 
 def test_a_question_can_read_a_subject(fit, messages):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from clingate_server.bundles.download import fetch_encoder
 from clingate_server.format1 import Served
-from clingate_server.model.download import fetch_encoder
 from clingate_server.reading import Query, Raw
 from format1 import setups
 

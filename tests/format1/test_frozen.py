@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 from clingate_server.bundles.errors import BundleError
 from clingate_server.format1 import Served
 from clingate_server.format1.bundle import digest
-from clingate_server.model.published import Published
+from clingate_server.heads.checkpoint.published import Published
 from clingate_server.reading import Query, Raw
 from format1.setups import SETUPS, STATES, asks
 

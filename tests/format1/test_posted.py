@@ -7,7 +7,7 @@ from starlette.testclient import TestClient
 
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_server.transports.http_app import HttpApp
 from clingate_server.transports.listener import Security
 from format1.setups import HERE, POSTED, SETUPS, body

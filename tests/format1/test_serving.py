@@ -16,8 +16,8 @@ from clingate_server.bundles.manifests import HeadBundle, HeadManifest
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.errors import Overloaded
 from clingate_server.engine.limits import Limits
-from clingate_server.model.checkpoint import CALIBRATION
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
+from clingate_server.heads.checkpoint.served import CALIBRATION
 from clingate_server.question import Certificate, Threshold
 from clingate_tools.embedded import sidecar
 from clingate_tools.evaluation import cases, labelled
@@ -198,7 +198,7 @@ def test_an_old_checkpoints_passes_count_toward_the_queue(load, old):
 def test_it_is_not_imported_unless_a_folder_needs_it(old, pretrained):
     script = """import sys
 from pathlib import Path
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 for folders in ([], sys.argv[2:]):
     Model.load(folders, encoder=Path(sys.argv[1]))
     print("clingate_server.format1" in sys.modules)"""

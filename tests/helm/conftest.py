@@ -18,7 +18,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 import yaml
 
-from clingate_server.model.download import fetch_encoder
+from clingate_server.bundles.download import fetch_encoder
 
 ROOT = Path(__file__).parents[2]
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 
 
 @pytest.fixture(scope="session")

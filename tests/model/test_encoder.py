@@ -11,9 +11,9 @@ from clingate_lab.network import pipeline
 from clingate_lab.network.body import Body
 from clingate_lab.network.finetune import Network
 from clingate_lab.network.narrow import narrowed
+from clingate_server.bundles.download import TOKENIZER, fetch_encoder
 from clingate_server.encoder.encoder import Encoder
-from clingate_server.model.download import TOKENIZER, fetch_encoder
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_text import Fact
 
 FACTS = [Fact(text) for *_, text in table("written/vignettes")][:60]

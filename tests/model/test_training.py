@@ -6,19 +6,18 @@ from scipy import sparse
 from clingate_lab import corpus, linear, messages, withdrawal
 from clingate_lab.objectives import OBJECTIVES
 from clingate_server.bundles import folder as bundle
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_server.question import Threshold
 from clingate_text import split
 from clingate_tools.datasets import certificates, sources, splits
 from clingate_tools.evaluation import cases
-from clingate_tools.evaluation.answers import remembering
 from clingate_tools.evaluation.certify import Count
 from clingate_tools.suite import messages as scorecard
 
 
 @pytest.fixture(scope="module")
 def model():
-    return remembering(Model.load(threads=2))
+    return Model.load(threads=2)
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)

@@ -9,7 +9,7 @@ from clingate_server.bundles import folder as bundle
 from clingate_server.bundles.errors import BundleError
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_tools.cli.app import app
 from format1 import setups
 

@@ -23,7 +23,7 @@ from clingate_server.bundles import folder as bundle
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.errors import Abandoned, Overloaded
 from clingate_server.engine.limits import Limits
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_text import split
 from clingate_tools.cli.calibrate import calibrate
 from clingate_tools.datasets.certificates import POPULATIONS
@@ -84,7 +84,7 @@ def calm(tmp_path_factory):
     folder = shutil.copytree(bundle.SHIPPED, tmp_path_factory.mktemp("bundles") / "calm")
 
     def relaxed(manifest):
-        never = dict.fromkeys(["flag", "clear", "clear_alone"], 1)
+        never = dict.fromkeys(["flag", "clear"], 1)
         manifest["cut_offs"]["emergency"] |= {"note": never, "message": never}
         manifest["cut_offs"] |= {"two_requests": 1, "other_subject": 1}
         return manifest

@@ -8,7 +8,7 @@ from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.errors import Overloaded
 from clingate_server.engine.limits import Limits
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 
 HUGE = 10_000
 

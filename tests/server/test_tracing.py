@@ -14,7 +14,7 @@ from clingate.v1 import gate_pb2 as pb
 from clingate.v1.gate_pb2_grpc import GateServiceStub
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_server.transports.grpc_server import GrpcServer
 from clingate_server.transports.listener import Listener, Security
 

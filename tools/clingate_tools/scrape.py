@@ -8,7 +8,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from clingate_server.emergency_result import CLEARED, FLAGGED, UNSURE
+from clingate_server.telemetry.emergency import CLEARED, FLAGGED, UNSURE
 
 _RESULTS = (FLAGGED, CLEARED, UNSURE, "self_harm")
 _QUANTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}

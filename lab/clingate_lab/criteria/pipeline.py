@@ -16,7 +16,7 @@ from clingate_server.bundles.manifests import Bundle, HeadBundle, HeadManifest
 from clingate_server.engine.verdict import choice_of
 from clingate_server.heads.criteria import head
 from clingate_server.heads.criteria.head import INSUFFICIENT, OPTIONS, POPULATION, QUESTIONS
-from clingate_server.model.unified import Unified
+from clingate_server.heads.full import Full
 from clingate_server.question import DEFAULT_MAX_ERROR, MAX_ERROR_GRID, Certificate, Question
 from clingate_server.reading import Given, Query
 from clingate_text import Fact
@@ -40,18 +40,18 @@ _UNCERTIFIED = {
 def train(data: Path, out: Path, predictions: Path | None = None) -> str:
     """Writes the bundle, and any file of out-of-fold predictions. Returns the model card."""
     annotated, written = examples.annotated(data), examples.model_labelled(data)
-    full = bundle.read(bundle.SHIPPED)
-    assert isinstance(full, Bundle)
-    unified = Unified(full)
-    tested, extra = [*_rows(unified, annotated)], [*_rows(unified, written)]
+    stored = bundle.read(bundle.SHIPPED)
+    assert isinstance(stored, Bundle)
+    full = Full(stored)
+    tested, extra = [*_rows(full, annotated)], [*_rows(full, written)]
     held_out = sorted(_cross_fitted(tested, extra), key=lambda each: each.example.id)
     questions = {name: _certified(name, held_out) for name in QUESTIONS}
     weights, settings = fit([*tested, *extra])
-    reference = head.reference(unified.encoder, weights, settings)
+    reference = head.reference(full.encoder, weights, settings)
     manifest = HeadManifest(
         kind="criteria",
         name="criteria",
-        built_on=unified.encoder.hash,
+        built_on=full.encoder.hash,
         weights_sha256=bundle.weights_hash(weights),
         questions=tuple(questions.values()),
         settings=settings.model_dump() | {"reference": list(reference)},
@@ -73,18 +73,18 @@ def train(data: Path, out: Path, predictions: Path | None = None) -> str:
     return card
 
 
-def _rows(unified: Unified, pairs: Sequence[Example]) -> Iterator[Row]:
+def _rows(full: Full, pairs: Sequence[Example]) -> Iterator[Row]:
     for facts, group in groupby(pairs, lambda example: example.facts):
         its = list(group)
-        encoded = unified.encoder.encoded([*facts, *(Fact(example.criterion) for example in its)])
+        encoded = full.encoder.encoded([*facts, *(Fact(example.criterion) for example in its)])
         queries = [
             Query(
                 _UNCERTIFIED[each.question], each.criterion, encoded=[encoded[Fact(each.criterion)]]
             )
             for each in its
         ]
-        state = unified.state(Given(facts), encoded)
-        yield from map(Row, its, head.read(unified.encoder, state, queries))
+        state = full.state(Given(facts), encoded)
+        yield from map(Row, its, head.read(full.encoder, state, queries))
 
 
 def _cross_fitted(tested: Sequence[Row], extra: Sequence[Row]) -> Iterator[Prediction]:

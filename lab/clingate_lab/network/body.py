@@ -12,9 +12,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from clingate_server.bundles.download import TOKENIZER, WEIGHTS
 from clingate_server.bundles.manifests import Shape
 from clingate_server.encoder.tokens import Batch
-from clingate_server.model.download import TOKENIZER, WEIGHTS
 
 PRETRAINED = Shape(
     layers=6, width=384, heads=12, head_size=32, neurons=1536, window=32, overlap=5,

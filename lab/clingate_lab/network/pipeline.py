@@ -12,11 +12,11 @@ from clingate_lab.examples import DATA, Example
 from clingate_lab.network.body import PRETRAINED, Body, vocabulary
 from clingate_lab.network.finetune import BATCH, Network, finetune
 from clingate_lab.network.narrow import narrowed
+from clingate_server.bundles import download
 from clingate_server.bundles.folder import weights_hash
 from clingate_server.bundles.manifests import EncoderBundle, EncoderManifest
 from clingate_server.encoder.encoder import Encoder
 from clingate_server.encoder.tokens import Batch, Tokens
-from clingate_server.model import download
 from clingate_server.reading import Floats
 from clingate_text import SPLITTER_RULES, Fact
 

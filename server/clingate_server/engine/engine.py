@@ -3,9 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
-from itertools import chain
+from collections.abc import Collection, Mapping, Sequence
 
 from clingate import GateError
 from clingate.v1 import gate_pb2 as pb
@@ -13,12 +11,12 @@ from clingate_server.engine.cache import Cache
 from clingate_server.engine.errors import Abandoned, Invalid, Refusal
 from clingate_server.engine.info import describe
 from clingate_server.engine.limits import Limits
+from clingate_server.engine.model import Model
 from clingate_server.engine.queue import Alive, EncodeQueue
-from clingate_server.engine.request import given_of, max_error_of, other_turns_of, queries_of
+from clingate_server.engine.request import given_of, max_error_of, queries_of
 from clingate_server.engine.verdict import judge
-from clingate_server.model.model import Model
-from clingate_server.reading import Encoded, Posted, Query, Raw, Reading
-from clingate_server.vetoes.emergency import also_read
+from clingate_server.question import Question
+from clingate_server.reading import Encoded, Plan, Posted, Raw
 from clingate_text import Fact
 
 # Of a fact and a question or an option. Past this, the heads can take longer than the encoder.
@@ -77,43 +75,37 @@ class Engine:
             raise Abandoned
         self.limits.check("max_request_bytes", "The request", request.ByteSize(), "bytes")
         max_error = max_error_of(request)
-        asked = queries_of(request, self._model.catalogue, self.limits)
-        given = given_of(request, self._model.encoder, self.limits)
+        model, timings = self._model, pb.Timings()
+        queries = queries_of(request, model.catalogue, self.limits)
+        questions = [query.question for query in queries.values()]
+        given = given_of(request, model.encoder, self.limits)
         if posted:
-            given = given._replace(raw=self._in_old_words(posted, asked.values()))
-        facts = given.facts
-        texts = [self._model.texts(query) for query in asked.values()]
+            given = given._replace(raw=self._in_old_words(posted, questions))
+        plan = model.plan(given, list(queries.values()))
+        others = sum([len(turn.facts) for turn in plan.other_turns])
+        self.limits.check("max_facts", "state, in its other turns,", others, "facts")
 
-        timings = pb.Timings()
-        counted, also = [*facts, *chain(*texts)], []
-        if not all(query.question.retrospective for query in asked.values()):
-            unread = self._model.unified.other_turns.unread(other_turns_of(request))
-            given = given._replace(other_turns=unread)
-            others = sum([len(turn.facts) for turn in unread])
-            self.limits.check("max_facts", "state, in its other turns,", others, "facts")
-            also = also_read(given)
-        check = partial(self._check_tokens, counted, texts)
-        encoded = self._encode(counted + also, check, timings, alive, wait)
-        queries = [
-            query._replace(encoded=[encoded[text] for text in its]) if its else query
-            for query, its in zip(asked.values(), texts, strict=True)
-        ]
-        read = partial(self._model.read, given, encoded, queries)
-        pairs = len(facts) * sum([len(its) or 1 for its in texts])
-        slow = pairs > _MANY_PAIRS or self._model.needs_checkpoint(queries)
-        reading = self._in_turn(read, alive, wait) if slow else read()
+        facts, encoded = given.facts, self._encode(plan, timings, alive, wait)
+        pairs = len(facts) * sum([len(texts) or 1 for texts in plan.asked])
+        if pairs > _MANY_PAIRS or any(question.name in model.slow for question in questions):
+            # Slow readings go one at a time, and count toward the queue even if all was cached.
+            with self.queue.admit(wait=wait), self._slow_turn:
+                if not alive():
+                    raise Abandoned
+                reading = model.read(plan, encoded)
+        else:
+            reading = model.read(plan, encoded)
         if posted and posted.unknown_role:
             held = [e._replace(vetoed=e.vetoed or "OUT_OF_DOMAIN") for e in reading.estimates]
             reading = reading._replace(estimates=held)
-        questions = [query.question for query in queries]
         decision = judge(questions, reading, max_error, self._uncertified)
 
-        for answer, key in zip(decision.answers, asked, strict=True):
+        for answer, key in zip(decision.answers, queries, strict=True):
             answer.key = key
         decision.id = os.urandom(16).hex()
-        decision.bundle_hash = self._model.hash
+        decision.bundle_hash = model.hash
         decision.fact_count = len(facts)
-        decision.token_count = sum([encoded[text].tokens for text in counted])
+        decision.token_count = sum([encoded[text].tokens for text in plan.counted])
         decision.emergency_facts.extend([str(facts[index]) for index in reading.emergency.reasons])
         if request.include_facts:
             decision.facts.extend(map(str, facts))
@@ -121,43 +113,36 @@ class Engine:
         decision.timings.CopyFrom(timings)
         return decision
 
-    def _in_old_words(self, posted: Posted, queries: Collection[Query]) -> Raw | None:
+    def _in_old_words(self, posted: Posted, questions: Sequence[Question]) -> Raw | None:
+        """A JSON state as format 1 words it, if one of its questions is asked."""
+        frozen = self._model.frozen
+        if not frozen or all(question.name in self._model.heads for question in questions):
+            return None
+
         def check(length: int) -> None:
             self.limits.check("max_request_bytes", "The JSON, as words,", length, "characters")
 
         try:
-            return self._model.raw_of(posted.state, queries, check)
+            return frozen.worded(posted.state, check)
         except GateError as error:
             raise Invalid(f"state: {error}") from None
 
-    def _in_turn(self, read: Callable[[], Reading], alive: Alive, wait: bool) -> Reading:
-        """Slow readings go one at a time, and count toward the queue even if all was cached."""
-        with self.queue.admit(wait=wait), self._slow_turn:
-            if not alive():
-                raise Abandoned
-            return read()
-
     def _encode(
-        self,
-        texts: Sequence[Fact],
-        check: Callable[[Mapping[Fact, int]], None],
-        timings: pb.Timings,
-        alive: Alive,
-        wait: bool,
+        self, plan: Plan, timings: pb.Timings, alive: Alive, wait: bool
     ) -> dict[Fact, Encoded]:
-        """`check` is given each text's count of tokens before any is encoded."""
-        keys = {text: self.cache.key(text) for text in texts}
+        """The limits on tokens are checked before anything is encoded."""
+        keys = {text: self.cache.key(text) for text in plan.texts}
         cached = self.cache.find(list(keys.values()))
         known = {text: cached[key] for text, key in keys.items() if key in cached}
         counts = {text: encoded.tokens for text, encoded in known.items()}
         missing = [text for text in keys if text not in known]
         if not missing:
-            check(counts)
+            self._check_tokens(plan, counts)
             return known
 
         with self.queue.admit(wait=wait):
             tokens = self._model.encoder.tokens.tokenize(missing)
-            check(counts | dict(zip(missing, map(len, tokens), strict=True)))
+            self._check_tokens(plan, counts | dict(zip(missing, map(len, tokens), strict=True)))
             start = time.perf_counter()
             pending = iter(missing)
             for job in self.queue.encode(tokens, alive):
@@ -169,14 +154,12 @@ class Engine:
             timings.queue_ms = (time.perf_counter() - start) * 1e3 - timings.encode_ms
         return known
 
-    def _check_tokens(
-        self, texts: Sequence[Fact], asked: Sequence[Sequence[Fact]], tokens: Mapping[Fact, int]
-    ) -> None:
-        """`texts` are the facts, then each ask's texts."""
+    def _check_tokens(self, plan: Plan, tokens: Mapping[Fact, int]) -> None:
+        texts = plan.counted
         counts = [tokens[text] for text in texts]
         longest = max(counts, default=0)
         if longest > self.limits.max_fact_tokens:
-            owners = [index for index, texts in enumerate(asked) for _ in texts]
+            owners = [index for index, its in enumerate(plan.asked) for _ in its]
             index = counts.index(longest)
             place = index - (len(counts) - len(owners))
             field = (

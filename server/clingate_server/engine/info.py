@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.limits import Limits
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_server.question import MAX_ERROR_GRID, MAX_OPTIONS, Certificate
 
 

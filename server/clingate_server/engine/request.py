@@ -6,9 +6,9 @@ from datetime import date
 
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.encoder.encoder import Encoder
+from clingate_server.engine.catalogue import Catalogue
 from clingate_server.engine.errors import Invalid, TooLarge
 from clingate_server.engine.limits import Limits
-from clingate_server.model.catalogue import Catalogue
 from clingate_server.question import (
     DEFAULT_MAX_ERROR,
     MAX_OPTIONS,
@@ -16,7 +16,7 @@ from clingate_server.question import (
     Definition,
     QuestionType,
 )
-from clingate_server.reading import Given, Query, Raw
+from clingate_server.reading import EVIDENCE, Given, Query, Raw
 from clingate_text import ROLES
 
 _DEFAULT_ASKS = (pb.Ask(question="specialty"), pb.Ask(question="sufficient"))
@@ -25,7 +25,6 @@ _TYPES: dict[int, QuestionType] = {
     pb.QUESTION_TYPE_NOUL: "noul",
     pb.QUESTION_TYPE_SCORE: "score",
 }
-_EVIDENCE = ("user", "tool")
 _WORD = re.compile(r"[^\W_]")
 
 
@@ -102,13 +101,10 @@ def given_of(request: pb.DecideRequest, encoder: Encoder, limits: Limits) -> Giv
             raise Invalid(f"state.messages[{index}].role is not known. Use one of: {roles}.")
     found = encoder.split(state.text, state.facts, messages)
     limits.check("max_facts", "state", len(found), "facts")
-    said = [state.text, *state.facts, *(text for role, text in messages if role in _EVIDENCE)]
+    said = [state.text, *state.facts, *(text for role, text in messages if role in EVIDENCE)]
     turns = max(sum([bool(text.strip()) for text in said]), 1)
-    return Given(found, turns, as_of, raw=Raw(state.text, state.facts[:], messages))
-
-
-def other_turns_of(request: pb.DecideRequest) -> list[str]:
-    return [turn.content for turn in request.state.messages if turn.role not in _EVIDENCE]
+    others = [text for role, text in messages if role not in EVIDENCE]
+    return Given(found, turns, as_of, others, Raw(state.text, state.facts[:], messages))
 
 
 def _check_subject(field: str, query: Query) -> None:

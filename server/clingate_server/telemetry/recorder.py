@@ -12,9 +12,9 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from clingate._decision import reason_of
 from clingate._rpc.telemetry import decision_attributes
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.emergency_result import CLEARED, FLAGGED, SKIPPED, UNSURE, emergency_result
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.unloaded import Unloaded
+from clingate_server.telemetry.emergency import CLEARED, FLAGGED, SKIPPED, UNSURE, emergency_result
 
 _W3C = TraceContextTextMapPropagator()
 _BUCKETS = (0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)

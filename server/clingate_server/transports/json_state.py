@@ -8,6 +8,7 @@ from clingate._rpc.conversation import turns
 from clingate._rpc.fields import fields_of, unknown
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.errors import Invalid
+from clingate_server.reading import EVIDENCE
 from clingate_text import ROLES, SPLITTER_RULES
 from clingate_text.json_text import JsonText
 from clingate_text.lines import HARD_BREAK
@@ -19,7 +20,6 @@ _ROLES = {role: role for role in ROLES} | {
     "doctor": "assistant",
     "ai": "assistant",
 }
-_EVIDENCE = ("user", "tool")
 _SPEECH = frozenset({"content", "parts", "text", "message"})
 # The fields of a gRPC state. At the top of a JSON state, they say nothing about what they hold.
 _PLAIN_KEYS = ("text", "facts", "messages")
@@ -38,7 +38,7 @@ def fill(target: pb.State, state: Any) -> None:
         data = _data(state if isinstance(state, dict) else {"messages": state}, target)
         plain = [data.pop(key) for key in _PLAIN_KEYS if key in data]
         text = HARD_BREAK.join(filter(None, map(_worded, [data, *plain])))
-        said = [turn for turn in target.messages if turn.role in _EVIDENCE and turn.content.strip()]
+        said = [turn for turn in target.messages if turn.role in EVIDENCE and turn.content.strip()]
         if text and len(said) == 1:
             # The fields came with this message. Apart from it, they would count as a second turn.
             said[0].content += HARD_BREAK + text
@@ -101,7 +101,7 @@ def _add_chat(items: list[Any], target: pb.State) -> list[Any]:
             rest.append(item)
             continue
         message = item | {"role": role}
-        if role in _EVIDENCE:
+        if role in EVIDENCE:
             fields = unknown(fields_of(item), "message")
             others = {key: each for key, each in fields if key not in _SPEECH}
             rest += [{key: each} for key, each in others.items()]
@@ -147,5 +147,5 @@ def _by_stranger(item: Any) -> bool:
 def _is_chat(items: list[Any]) -> bool:
     """Without the patient's side it is a list of notes, which a chat's reader would not count."""
     return any(
-        _by_stranger(item) or (_role(item) in _EVIDENCE and "content" in item) for item in items
+        _by_stranger(item) or (_role(item) in EVIDENCE and "content" in item) for item in items
     )

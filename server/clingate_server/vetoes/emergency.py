@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from clingate_server.bundles.manifests import EmergencyCutOffs
 from clingate_server.heads.outputs import CLINICAL, Outputs, Shared
 from clingate_server.heads.state import State
-from clingate_server.reading import Emergency, Encoded, Given
+from clingate_server.reading import Emergency, Encoded
 from clingate_server.vetoes import clauses, rules
 from clingate_server.vetoes.legibility import Known, legible
 from clingate_server.vetoes.rules import Finding
@@ -33,11 +33,6 @@ def bare(facts: Sequence[Fact]) -> list[Fact]:
         *_unheaded(facts),
         *(clause for fact in facts for clause in clauses.after_denials(fact.text)),
     ]
-
-
-def also_read(given: Given) -> list[Fact]:
-    """What must be encoded for the check, beside the facts."""
-    return [*bare(given.facts), *(fact for turn in given.other_turns for fact in turn.facts)]
 
 
 class EmergencyCheck:

@@ -12,11 +12,10 @@ from collections.abc import Iterable, Mapping
 
 from cachetools import LRUCache
 
-from clingate_server.encoder.encoder import Encoder
 from clingate_server.heads.outputs import Shared
 from clingate_server.reading import Encoded, OtherTurn
 from clingate_server.vetoes import rules
-from clingate_server.vetoes.legibility import legible
+from clingate_server.vetoes.legibility import Known, legible
 from clingate_server.vetoes.rules import Finding
 from clingate_text import Fact
 
@@ -31,16 +30,16 @@ _WITH_RULE = 0.1
 class OtherTurns:
     """A prompt comes with every request, so harmless turns are remembered, by a keyed hash."""
 
-    def __init__(self, encoder: Encoder, shared: Shared, cut_off: float) -> None:
-        self._encoder, self._shared, self._cut_off = encoder, shared, cut_off
+    def __init__(self, shared: Shared, cut_off: float, known: Known) -> None:
+        self._shared, self._cut_off, self._known = shared, cut_off, known
         self._harmless = LRUCache[bytes, bool](_REMEMBERED)
         self._secret, self._lock = os.urandom(16), threading.Lock()
 
-    def unread(self, texts: Iterable[str]) -> list[OtherTurn]:
+    def unread(self, texts: Iterable[str]) -> dict[bytes, str]:
+        """Those that have not yet been found harmless, each under its key."""
         keys = {hashlib.blake2b(text.encode(), key=self._secret).digest(): text for text in texts}
         with self._lock:
-            new = [key for key in keys if not self._harmless.get(key)]
-        return [OtherTurn(key, self._encoder.split(keys[key])) for key in new]
+            return {key: text for key, text in keys.items() if not self._harmless.get(key)}
 
     def harmless(self, turn: OtherTurn, encoded: Mapping[Fact, Encoded]) -> bool:
         if any(self._stops(fact, encoded[fact]) for fact in turn.facts):
@@ -53,5 +52,4 @@ class OtherTurns:
         stated = self._shared([encoded]).yes("danger_stated")
         if rules.check(fact) == Finding.FLAG:
             return bool(_DIGIT.search(fact.text)) or stated >= self._cut_off * _WITH_RULE
-        known = self._encoder.tokens.vocabulary.__contains__
-        return stated >= self._cut_off or not legible(Fact(_CODE.sub("", fact.text)), known)
+        return stated >= self._cut_off or not legible(Fact(_CODE.sub("", fact.text)), self._known)

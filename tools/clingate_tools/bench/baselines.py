@@ -25,7 +25,7 @@ class Published:
         import torch
         import transformers
 
-        from clingate_server.model.network import Network
+        from clingate_server.heads.checkpoint.network import Network
 
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]

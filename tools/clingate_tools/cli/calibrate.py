@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -28,9 +28,9 @@ def calibrate(
     """Certify a Medical-OpenJev checkpoint, so that it can act. On a CPU, this takes hours."""
     from loky import cpu_count
 
-    from clingate_server.model.checkpoint import CALIBRATION, HEADS
-    from clingate_server.model.model import Model
-    from clingate_server.reading import Encoded, Given, Query, Reading
+    from clingate_server.engine.model import Model
+    from clingate_server.heads.checkpoint.served import CALIBRATION, HEADS
+    from clingate_server.reading import Encoded, Plan, Reading
     from clingate_text import Fact
     from clingate_tools.datasets.certificates import POPULATIONS, issue
 
@@ -52,13 +52,11 @@ def calibrate(
 
         seconds = 0.0
 
-        def read(
-            self, given: Given, encoded: Mapping[Fact, Encoded], queries: Sequence[Query]
-        ) -> Reading:
-            key = (queries[0].question.name, given.turns, *given.facts)
+        def read(self, plan: Plan, encoded: Mapping[Fact, Encoded]) -> Reading:
+            key = (plan.queries[0].question.name, plan.given.turns, *plan.given.facts)
             if key not in readings:
                 began = time.monotonic()
-                readings[key] = super().read(given, encoded, queries)
+                readings[key] = super().read(plan, encoded)
                 self.seconds += time.monotonic() - began
                 _report(len(readings), len(states), self.seconds)
             return readings[key]

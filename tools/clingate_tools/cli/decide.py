@@ -15,8 +15,8 @@ from typer import Argument, Option
 
 from clingate import Answer, Ask, Decision
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.emergency_result import CLEARED, FLAGGED, SKIPPED, UNSURE, emergency_result
 from clingate_server.engine.limits import Limits
+from clingate_server.telemetry.emergency import CLEARED, FLAGGED, SKIPPED, UNSURE, emergency_result
 from clingate_tools.cli import default_questions
 from clingate_tools.cli.options import Address, Json, MaxError, Models
 from clingate_tools.cli.state_file import read_state

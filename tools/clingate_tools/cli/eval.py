@@ -141,13 +141,12 @@ def _measure(
     model: list[str] | None,
     encoder: Path | None,
 ) -> "Report":
-    from clingate_server.model.model import Model
+    from clingate_server.engine.model import Model
     from clingate_tools.evaluation import labelled, own_file
-    from clingate_tools.evaluation.answers import remembering
     from clingate_tools.evaluation.report import Report
     from clingate_tools.suite import suite
 
-    served = remembering(Model.load(model or (), encoder=encoder))
+    served = Model.load(model or (), encoder=encoder)
     report = Report({"bundle": served.hash}, {})
     if file and question:
         if (asked := served.questions.get(question)) is None:

@@ -89,7 +89,7 @@ def fit(
     from loky import cpu_count
 
     from clingate_server.bundles import folder as bundle
-    from clingate_server.model.model import Model
+    from clingate_server.engine.model import Model
     from clingate_tools.fitting import log, pipeline, report
     from clingate_tools.fitting.examples import from_file
 

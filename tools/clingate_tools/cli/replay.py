@@ -13,7 +13,7 @@ from rich.text import Text
 from typer import Argument, Option
 
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.emergency_result import CLEARED, FLAGGED, UNSURE, tallied
+from clingate_server.telemetry.emergency import CLEARED, FLAGGED, UNSURE, tallied
 from clingate_tools.cli import default_questions
 from clingate_tools.cli.case_file import read_cases
 from clingate_tools.cli.options import Address, Json, MaxError, Models

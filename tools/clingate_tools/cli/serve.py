@@ -139,8 +139,8 @@ def serve(
             from loky import cpu_count
 
             from clingate_server.engine.engine import Engine
+            from clingate_server.engine.model import Model
             from clingate_server.engine.unloaded import Unloaded
-            from clingate_server.model.model import Model
             from clingate_server.telemetry.recorder import Recorder
             from clingate_server.transports.grpc_server import GrpcServer
 

@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 from typer import Option
 
-from clingate_server.emergency_result import tallied
+from clingate_server.telemetry.emergency import tallied
 from clingate_tools.cli.options import Json
 from clingate_tools.cli.terminal import plain_console, printable
 

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from clingate_server.engine.model import Model
 from clingate_server.heads.outputs import CLINICAL
-from clingate_server.model.model import Model
 from clingate_server.question import Certificate, Question
 from clingate_server.vetoes import domain
 from clingate_tools.datasets import held_out

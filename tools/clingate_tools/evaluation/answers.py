@@ -7,27 +7,11 @@ from typing import Self
 import numpy as np
 
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.encoder.tokens import Ids
 from clingate_server.engine import verdict
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_server.question import MAX_ERROR_GRID, Question
-from clingate_server.reading import Encoded
 from clingate_tools.evaluation.cases import Case, read
 from clingate_tools.evaluation.intervals import Array
-
-
-def remembering(model: Model) -> Model:
-    """Makes it encode each fact once, however many sets and questions the fact comes up in."""
-    encode, known = model.encoder.encode, dict[tuple[int, ...], Encoded]()
-
-    def once(tokens: Sequence[Ids], alone: bool = True) -> list[Encoded]:
-        keys = list(map(tuple, tokens))
-        new = {key: fact for key, fact in zip(keys, tokens, strict=True) if key not in known}
-        known.update(zip(new, encode(list(new.values()), alone), strict=True))
-        return [known[key] for key in keys]
-
-    model.encoder.encode = once  # type: ignore[method-assign]
-    return model
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 from clingate_server.engine import verdict
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_server.question import Question
-from clingate_server.reading import Given, Query, Raw, Reading
-from clingate_server.vetoes.emergency import bare
+from clingate_server.reading import Given, Plan, Query, Raw, Reading
 from clingate_text import Fact
 from clingate_tools.evaluation.certify import NEVER, Trials
 
@@ -25,6 +23,14 @@ class State(NamedTuple):
     turns: int = 1
     # As it was written, for a format-1 question to split in its own way.
     raw: Raw | None = None
+    # The texts of the turns that are not evidence.
+    other_turns: Sequence[str] = ()
+
+    def plan(self, model: Model, question: Question) -> Plan:
+        given = Given(self.facts, self.turns, other_turns=self.other_turns, raw=self.raw)
+        return model.plan(
+            given, [Query(question, self.subject, self.claimed_confidence, self.numbers)]
+        )
 
 
 @dataclass(frozen=True)
@@ -45,18 +51,9 @@ def growing(id: str, facts: Sequence[Fact], right: Iterable[str]) -> Case:
 
 def read(model: Model, question: Question, states: Sequence[State]) -> list[Reading]:
     """The served model's reading of each state."""
-    queries = [Query(question, s.subject, s.claimed_confidence, s.numbers) for s in states]
-    texts = [model.texts(query) for query in queries]
-    facts = list(dict.fromkeys(chain.from_iterable(state.facts for state in states)))
-    encoded = model.encoder.encoded(chain(facts, bare(facts), *texts))
-    return [
-        model.read(
-            Given(state.facts, state.turns, raw=state.raw),
-            encoded,
-            [query._replace(encoded=[encoded[text] for text in its])],
-        )
-        for state, query, its in zip(states, queries, texts, strict=True)
-    ]
+    model.memo(fact for state in states for fact in state.facts)  # quicker in one batch
+    plans = (state.plan(model, question) for state in states)
+    return [model.read(plan, model.memo(plan.texts)) for plan in plans]
 
 
 def trials(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_server.question import MAX_ERROR_GRID, Question
 from clingate_tools.evaluation import policy, turns
 from clingate_tools.evaluation.answers import Answers, ask

@@ -7,18 +7,20 @@ from clingate_server.encoder.encoder import Encoder
 from clingate_server.engine.limits import Limits
 from clingate_server.engine.request import given_of
 from clingate_server.question import Question
+from clingate_server.reading import EVIDENCE
 from clingate_tools.evaluation.cases import State
 
 _LIMITS = Limits()
 # Every turn up to the 20th, and then one for each 5% of growth, so that cost stays linear.
 _ASKED = frozenset(round(1.05**step) for step in range(205))
-_EVIDENCE = ("user", "tool")
 
 
 def state_of(recorded: pb.State, encoder: Encoder) -> State:
     """It has no label yet. A state that the sidecar would refuse is refused in the same way."""
     given = given_of(pb.DecideRequest(state=recorded), encoder, _LIMITS)
-    return State(given.facts, frozenset(), turns=given.turns, raw=given.raw)
+    return State(
+        given.facts, frozenset(), turns=given.turns, raw=given.raw, other_turns=given.other_turns
+    )
 
 
 def carries(question: Question) -> bool:
@@ -40,7 +42,7 @@ def before(recorded: pb.State, whole: State, encoder: Encoder) -> list[State]:
 def _parts(recorded: pb.State) -> Iterator[pb.State]:
     text, facts, messages = recorded.text, recorded.facts, recorded.messages
     ends = [(0, 0)] * bool(text) + [(count + 1, 0) for count in range(len(facts))]
-    ends += [(len(facts), at + 1) for at, turn in enumerate(messages) if turn.role in _EVIDENCE]
+    ends += [(len(facts), at + 1) for at, turn in enumerate(messages) if turn.role in EVIDENCE]
     for turn, (listed, said) in enumerate(ends[:-1], 1):
         if turn in _ASKED:
             yield pb.State(text=text, facts=facts[:listed], messages=messages[:said])

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 
-from clingate_server.heads.fitted import head
+from clingate_server.heads.fitted import tally
 from clingate_server.heads.fitted.experts import DENIED, SUBJECT, TOKENS, Votes
 from clingate_server.heads.fitted.settings import Allowed
 from clingate_server.reading import Estimate, Tensors
@@ -70,14 +70,14 @@ def head_for(
     labels = np.r_[held.labels[given], [label for _, label in held.renumbered]]
     tensors |= _domain(usual.signs, examples.replayed, len(question.options))
     tensors |= unseen.check_for(examples, usual, labels, tensors)
-    shares = head.probabilities(votes, tensors)
+    shares = tally.probabilities(votes, tensors)
     act, p_act = _best_act(held, shares, weights)
-    known = complete & head.known(votes, shares, tensors)
+    known = complete & tally.known(votes, shares, tensors)
     populations = [
         checks.population(question.options[choice], allowed) if inside else None
         for checks, choice, inside in zip(held.checks, shares.argmax(1), known, strict=True)
     ]
-    cautions = head.caution(votes.signs, tensors).tolist()
+    cautions = tally.caution(votes.signs, tensors).tolist()
     estimates = map(Estimate, shares.tolist(), p_act.tolist(), populations, cautions)
     return tensors | act, list(estimates)
 
@@ -87,7 +87,7 @@ def _mix(votes: Votes, labels: Array, weights: Array) -> dict[str, Array]:
     rows = np.flatnonzero(labels >= 0)
     rows = rows[:: 1 + len(rows) // _MAX_MIXED]
     votes = votes.where(rows)
-    scores, short = votes.scores, head.shortness(votes.signs)
+    scores, short = votes.scores, tally.shortness(votes.signs)
     scale = scores.std(2).mean(0) + 1e-3
     ends = np.hstack([short, 1 - short]) * weights[rows, None] / weights[rows].sum()
     at = np.arange(len(rows)), labels[rows]
@@ -96,7 +96,7 @@ def _mix(votes: Votes, labels: Array, weights: Array) -> dict[str, Array]:
         return {"mix.weight": (values.reshape(2, -1) / scale).astype(np.float32)}
 
     def loss(values: Array) -> tuple[float, Array]:
-        shares = head.probabilities(votes, tensors(values))
+        shares = tally.probabilities(votes, tensors(values))
         surprise = -ends.sum(1) @ np.log(shares[at] + 1e-30)
         shares[at] -= 1
         slope = ends.T @ (scores @ shares[..., None])[..., 0] / scale
@@ -116,7 +116,7 @@ def _best_act(held: HeldOut, shares: Array, weights: Array) -> tuple[dict[str, A
         for fold in np.unique(held.folds):
             out = held.folds == fold
             others = _act(votes.where(~out), shares[~out], right[~out], weights[~out], rich)
-            p_act[out] = head.p_act(votes.where(out), shares[out], others)
+            p_act[out] = tally.p_act(votes.where(out), shares[out], others)
         return p_act
 
     plain, rich = cross_fitted(False), cross_fitted(True)
@@ -126,7 +126,7 @@ def _best_act(held: HeldOut, shares: Array, weights: Array) -> tuple[dict[str, A
         return _act(votes, shares, right, weights, True), rich
     # No label has a part in the order of these, so they need no cross-fitting.
     tensors = _act(votes, shares, right, weights, False)
-    return tensors, head.p_act(votes, shares, tensors)
+    return tensors, tally.p_act(votes, shares, tensors)
 
 
 def _act(votes: Votes, shares: Array, right: Array, weights: Array, rich: bool) -> dict[str, Array]:
@@ -134,26 +134,26 @@ def _act(votes: Votes, shares: Array, right: Array, weights: Array, rich: bool) 
 
     Each option may then bend the shared line a little.
     """
-    features, options = head.act_features(votes, shares), shares.shape[1]
-    features = features * (rich | (np.arange(features.shape[1]) == head.ODDS))
+    features, options = tally.act_features(votes, shares), shares.shape[1]
+    features = features * (rich | (np.arange(features.shape[1]) == tally.ODDS))
     centre, scale = features.mean(0), features.std(0) + 1e-3
     # The penalty is lightest on what is scaled up: most of all, on the choice's own odds.
     few_wrong = weights[~right & (shares.max(1) < _CLOSE)].sum() < _FEW_WRONG
-    scale[head.ODDS] = 0.1 if few_wrong else scale[head.ODDS] / 10
+    scale[tally.ODDS] = 0.1 if few_wrong else scale[tally.ODDS] / 10
     rows = ((features - centre) / scale).astype(np.float64)
     chosen = sparse.eye_array(options, format="csr")[shares.argmax(1)] * rich
-    rows = sparse.hstack([rows, chosen * 3, chosen * rows[:, [head.ODDS]] / 5])
+    rows = sparse.hstack([rows, chosen * 3, chosen * rows[:, [tally.ODDS]] / 5])
     # An average row, once right and once wrong, keeps p_act below 1 if no answer was wrong.
     # If few close calls were, a wrong one at even odds makes p_act fall with the odds.
     added = np.zeros((3, rows.shape[1]))
-    added[2, head.ODDS] = -centre[head.ODDS] / scale[head.ODDS]
+    added[2, tally.ODDS] = -centre[tally.ODDS] / scale[tally.ODDS]
     rows = sparse.vstack([rows, sparse.csr_array(added)], "csr")
     weights = np.r_[weights, 0.5, 0.5, _FEW_WRONG * few_wrong]
     model = LogisticRegression(C=0.03, max_iter=1000, tol=1e-3)
     model.fit(rows, np.r_[right, True, False, False], sample_weight=weights)
     shared, biases, bends = np.split(model.coef_[0], [-2 * options, -options])
     slopes = np.tile(shared, (options, 1))
-    slopes[:, head.ODDS] += bends / 5
+    slopes[:, tally.ODDS] += bends / 5
     bias = model.intercept_ + 3 * biases - slopes / scale @ centre
     return {"act.weight": (slopes / scale).astype(np.float32), "act.bias": bias.astype(np.float32)}
 
@@ -188,7 +188,7 @@ def _domain(signs: Array, replayed: bool, options: int) -> dict[str, Array]:
 def learned(held: HeldOut, tensors: Tensors) -> bool:
     """Whether the labels are likelier under the head than under their own frequencies."""
     rows = held.whole & (held.labels >= 0)
-    shares, labels = head.probabilities(held.votes, tensors)[rows], held.labels[rows]
+    shares, labels = tally.probabilities(held.votes, tensors)[rows], held.labels[rows]
     if len(labels) < 2:
         return False
     guess = np.bincount(labels)[labels] / len(labels)

@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clingate_server.engine.model import Model
 from clingate_server.heads.fitted import vetoes
 from clingate_server.heads.fitted.experts import Experts, Votes
 from clingate_server.heads.fitted.features import Features, Piece, Reader
 from clingate_server.heads.fitted.settings import Words
 from clingate_server.heads.fitted.vetoes import Checks
-from clingate_server.model.model import Model
 from clingate_server.question import Question
-from clingate_server.reading import Emergency, Encoded, Estimate, Given, Query, Reading
-from clingate_server.vetoes.emergency import bare
+from clingate_server.reading import Emergency, Estimate, Reading
 from clingate_text import Fact
 from clingate_tools.evaluation.cases import Case, State
 from clingate_tools.evaluation.intervals import Array
@@ -119,23 +118,22 @@ def cross_fit(
 
 
 class _Reader:
-    """Reads states as the sidecar does, and encodes each fact once."""
+    """Reads states as the sidecar does."""
 
     def __init__(
         self, model: Model, question: Question, words: Words, states: Sequence[State], track: Track
     ) -> None:
-        self._unified, self._question = model.unified, question
+        self._model, self._question = model, question
         self._reader = Reader(model.encoder, words)
-        self._encoded: dict[Fact, Encoded] = {}
         self._pieces: dict[Fact, Piece] = {}
-        facts = list(dict.fromkeys(chain.from_iterable(state.facts for state in states)))
+        facts = chain.from_iterable(state.facts for state in states)
         subjects = [Fact(state.subject) for state in states if state.subject]
-        texts = list(dict.fromkeys(facts + subjects + bare(facts) * (not question.retrospective)))
+        texts = list(dict.fromkeys(chain(facts, subjects)))
         for start in track(range(0, len(texts), CHUNK), "Encoding facts"):
-            encoded = model.encoder.encoded(texts[start : start + CHUNK])
-            self._encoded |= encoded
-            pieces = self._reader.pieces(list(encoded), list(encoded.values()))
-            self._pieces.update(zip(encoded, pieces, strict=True))
+            some = texts[start : start + CHUNK]
+            encoded = model.memo(some)
+            pieces = self._reader.pieces(some, [encoded[text] for text in some])
+            self._pieces.update(zip(some, pieces, strict=True))
 
     def features(self, state: State) -> Features:
         subject = [self._pieces[Fact(state.subject)]] if state.subject else []
@@ -143,9 +141,9 @@ class _Reader:
         return self._reader.features(pieces, subject, state.numbers)
 
     def vetoes(self, state: State) -> tuple[Checks, Emergency, bool]:
-        unified, query = self._unified, Query(self._question, state.subject)
-        pooled = unified.state(Given(state.facts, state.turns), self._encoded)
-        (checks,) = vetoes.checks(pooled, [query], unified.encoder)
-        if self._question.retrospective:
-            return checks, Emergency(), False
-        return checks, unified.emergency(pooled, self._encoded), unified.other_subject(pooled)
+        model = self._model
+        plan = state.plan(model, self._question)
+        encoded = model.memo(plan.texts)
+        pooled = model.full.state(plan.given, encoded)
+        (checks,) = vetoes.checks(pooled, plan.queries, model.encoder)
+        return checks, *model.vetoes(plan, pooled, encoded)

@@ -11,9 +11,9 @@ import numpy as np
 
 from clingate_server.bundles.folder import weights_hash
 from clingate_server.bundles.manifests import HeadBundle, HeadManifest
+from clingate_server.engine.model import Model
 from clingate_server.heads.fitted.served import reference
 from clingate_server.heads.fitted.settings import VERSION, Settings, Words
-from clingate_server.model.model import Model
 from clingate_server.reading import Reading
 from clingate_tools.evaluation.cases import Case, read
 from clingate_tools.fitting import calibrate

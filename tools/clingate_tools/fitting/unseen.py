@@ -7,7 +7,7 @@ among the wrong ones.
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from clingate_server.heads.fitted import head
+from clingate_server.heads.fitted import tally
 from clingate_server.heads.fitted.experts import LIKENESSES, Votes
 from clingate_server.reading import Tensors
 from clingate_tools.evaluation.intervals import Array
@@ -22,15 +22,15 @@ _FEW = 10
 
 def check_for(examples: Examples, votes: Votes, labels: Array, mix: Tensors) -> dict[str, Array]:
     """`votes` are on whole cases."""
-    logits = head.logits(votes, mix)
+    logits = tally.logits(votes, mix)
     right = logits.argmax(1) == labels
     # Yes and no, or a scale's levels, leave nothing out. Of two options, hiding one shows nothing.
     closed = examples.all_labels or examples.question.type != "choice"
     if closed or len(examples.question.options) < 3 or right.sum() < _FEW:
         return _tensors(np.zeros(1 + LIKENESSES), -1)
     hidden = np.where(np.arange(logits.shape[1]) == labels[:, None], -np.inf, logits)
-    own = head.resemblance(votes.likeness[right], head.softmax(logits[right]))
-    others = head.resemblance(votes.likeness, head.softmax(hidden))
+    own = tally.resemblance(votes.likeness[right], tally.softmax(logits[right]))
+    others = tally.resemblance(votes.likeness, tally.softmax(hidden))
     rows = np.vstack([own, others])
     scale = own.std(0) + 1e-3
     model = LogisticRegression(C=0.1).fit(

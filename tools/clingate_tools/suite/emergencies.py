@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_text import split
 from clingate_tools.datasets import sources
 from clingate_tools.evaluation import metrics, policy

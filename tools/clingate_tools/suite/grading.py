@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_server.question import MAX_ERROR_GRID
 from clingate_tools.datasets import diagnoses
 from clingate_tools.datasets.diagnoses import GPT4, LEVELS, Diagnosis, agreement, bare

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_server.question import DEFAULT_MAX_ERROR
 from clingate_text import split
 from clingate_tools.datasets import held_out, sources, splits

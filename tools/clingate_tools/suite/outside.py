@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_text import Fact, split
 from clingate_tools.datasets import held_out, perturb, sources
 from clingate_tools.evaluation import policy

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_text import split
 from clingate_tools.datasets import held_out, sources, splits
 from clingate_tools.evaluation import policy

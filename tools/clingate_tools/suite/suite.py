@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from clingate_server.model.model import Model
+from clingate_server.engine.model import Model
 from clingate_tools.evaluation.report import Section
 from clingate_tools.suite import emergencies, grading, messages, outside, routing, targets
 

@@ -14,7 +14,6 @@ from clingate_server.heads.criteria.conditions import Outcome
 from clingate_server.heads.criteria.features import Features, Patient
 from clingate_server.heads.odds import softmax
 from clingate_server.heads.state import State
-from clingate_server.model.unified import Unified
 from clingate_server.question import Stored
 from clingate_server.reading import Estimate, Floats, Query, Tensors
 from clingate_server.vetoes.legibility import in_known_script
@@ -58,7 +57,7 @@ class Settings(Stored):
 
 
 class Criteria:
-    def __init__(self, bundle: HeadBundle, unified: Unified) -> None:
+    def __init__(self, bundle: HeadBundle, encoder: Encoder) -> None:
         name, stored = bundle.manifest.name, bundle.manifest.settings
         try:
             self._settings = settings = Settings.model_validate(stored)
@@ -69,7 +68,7 @@ class Criteria:
                 f"Bundle {name} was fitted with another release's rules. "
                 "Run `clingate train --criteria` again."
             )
-        self._weights, self._encoder = bundle.tensors, unified.encoder
+        self._weights, self._encoder = bundle.tensors, encoder
         found = reference(self._encoder, self._weights, settings)
         self._population = POPULATION
         if not (

@@ -7,13 +7,12 @@ import numpy as np
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import HeadBundle
 from clingate_server.encoder.encoder import Encoder
-from clingate_server.heads.fitted import head, vetoes
+from clingate_server.heads.fitted import tally, vetoes
 from clingate_server.heads.fitted.experts import Experts
 from clingate_server.heads.fitted.features import Reader
 from clingate_server.heads.fitted.settings import Settings
 from clingate_server.heads.fitted.stored import checked
 from clingate_server.heads.state import State
-from clingate_server.model.unified import Unified
 from clingate_server.reading import Encoded, Estimate, Query, Tensors
 from clingate_text import Fact
 
@@ -21,8 +20,8 @@ _TOLERANCE = 2e-3
 
 
 class Fitted:
-    def __init__(self, bundle: HeadBundle, unified: Unified) -> None:
-        self._encoder, self._weights = unified.encoder, bundle.tensors
+    def __init__(self, bundle: HeadBundle, encoder: Encoder) -> None:
+        self._encoder, self._weights = encoder, bundle.tensors
         self._settings = settings = checked(bundle, self._encoder.width)
         self._reader = Reader(self._encoder, settings.words)
         self._experts = Experts(bundle.tensors, settings.numbers)
@@ -48,17 +47,17 @@ class Fitted:
         ):
             subject = reader.pieces(self.texts(query), query.encoded)
             votes = self._experts(reader.features(pieces, subject, query.numbers))
-            shares = head.probabilities(votes, weights)
-            known = query.numbers.keys() == {*settings.numbers} and head.known(
+            shares = tally.probabilities(votes, weights)
+            known = query.numbers.keys() == {*settings.numbers} and tally.known(
                 votes, shares, weights
             )
             choice = query.question.options[shares.argmax()]
             estimates.append(
                 Estimate(
                     shares.tolist(),
-                    float(head.p_act(votes, shares, weights)),
+                    float(tally.p_act(votes, shares, weights)),
                     checks.population(choice, settings.allowed) if known else None,
-                    float(head.caution(votes.signs, weights)),
+                    float(tally.caution(votes.signs, weights)),
                 )
             )
         return estimates
@@ -80,12 +79,12 @@ def reference(
     pieces = reader.pieces(facts, encoded)
     found = reader.features(pieces, pieces[:takes_subject], dict.fromkeys(settings.numbers, 0.5))
     votes = Experts(weights, settings.numbers)(found)
-    shares = head.probabilities(votes, weights)
+    shares = tally.probabilities(votes, weights)
     parts = (
         shares,
-        head.p_act(votes, shares, weights),
-        head.familiarity(votes.likeness, shares, weights),
-        head.caution(votes.signs, weights),
+        tally.p_act(votes, shares, weights),
+        tally.familiarity(votes.likeness, shares, weights),
+        tally.caution(votes.signs, weights),
         votes.scores.std(-1),
         votes.likeness.max(-1),
         votes.signs,

@@ -16,16 +16,16 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
+from clingate_server.encoder.encoder import Encoder
+from clingate_server.heads.ad_hoc.words import Mentioned, Mentions
 from clingate_server.heads.odds import sigmoid, softmax
 from clingate_server.heads.state import State
-from clingate_server.model.mentions import Mentioned, Mentions
-from clingate_server.model.unified import Unified
 from clingate_server.question import NO_YES, Definition
 from clingate_server.reading import Encoded, Estimate, Floats, Query
 from clingate_server.vetoes.domain import ANY
 from clingate_text import Fact
 
-CONSTANTS = Path(__file__).with_name("zero_shot.json")
+CONSTANTS = Path(__file__).with_name("constants.json")
 # The rest of the probability is spread evenly, however plain the answer seems.
 MOST_TRUST = 0.95
 
@@ -94,10 +94,10 @@ class _Seen:
         return best[0], best[1]
 
 
-class ZeroShot:
-    def __init__(self, unified: Unified) -> None:
-        self._meanings = unified.encoder.meanings
-        self._mentioned = Mentioned(unified.encoder)
+class AdHoc:
+    def __init__(self, encoder: Encoder) -> None:
+        self._meanings = encoder.meanings
+        self._mentioned = Mentioned(encoder)
         self._constants = json.loads(CONSTANTS.read_bytes())
         # By fingerprint, so that it holds no text.
         self._options = LRUCache[str, _Texts](_CACHE_BYTES, _size)

@@ -1,4 +1,4 @@
-"""Serves a full bundle: one encoding of the facts answers all of its questions."""
+"""The questions of a full bundle. One pooling of the facts answers them all."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,14 +7,13 @@ import numpy as np
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import Bundle
 from clingate_server.encoder.encoder import Encoder
+from clingate_server.encoder.memo import Memo
 from clingate_server.heads import grades
 from clingate_server.heads.outputs import CLINICAL, Shared
 from clingate_server.heads.state import State
 from clingate_server.question import Question
-from clingate_server.reading import Emergency, Encoded, Estimate, Given, OtherTurn, Query
+from clingate_server.reading import Emergency, Encoded, Estimate, Given, Query
 from clingate_server.vetoes import domain
-from clingate_server.vetoes.emergency import EmergencyCheck
-from clingate_server.vetoes.other_turns import OtherTurns
 from clingate_server.vetoes.requests import TwoRequests
 from clingate_text import Fact
 
@@ -33,18 +32,15 @@ def answerable(bundle: Bundle) -> dict[str, tuple[int, bool]]:
     return choices | {_EMERGENCY: (2, False), "sufficient": (2, False), "answer_ok": (2, True)}
 
 
-class Unified:
+class Full:
     def __init__(self, bundle: Bundle, threads: int = 1, device: str = "cpu") -> None:
         self.manifest, self.hash = bundle.manifest, bundle.hash
         self.encoder = Encoder(bundle.encoder, threads, device)
         self.shared = Shared(bundle.tensors, self.manifest.outputs)
+        self.memo = Memo(self.encoder)
         self._cut_offs = self.manifest.cut_offs
-        known = self.encoder.tokens.vocabulary.__contains__
-        cut_offs = self._cut_offs.emergency
-        self._check = EmergencyCheck(self.shared, cut_offs, known)
         intents = next(q.options for q in self.manifest.questions if q.name == "intent")
         self._two_requests = TwoRequests(self.shared, intents, self._cut_offs.two_requests)
-        self.other_turns = OtherTurns(self.encoder, self.shared, cut_offs.danger_stated)
         for text, expected in self.manifest.references.items():
             drift = np.abs(np.subtract(self.reference(text), expected)).max()
             if not drift <= _REFERENCE_TOLERANCE:
@@ -62,20 +58,6 @@ class Unified:
         outputs = self.shared(its)
         outside = outputs.outside >= self._cut_offs.outside
         return State(given.facts, its, outputs, outside, given.turns, given.as_of)
-
-    def emergency(
-        self, state: State, encoded: Mapping[Fact, Encoded], other_turns: Sequence[OtherTurn] = ()
-    ) -> Emergency:
-        found = self._check(state, encoded)
-        if found.flagged is False and not all(
-            self.other_turns.harmless(turn, encoded) for turn in other_turns
-        ):
-            return found._replace(flagged=None)
-        return found
-
-    def other_subject(self, state: State) -> bool:
-        """Whether it has a second patient or an animal for one, or takes something back."""
-        return state.outputs.yes("other_subject") >= self._cut_offs.other_subject
 
     def texts(self, query: Query) -> list[Fact]:
         return [Fact(query.subject)] if query.subject else []

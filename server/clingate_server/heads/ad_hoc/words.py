@@ -16,7 +16,7 @@ from clingate_server.encoder.encoder import Encoder, unit
 from clingate_server.reading import Floats, Ints
 from clingate_text import Fact, denied_spans
 
-_LISTS = json.loads(Path(__file__).with_name("mentions.json").read_bytes())
+_LISTS = json.loads(Path(__file__).with_name("words.json").read_bytes())
 _FRAME = frozenset(_LISTS["frame"])
 _WORD = re.compile(r"[^\W_]+(?:n't)?")
 _UNKNOWN = re.compile("|".join(_LISTS["unknown"]), re.IGNORECASE)

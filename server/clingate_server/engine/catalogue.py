@@ -1,17 +1,17 @@
-"""Which questions are served, and which head answers each."""
+"""Settles, at start, which questions are served and which head answers each."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import HeadBundle
+from clingate_server.heads.ad_hoc.served import AdHoc
+from clingate_server.heads.checkpoint.served import Checkpoint
 from clingate_server.heads.criteria.head import Criteria
 from clingate_server.heads.fitted import Fitted
+from clingate_server.heads.full import Full
 from clingate_server.heads.state import Head
-from clingate_server.model.checkpoint import Checkpoint
-from clingate_server.model.unified import Unified
-from clingate_server.model.zero_shot import ZeroShot
 from clingate_server.question import AD_HOC, Definition, Question
 from clingate_server.reading import Estimate, Query, Raw
 
@@ -37,49 +37,38 @@ class Frozen(Protocol):
     def read(self, raw: Raw, queries: Sequence[Query]) -> list[Estimate]: ...
 
 
-def refuse_unanswerable(
-    bundle: str, questions: Iterable[Question], answerable: Mapping[str, tuple[int, bool]]
-) -> None:
-    """`answerable` has each question's number of options, and whether it takes a subject."""
-    for question in questions:
-        if answerable.get(question.name) != (len(question.options), question.takes_subject):
-            raise BundleError(
-                f"Bundle {bundle} has a question, {question.name}, that this release cannot "
-                "answer with its weights. Upgrade clingate, or copy the bundle again."
-            )
-
-
 class Catalogue:
     def __init__(
         self,
-        unified: Unified,
+        full: Full,
         checkpoint: Checkpoint | None,
         beside: Sequence[HeadBundle],
         frozen: Frozen | None,
     ) -> None:
-        manifest = unified.manifest
+        manifest = full.manifest
         self.questions = {question.name: question for question in manifest.questions}
         self.bundle_of = dict.fromkeys(self.questions, manifest.name)
         # What a recertified question must be built on.
         self.weights_of = dict.fromkeys(self.questions, manifest.weights_sha256)
         # A question of format 1 has none.
-        self.heads: dict[str, Head] = dict.fromkeys(self.questions, unified)
-        self.heads[AD_HOC] = ZeroShot(unified)
+        self.heads: dict[str, Head] = dict.fromkeys(self.questions, full)
+        self.heads[AD_HOC] = AdHoc(full.encoder)
         self._fitted_to: dict[str, str] = {}
         # The shipped questions whose place a fitted one may still take.
         self.replaceable = {name for name in _SHIPPED_SINCE if name in self.questions}
         if checkpoint:
             self.questions |= checkpoint.questions
+            self.heads |= dict.fromkeys(checkpoint.questions, checkpoint)
             self.bundle_of |= dict.fromkeys(checkpoint.questions, checkpoint.name)
             self.weights_of |= dict.fromkeys(checkpoint.questions, checkpoint.hash)
         for each in beside:
             if each.manifest.kind == "criteria":
-                self._add(each, unified)
+                self._add(each, full)
         if frozen:
             self._give_way_to(frozen)
         for each in beside:
             if each.manifest.kind == "fitted":
-                self._add(each, unified)
+                self._add(each, full)
         self._recertified: set[str] = set()
         for each in beside:
             if each.manifest.kind == "recertified":
@@ -116,14 +105,14 @@ class Catalogue:
             if name in self.heads:
                 self.questions[name] = self.questions[name].model_copy(update={"certificates": ()})
 
-    def _add(self, bundle: HeadBundle, unified: Unified) -> None:
+    def _add(self, bundle: HeadBundle, full: Full) -> None:
         manifest = bundle.manifest
-        if manifest.built_on != unified.encoder.hash:
+        if manifest.built_on != full.encoder.hash:
             raise BundleError(
                 f"Bundle {manifest.name} was fitted on another encoder than "
-                f"{unified.manifest.name}'s. Serve it beside that one, or fit it again."
+                f"{full.manifest.name}'s. Serve it beside that one, or fit it again."
             )
-        head = (Criteria if manifest.kind == "criteria" else Fitted)(bundle, unified)
+        head = (Criteria if manifest.kind == "criteria" else Fitted)(bundle, full.encoder)
         for question in manifest.questions:
             name = question.name
             self._vacate(name, manifest.name)

@@ -49,7 +49,7 @@ class Published:
         }
 
         from clingate_server.encoder import torch_runtime
-        from clingate_server.model import network
+        from clingate_server.heads.checkpoint import network
 
         target = torch_runtime.device_named(device)
         with reading(folder / CONFIG) as file:

@@ -13,10 +13,11 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from clingate_server.bundles.errors import BundleError
-from clingate_server.model.published import FILES, Published, reading
-from clingate_server.model.unified import Unified
+from clingate_server.heads.checkpoint.published import FILES, Published, reading
+from clingate_server.heads.full import Full
+from clingate_server.heads.state import State
 from clingate_server.question import Certificate, Probability, Stored
-from clingate_server.reading import Estimate
+from clingate_server.reading import Estimate, Query
 from clingate_text import Fact
 
 CALIBRATION = "calibration.json"
@@ -58,11 +59,11 @@ def header_in(folder: Path) -> Header | None:
 
 
 class Checkpoint:
-    """Served beside `unified`. If `calibrated`, with the certificates in its folder."""
+    """Served beside `full`. If `calibrated`, with the certificates in its folder."""
 
-    def __init__(self, published: Published, unified: Unified, *, calibrated: bool) -> None:
-        self._published, self._unified, self.name = published, unified, published.name
-        ours = {question.name: question for question in unified.manifest.questions}
+    def __init__(self, published: Published, full: Full, *, calibrated: bool) -> None:
+        self._published, self._full, self.name = published, full, published.name
+        ours = {question.name: question for question in full.manifest.questions}
         specialties = published.options["choice"]
         # Our option for each of the checkpoint's.
         self._mapped = {
@@ -76,7 +77,7 @@ class Checkpoint:
         stored = self._checked() if calibrated else None
         # Without defaults, so that a release that adds a field leaves the hash as it was.
         written = stored and stored.model_dump_json(exclude_defaults=True)
-        self.hash = _hash(unified.hash, self._sha256, written)
+        self.hash = _hash(full.hash, self._sha256, written)
         self.questions = {
             name: ours[name].model_copy(
                 update={
@@ -87,7 +88,17 @@ class Checkpoint:
             for name, head in HEADS.items()
         }
 
-    def estimate(self, name: str, facts: Sequence[Fact], population: str | None) -> Estimate:
+    def texts(self, query: Query) -> Sequence[Fact]:
+        return ()
+
+    def estimate(self, state: State, queries: Sequence[Query]) -> list[Estimate]:
+        # One pass for a question, however often it is asked.
+        names = [query.question.name for query in queries]
+        ours = dict(zip(names, self._full.estimate(state, queries), strict=True))
+        theirs = {name: self._estimate(name, state.facts, ours[name].population) for name in ours}
+        return [theirs[name] for name in names]
+
+    def _estimate(self, name: str, facts: Sequence[Fact], population: str | None) -> Estimate:
         """The answer under the bundle's domain check. What it cannot read is out of domain."""
         options = self.questions[name].options
         output = self._published([*map(str, facts)], HEADS[name])
@@ -106,8 +117,8 @@ class Checkpoint:
             format=2,
             tier=self._published.tier,
             checkpoint_sha256=self._sha256,
-            bundle_sha256=self._unified.hash,
-            references={text: self._outputs(text) for text in self._unified.manifest.references},
+            bundle_sha256=self._full.hash,
+            references={text: self._outputs(text) for text in self._full.manifest.references},
             certificates=certificates,
         )
         (folder / CALIBRATION).write_text(calibration.model_dump_json(indent=1) + "\n", "utf-8")
@@ -116,7 +127,7 @@ class Checkpoint:
                 shutil.copyfile(self._published.folder / name, folder / name)
 
     def _outputs(self, text: str) -> list[float]:
-        facts = [*map(str, self._unified.encoder.split(text))]
+        facts = [*map(str, self._full.encoder.split(text))]
         outputs = (self._published(facts, head) for head in HEADS.values())
         return [p for output in outputs if output for p in (*output[0], output[1])]
 
@@ -125,7 +136,7 @@ class Checkpoint:
             stored = Calibration.model_validate(json.loads(file.read_bytes()))
         if stored.checkpoint_sha256 != self._sha256:
             fault = "it was made for other weights or settings"
-        elif stored.bundle_sha256 != self._unified.hash:
+        elif stored.bundle_sha256 != self._full.hash:
             fault = "it was made beside another bundle, whose checks are part of what it certifies"
         else:
             found = [self._outputs(text) for text in stored.references]

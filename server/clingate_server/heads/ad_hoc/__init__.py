@@ -1,0 +1,1 @@
+"""Ad hoc questions that no bundle has been fitted to."""

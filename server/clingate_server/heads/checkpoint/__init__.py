@@ -1,0 +1,1 @@
+"""Medical-OpenJev checkpoints, which answer `specialty` and `sufficient` in a bundle's place."""

@@ -1,1 +1,0 @@
-"""From facts to estimates: the splitter, the encoder, the heads and their bundle."""
