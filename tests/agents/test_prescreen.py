@@ -198,6 +198,32 @@ def test_quotes_are_checked_against_the_record(screener, server, quote, shown):
     assert (stroke.invented, result.status) == ((0, "unlikely") if shown else (1, "doubtful"))
 
 
+def test_an_llms_label_needs_review_without_a_quote_or_against_a_confident_gate(
+    screener, fake, server
+):
+    fake.script(act(**PASSING | {"I1": "not_met", "I2": "not_met", "E1": "met"}))
+    server.reply = {
+        "findings": [
+            finding("I1", "not_met", ["A 60-year-old female."]),
+            finding("I2", "met", ["Her HbA1c was 7.9%."]),
+            finding("E1", "met"),
+        ]
+    }
+    agreed, disputed, unquoted, _ = screener.assess(patient(), TRIAL).findings
+    assert not agreed.needs_review
+    assert "disagree" in disputed.review_reason
+    assert "quoted nothing" in unquoted.review_reason
+
+
+def test_what_passes_by_silence_is_marked_and_listed_after_the_gaps(screener, server):
+    labels = {"I1": "met", "I2": "insufficient", "E1": "not_met", "E2": "not_met"}
+    quotes = {"I1": ["60-year-old"], "E1": ["no history of stroke"]}
+    server.reply = {"findings": [finding(k, v, quotes.get(k, [])) for k, v in labels.items()]}
+    result = screener.assess(patient(), TRIAL)
+    assert [each.not_mentioned for each in result.findings] == [False, True, False, True]
+    assert [each.criterion.id for each in result.to_ask] == ["I2", "E2"]
+
+
 def test_the_real_gates_evidence_is_found_under_headings_and_across_lines(gate):
     wrapped = "He was found last winter to have long-standing type 2\r\ndiabetes ﬁrst seen abroad."
     record = patient(f"Cough.\r\n\r\n## Past history\r\n- Gout\r\n- {wrapped}\r\n")

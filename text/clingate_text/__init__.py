@@ -1,6 +1,6 @@
 """The one reader of clinical text. It imports nothing else of clingate."""
 
-from clingate_text.assertion import Status, denied_spans, status
+from clingate_text.assertion import Stance, Status, denied_spans, stances, status
 from clingate_text.rules import SPLITTER_RULES
 from clingate_text.sentences import Sentence, SentenceFinder
 from clingate_text.splitter import ROLES, Fact, Splitter
@@ -16,9 +16,11 @@ __all__ = [
     "Sentence",
     "SentenceFinder",
     "Splitter",
+    "Stance",
     "Status",
     "denied_spans",
     "find_sentences",
     "split",
+    "stances",
     "status",
 ]

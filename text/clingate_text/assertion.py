@@ -5,10 +5,10 @@ A mention that is wrongly excused may hide a danger, so in doubt it stands.
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby, pairwise, takewhile
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from clingate_text.context import Context, Cues
 from clingate_text.phrases import Match, tokenize
@@ -25,6 +25,8 @@ _LIST = 40
 _FAMILY = re.compile(r"family history|\bin (?:your|the|his|her) family", re.IGNORECASE)
 _SECTIONS = {"denied": "negated"}
 _SEPARATORS = frozenset([",", "and", "or", "nor"])
+_UNSETTLING = frozenset(["negated", "hypothetical"])
+_SUBJECTS = frozenset(["he", "she", "patient", "i"])
 _ALTERNATIVES = frozenset(["or", "nor"])
 
 
@@ -34,6 +36,11 @@ class Status(NamedTuple):
     hypothetical: bool = False
     past: bool = False
     other_person: bool = False
+
+
+class Stance(NamedTuple):
+    said: Literal["affirmed", "denied", "doubtful"]
+    whose: Literal["own", "other", "unclear"]
 
 
 def status(text: str, start: int, end: int, context: str = "") -> Status:
@@ -47,9 +54,23 @@ def status(text: str, start: int, end: int, context: str = "") -> Status:
     window, start, end = text[offset : end + _WINDOW], start - offset, end - offset
     for at, sentence, heading, answer in _sentences(window, context):
         if start < at + len(sentence):
-            reading = _Reading(sentence, heading, answer, (start - at, end - at))
-            return reading.status(*reading.mention)
+            reading = _Reading(sentence, heading, answer, [(start - at, end - at)])
+            return reading.status(*reading.mentions[0])
     return Status()
+
+
+def stances(text: str, spans: Sequence[tuple[int, int]], context: str = "") -> list[Stance]:
+    """Of each mention in a fact, for a caller that will rely on it. `spans` are in order.
+
+    `status` lets a mention stand when in doubt. Here the doubt is reported.
+    """
+    found: list[Stance] = []
+    for at, sentence, heading, answer in _sentences(text, context):
+        count = bisect_left(spans, (at + len(sentence), 0))
+        if own := [(start - at, end - at) for start, end in spans[len(found) : count]]:
+            reading = _Reading(sentence, heading, answer, own)
+            found += (reading.stance(*mention) for mention in reading.mentions)
+    return found + [Stance("doubtful", "unclear")] * (len(spans) - len(found))
 
 
 def denied_spans(text: str, context: str = "") -> list[tuple[int, int]]:
@@ -93,14 +114,15 @@ class _Reading:
     """One sentence. Mentions are given as tokens, `first` up to and not including `last`."""
 
     def __init__(
-        self, text: str, context: str, answer: bool | None, span: tuple[int, int] = (0, 0)
+        self, text: str, context: str, answer: bool | None, spans: Sequence[tuple[int, int]] = ()
     ) -> None:
         self._tokens = tokens = tokenize(text)
         self._keys = [token.key for token in tokens]
         self._words, self._answer, self._asks = _rules().words, answer, is_question(text)
-        first = bisect_right([token.end for token in tokens], span[0])
-        self.mention = first, bisect_left([token.start for token in tokens], span[1])
-        self._context = Context(_rules().cues, tokens, range(*self.mention))
+        starts, ends = [token.start for token in tokens], [token.end for token in tokens]
+        self.mentions = [(bisect_right(ends, a), bisect_left(starts, b)) for a, b in spans]
+        shielded = (at for mention in self.mentions for at in range(*mention))
+        self._context = Context(_rules().cues, tokens, shielded)
         self._telling = {cue.first for cue in self._context.cues("telling")}
         self._headed = _heading_marks(context, text)
 
@@ -120,6 +142,56 @@ class _Reading:
             past=self._past(first, last),
             other_person="relative" in marks or self._under("relative", first),
         )
+
+    def stance(self, first: int, last: int) -> Stance:
+        # A cue may end inside the mention, as in "did not [show any signs of cirrhosis]".
+        ends = (cue.last for cue in self._context.cues("negated") if cue.first < first < cue.last)
+        first = min(max(ends, default=first), last - 1)
+        found, marks = self.status(first, last), self._context.marks(first, last)
+        # "He has asthma and the cultures were negative" is no list.
+        opens = self._words["asserting"].isdisjoint(self._keys[:first])
+        denied = found.denied or "lacking" in marks or (opens and self._denied_in_list(first, last))
+        unsure = found.doubted or found.hypothetical or "unsettled" in marks
+        reached = not (_UNSETTLING.isdisjoint(marks | self._headed) or self._answer)
+        doubtful = unsure or (not denied and (reached or self._after_negation(first)))
+        return Stance(
+            "doubtful" if doubtful else "denied" if denied else "affirmed",
+            self._whose(first, found.other_person or "kin" in marks, opens),
+        )
+
+    def _denied_in_list(self, first: int, last: int) -> bool:
+        return any(
+            cue.label == "after"
+            and not {"were", "are"}.isdisjoint(self._keys[last : cue.last])
+            and self._context.reaches("negated", cue, first, last)
+            for cue in self._context.cues("negated")
+        )
+
+    def _after_negation(self, first: int) -> bool:
+        """Whether a negation that is no known cue's, as in "not yet on", leads up to it."""
+        return any(
+            self._keys[at] in self._words["negations"]
+            and "," not in self._keys[at:first]
+            and not self._context.stopped("negated", at + 1, first)
+            and not self._context.void("negated", at)
+            for at in range(max(first - _ITEM, 0), first)
+        )
+
+    def _whose(self, first: int, another: bool, opens: bool) -> Literal["own", "other", "unclear"]:
+        if "relative" in self._headed:
+            return "other"
+        cues = self._context.cues("relative")
+        if not another:  # "Gout and asthma in his father"
+            later = any(cue.label == "after" and cue.first > first for cue in cues)
+            return "unclear" if later and opens else "own"
+        # "A colonoscopy for a family history of polyps in his brother"
+        forward = [cue.first for cue in cues if cue.label == "before"]
+        if forward and min(forward) > first and self._keys[min(forward)] == "family":
+            return "own"
+        # "He has two children and has epilepsy"
+        began = self._keys[: min((cue.first for cue in cues), default=0)]
+        resumes = not {"and", ","}.isdisjoint(self._keys[len(began) : first])
+        return "unclear" if resumes and not _SUBJECTS.isdisjoint(began) else "other"
 
     def denied_spans(self) -> Iterator[tuple[int, int]]:
         cues = self._context.cues("negated")

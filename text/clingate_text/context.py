@@ -48,6 +48,7 @@ class Context:
             for (name, stop), matches in found.items()
             if stop
         }
+        self._found = found
         self._cues = {
             name: self._kept(name, matches) for (name, stop), matches in found.items() if not stop
         }
@@ -57,6 +58,11 @@ class Context:
 
     def cues(self, name: str) -> list[Match]:
         return self._cues.get(name, [])
+
+    def void(self, name: str, at: int) -> bool:
+        """Whether the token only looks like a cue, as "no" does in "no change"."""
+        matches = self._found.get((name, False), ())
+        return any(each.label == "unless" and each.first <= at < each.last for each in matches)
 
     def starts_list(self, cue: Match) -> bool:
         """Whether the cue is one like "denies", which usually has a list after it."""

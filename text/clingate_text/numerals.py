@@ -19,7 +19,8 @@ _NUMERAL = re.compile(
     rf"\b(?:(?:(?P<hundreds>{_DIGIT})[ -])?(?P<hundred>hundred)\b(?:(?: and)?[ -](?={_TO_99}))?"
     rf"|(?P<spoken>{_DIGIT})[ -](?:oh?[ -]|(?=\w+(?:ty|teen)\b|ten\b|eleven|twelve)))?"
     rf"(?P<rest>{_TO_99})?(?(hundred)|(?(rest)|(?!)))"
-    rf"(?: point (?P<tenths>zero|{_DIGIT})\b)?"
+    rf"(?: point (?P<tenths>zero|{_DIGIT})\b)?",
+    re.IGNORECASE,
 )
 _PLAIN = str.maketrans('_*"’µμ·≤≥˚º\\İ', "   'uu.<>°°/i")
 # Dates, times of day and fractions.
@@ -40,7 +41,7 @@ def plain(text: str) -> str:
     """Lower case with every number in digits, and every offset as it was."""
     text = text.translate(_PLAIN).lower()
     if not WORDS.isdisjoint(re.findall(r"[a-z]+", text)):
-        text = _NUMERAL.sub(_digits, text)
+        text = _NUMERAL.sub(_padded, text)
     text = _COMA_SCORE.sub(lambda m: str(sum(map(int, m.groups()))).ljust(len(m[0])), text)
     text = _ARROW.sub("  ", text)
     for pattern in (_NO_VALUE, _DECADE, _POWER_LABEL):
@@ -48,10 +49,17 @@ def plain(text: str) -> str:
     return text
 
 
+def in_digits(text: str) -> str:
+    """With every spelled number in digits, "one" too, and nothing else changed."""
+    return _NUMERAL.sub(_digits, text)
+
+
+def _padded(match: re.Match[str]) -> str:
+    return match[0] if match[0] == "one" else _digits(match).rjust(len(match[0]), PADDING)
+
+
 def _digits(match: re.Match[str]) -> str:
-    if match[0] == "one":
-        return match[0]
-    hundreds = _VALUES.get(match["hundreds"] or match["spoken"], bool(match["hundred"]))
-    value = 100 * hundreds + sum(_VALUES[word] for word in re.findall(r"\w+", match["rest"] or ""))
-    tenths = f".{_VALUES[match['tenths']]}" if match["tenths"] else ""
-    return f"{value}{tenths}".rjust(len(match[0]), PADDING)
+    got = {name: words.lower() for name, words in match.groupdict("").items()}
+    hundreds = _VALUES.get(got["hundreds"] or got["spoken"], bool(got["hundred"]))
+    value = 100 * hundreds + sum(_VALUES.get(word, 0) for word in re.findall(r"\w+", got["rest"]))
+    return f"{value}.{_VALUES.get(got['tenths'], 0)}" if got["tenths"] else str(value)

@@ -1,12 +1,13 @@
 """Finds the words that give a time, and says what they mean on their own."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cache
 
 from dateutil.parser import parse
+from dateutil.relativedelta import relativedelta
 from text_to_num import alpha2digit
 
 from clingate_text.rules import data
@@ -14,6 +15,12 @@ from clingate_text.rules import data
 DAY = 1440
 # Stands for a year that the text leaves out. It is a leap year, so that 29 February can be read.
 NO_YEAR = 4
+# From the first day that each kind of date means to the last.
+_DATED = {
+    "date": relativedelta(),
+    "month": relativedelta(day=31),
+    "year": relativedelta(month=12, day=31),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +47,18 @@ class Time:
     hours: tuple[float, float] | None = None
 
 
-def find_times(text: str) -> list[Time]:
-    found = sorted(_candidates(text), key=lambda time: time.start - time.end)
+def find_dates(text: str) -> list[tuple[Time, date, date]]:
+    """Each date that has a year, with the first and the last day that it may mean."""
+    found = []
+    for time in find_times(text, _DATED):
+        first, last = min(time.dates), max(time.dates)
+        if first.year != NO_YEAR:
+            found.append((time, first, last + _DATED[time.kind]))
+    return found
+
+
+def find_times(text: str, kinds: Container[str] | None = None) -> list[Time]:
+    found = sorted(_candidates(text, kinds), key=lambda time: time.start - time.end)
     taken, kept = bytearray(len(text)), []
     for time in found:
         if not any(taken[time.start : time.end]):
@@ -55,10 +72,12 @@ def find_lengths(text: str) -> list[Time]:
     return [_read("lasting", m) for m in _compile("{amount}").finditer(text) if m["n"]]
 
 
-def _candidates(text: str) -> Iterator[Time]:
+def _candidates(text: str, kinds: Container[str] | None) -> Iterator[Time]:
     lowered = text.lower()
     for kind, hint, patterns in _patterns():
-        for pattern in patterns if hint.search(lowered) else ():
+        for pattern in (
+            patterns if (kinds is None or kind in kinds) and hint.search(lowered) else ()
+        ):
             for match in pattern.finditer(text):
                 try:
                     yield _read(kind, match)

@@ -8,9 +8,9 @@ from datetime import date
 from functools import cache
 
 from clingate_agents.records import Record
+from clingate_text import find_sentences
 
 _PLAIN = str.maketrans("‘’“”–—−‑", "''\"\"----")
-_END = re.compile(r"[.!?](?=\s)|(?=\n)")
 _CONTEXT = re.compile(r"[:?] ")
 _INSIDE = re.compile(r"(?<=[^\W_])[^\W_]|(?<=\d)[.,]\d|(?<=\d[.,])\d")
 _REACH = 200
@@ -38,6 +38,7 @@ class Finder:
     def __init__(self, record: Record) -> None:
         self._texts = {index: record.documents[index].text for index in reading_order(record)}
         self._folded: dict[int, tuple[str, list[int]]] = {}
+        self._sentences = cache(lambda index: [*find_sentences(self._texts[index])])
         self._facts: dict[str, Evidence | None] = {}
 
     def fact(self, fact: str) -> Evidence | None:
@@ -64,13 +65,9 @@ class Finder:
         if not (place := next(self._exact(words), None) or next(self._loose(words), None)):
             return None
         document, start, end = place
-        text = self._texts[document]
-        ends = [mark.end() for mark in _END.finditer(text, max(start - _REACH, 0), start)]
-        start = ends[-1] if ends else 0 if start < _REACH else start
-        mark = _END.search(text, end, end + _REACH)
-        end = mark.end() if mark else len(text) if len(text) < end + _REACH else end
-        part = text[start:end]
-        return self._cut(document, end - len(part.lstrip()), start + len(part.rstrip()))
+        held = [s for s in self._sentences(document) if s.start < end and start < s.end]
+        ends = [start, end, *(at for sentence in held for at in sentence[:2])]
+        return self._cut(document, min(ends), max(ends))
 
     def _cut(self, document: int, start: int, end: int) -> Evidence:
         return Evidence(document, start, end, self._texts[document][start:end])

@@ -23,6 +23,8 @@ RULES_OUT = {"inclusion": "not_met", "exclusion": "met"}
 _GAP = {"inclusion": 0.5, "exclusion": 0.8}
 # So that two findings against a patient rank below one.
 _AGAINST = 0.02
+# The gate is confident of a label that it would act on, or gives this much probability.
+_CONFIDENT = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,7 @@ class Finding:
             has no label: the LLM's reply could not be used, and `error` says why.
         reason: The gate's, or RULES_OUT where only that kept its answer from standing.
         probabilities: The gate's, whoever decided.
+        not_mentioned: The label rests on the record's silence, so there is no evidence.
         invented: How many of the LLM's quotes are not in the record. They are left out.
     """
 
@@ -46,6 +49,7 @@ class Finding:
     probabilities: dict[str, float] = field(default_factory=dict)
     p_act: float | None = None
     evidence: tuple[Evidence, ...] = ()
+    not_mentioned: bool = False
     explanation: str = field(default="", repr=False)
     invented: int = 0
     error: str = ""
@@ -58,10 +62,25 @@ class Finding:
 
     @property
     def needs_review(self) -> bool:
+        return bool(self.review_reason)
+
+    @property
+    def review_reason(self) -> str:
+        """Why a person must check it, in their words. Empty if nothing calls for that."""
+        if self.decided_by == "gate":
+            return ""
         if self.decided_by != "llm":
-            return self.decided_by != "gate"
-        excludes = self.criterion.kind == "exclusion" and self.label == "met"
-        return self.invented > 0 or (excludes and not self.evidence)
+            if self.reason == "RULES_OUT" and self.label:
+                return "It counts against the patient, which the gate never decides alone."
+            return "The gate is not sure of it." if self.label else "It has no answer."
+        if self.invented:
+            return "The LLM quoted words that are not in the record."
+        confident = self.reason == "RULES_OUT" or (
+            self.reason in ("UNCERTIFIED", "LOW_CONFIDENCE") and (self.p_act or 0) >= _CONFIDENT
+        )
+        if confident and self.label != self.gate_label:
+            return "The LLM and the gate disagree."
+        return "" if self.evidence else "The LLM quoted nothing from the record."
 
     @property
     def worth(self) -> float:
@@ -118,6 +137,11 @@ class Assessment:
     def score(self) -> float:
         """Orders the patients of one status. It is a geometric mean, and not a probability."""
         return math.exp(sum(math.log(each.worth) for each in self.findings) / len(self.findings))
+
+    @property
+    def to_ask(self) -> list[Finding]:
+        """The gaps, and then what passes only because the record does not mention it."""
+        return [*self.having("gap"), *(f for f in self.having("passes") if f.not_mentioned)]
 
     def having(self, effect: Effect) -> list[Finding]:
         return [finding for finding in self.findings if finding.effect == effect]

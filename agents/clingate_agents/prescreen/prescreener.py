@@ -172,6 +172,7 @@ def _finding(criterion: Criterion, decision: Decision, finder: Finder) -> Findin
         probabilities=answer.probabilities,
         p_act=answer.p_act,
         evidence=tuple(dict.fromkeys(filter(None, found))),
+        not_mentioned=not answer.supporting_facts,
     )
 
 

@@ -16,6 +16,8 @@ from clingate_agents.prescreen.findings import Call, Finding, Label
 from clingate_agents.records import Record
 
 _PROMPT = files(__package__).joinpath("prompt.txt").read_text("utf-8")
+# What the prompt lets the LLM say of something that the record does not mention.
+_FROM_SILENCE = ("not_met", "insufficient")
 
 
 class _Answer(BaseModel):
@@ -86,7 +88,7 @@ def refer(
     return [
         _decided(finding, answers[key], finder)
         if key in answers
-        else replace(finding, label=None, decided_by="failed", error=problem)
+        else replace(finding, label=None, decided_by="failed", not_mentioned=False, error=problem)
         for key, finding in zip(ids, pending, strict=True)
     ], call
 
@@ -98,6 +100,7 @@ def _decided(finding: Finding, answer: _Answer, finder: Finder) -> Finding:
         label=answer.label,
         decided_by="llm",
         evidence=tuple(dict.fromkeys(filter(None, found))),
+        not_mentioned=not found and answer.label in _FROM_SILENCE,
         explanation=answer.explanation.strip(),
         invented=found.count(None),
         error="",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clingate_lab.criteria.examples import READ_PATIENTS, Example, in_hash_order
-from clingate_server.heads.criteria.head import INSUFFICIENT, NOT_MET, OPTIONS, POPULATION
+from clingate_server.heads.criteria.answers import INSUFFICIENT, NOT_MET, OPTIONS, POPULATION
 from clingate_server.question import MAX_ERROR_GRID, Question
 from clingate_server.reading import Estimate
 from clingate_tools.evaluation.certify import NEVER

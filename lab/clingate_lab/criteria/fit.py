@@ -9,9 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from clingate_lab.criteria.examples import Example
 from clingate_server.heads.criteria import seal
-from clingate_server.heads.criteria.conditions import Outcome
-from clingate_server.heads.criteria.features import BUCKETS, Features
-from clingate_server.heads.criteria.head import (
+from clingate_server.heads.criteria.answers import (
     INSUFFICIENT,
     NOT_APPLICABLE,
     OPTIONS,
@@ -19,6 +17,8 @@ from clingate_server.heads.criteria.head import (
     RULED,
     Settings,
 )
+from clingate_server.heads.criteria.conditions import Outcome
+from clingate_server.heads.criteria.features import BUCKETS, Features
 from clingate_server.reading import Floats, Tensors
 
 _C = 0.12
@@ -37,12 +37,12 @@ _CITED = 0.35
 _LENGTH_FACTOR = 2
 
 
-class Row(NamedTuple):
+class Featured(NamedTuple):
     example: Example
     features: Features
 
 
-def fit(rows: Sequence[Row]) -> tuple[Tensors, Settings]:
+def fit(rows: Sequence[Featured]) -> tuple[Tensors, Settings]:
     annotated = [row for row in rows if row.example.id >= 0]
     weights = {**_learned(rows), **_ruled(rows), **_support(annotated)}
     lengths = [row.features.record_tokens for row in annotated]
@@ -55,7 +55,7 @@ def fit(rows: Sequence[Row]) -> tuple[Tensors, Settings]:
     return {name: tensor.astype(np.float32) for name, tensor in weights.items()}, settings
 
 
-def _learned(rows: Sequence[Row]) -> dict[str, Floats]:
+def _learned(rows: Sequence[Featured]) -> dict[str, Floats]:
     words = np.zeros((len(rows), BUCKETS), np.float32)
     for bag, (_, features) in zip(words, rows, strict=True):
         bag[features.words] = max(len(features.words), 1) ** -0.5
@@ -88,7 +88,7 @@ def _learned(rows: Sequence[Row]) -> dict[str, Floats]:
     return weights
 
 
-def _ruled(rows: Sequence[Row]) -> dict[str, Floats]:
+def _ruled(rows: Sequence[Featured]) -> dict[str, Floats]:
     """How labels fall when the rules give each answer. The rules' answer always stays on top."""
     tables = {}
     for question in QUESTIONS:
@@ -102,7 +102,7 @@ def _ruled(rows: Sequence[Row]) -> dict[str, Floats]:
     return tables
 
 
-def _support(rows: Sequence[Row]) -> dict[str, Floats]:
+def _support(rows: Sequence[Featured]) -> dict[str, Floats]:
     cited = [sentence in row.example.cited for row in rows for sentence in row.example.sentences]
     facts = np.concatenate([row.features.facts for row in rows])
     model = LogisticRegression(max_iter=1000).fit(facts, cited)

@@ -10,12 +10,12 @@ import numpy as np
 from clingate_lab.criteria import clustered, examples, figures
 from clingate_lab.criteria.examples import Example
 from clingate_lab.criteria.figures import Prediction
-from clingate_lab.criteria.fit import Row, fit
+from clingate_lab.criteria.fit import Featured, fit
 from clingate_server.bundles import folder as bundle
 from clingate_server.bundles.manifests import Bundle, HeadBundle, HeadManifest
 from clingate_server.engine.verdict import choice_of
-from clingate_server.heads.criteria import head
-from clingate_server.heads.criteria.head import INSUFFICIENT, OPTIONS, POPULATION, QUESTIONS
+from clingate_server.heads.criteria import answers
+from clingate_server.heads.criteria.answers import INSUFFICIENT, OPTIONS, POPULATION, QUESTIONS
 from clingate_server.heads.full import Full
 from clingate_server.question import DEFAULT_MAX_ERROR, MAX_ERROR_GRID, Certificate, Question
 from clingate_server.reading import Given, Query
@@ -47,7 +47,7 @@ def train(data: Path, out: Path, predictions: Path | None = None) -> str:
     held_out = sorted(_cross_fitted(tested, extra), key=lambda each: each.example.id)
     questions = {name: _certified(name, held_out) for name in QUESTIONS}
     weights, settings = fit([*tested, *extra])
-    reference = head.reference(full.encoder, weights, settings)
+    reference = answers.reference(full.encoder, weights, settings)
     manifest = HeadManifest(
         kind="criteria",
         name="criteria",
@@ -73,7 +73,7 @@ def train(data: Path, out: Path, predictions: Path | None = None) -> str:
     return card
 
 
-def _rows(full: Full, pairs: Sequence[Example]) -> Iterator[Row]:
+def _rows(full: Full, pairs: Sequence[Example]) -> Iterator[Featured]:
     for facts, group in groupby(pairs, lambda example: example.facts):
         its = list(group)
         encoded = full.encoder.encoded([*facts, *(Fact(example.criterion) for example in its)])
@@ -84,10 +84,10 @@ def _rows(full: Full, pairs: Sequence[Example]) -> Iterator[Row]:
             for each in its
         ]
         state = full.state(Given(facts), encoded)
-        yield from map(Row, its, head.read(full.encoder, state, queries))
+        yield from map(Featured, its, answers.read(full.encoder, state, queries))
 
 
-def _cross_fitted(tested: Sequence[Row], extra: Sequence[Row]) -> Iterator[Prediction]:
+def _cross_fitted(tested: Sequence[Featured], extra: Sequence[Featured]) -> Iterator[Prediction]:
     """Each row's served answer, from weights that were fitted without its patient."""
     patients = examples.in_hash_order(row.example.patient for row in tested)
     for fold in range(_FOLDS):
@@ -95,9 +95,11 @@ def _cross_fitted(tested: Sequence[Row], extra: Sequence[Row]) -> Iterator[Predi
         weights, settings = fit([*(r for r in tested if r.example.patient not in held), *extra])
         for example, features in tested:
             if example.patient in held:
-                estimate = head.answer(weights, settings, features)
+                estimate = answers.answer(weights, settings, features)
                 choice = choice_of(_UNCERTIFIED[example.question], estimate)
-                yield Prediction(example, estimate, choice, features.finding.outcome in head.RULED)
+                yield Prediction(
+                    example, estimate, choice, features.finding.outcome in answers.RULED
+                )
 
 
 def _certified(name: str, held_out: Sequence[Prediction]) -> Question:

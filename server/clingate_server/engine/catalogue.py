@@ -8,7 +8,7 @@ from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import HeadBundle
 from clingate_server.heads.ad_hoc.served import AdHoc
 from clingate_server.heads.checkpoint.served import Checkpoint
-from clingate_server.heads.criteria.head import Criteria
+from clingate_server.heads.criteria.answers import Criteria
 from clingate_server.heads.fitted import Fitted
 from clingate_server.heads.full import Full
 from clingate_server.heads.state import Head

@@ -2,13 +2,13 @@
 
 from functools import cache
 
-from clingate_server.heads.criteria import mentions
 from clingate_server.heads.criteria.conditions import Condition, Finding, Term, Threshold
 from clingate_server.heads.criteria.person import Person
 from clingate_server.heads.criteria.phrases import Phrase
 from clingate_server.heads.criteria.record import Record, closure
 from clingate_server.heads.criteria.statements import Claim, Statement
 from clingate_server.heads.criteria.surroundings import Surroundings
+from clingate_server.heads.criteria.terms import is_present
 from clingate_server.heads.criteria.vocabulary import PARENTS
 
 # A subject that comes up more often than this has a story, which is the LLM's to read.
@@ -37,7 +37,7 @@ class Accounts:
             return False
         if isinstance(leaf, Term):
             wanted = closure(leaf.terms)
-            present = mentions.is_present(leaf, wanted) and "informed consent" not in wanted
+            present = is_present(leaf, wanted) and "informed consent" not in wanted
             past = leaf.tense == "past" or bool(leaf.window)
             relative = leaf.whose != "patient"
             claim = Claim(

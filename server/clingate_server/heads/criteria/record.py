@@ -4,22 +4,22 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import date
+from functools import cache
 from typing import NamedTuple
 
-from clingate_server.heads.criteria import dates
-from clingate_server.heads.criteria.phrases import Phrase, Reader
+from dateutil.relativedelta import relativedelta
+
+from clingate_server.heads.criteria.phrases import Phrase, read_phrases
 from clingate_server.heads.criteria.scan import TERMS, Scanned, Token, scan
 from clingate_server.heads.criteria.vocabulary import GRAMMAR, PARENTS, implied
 from clingate_text import Fact
-from clingate_text.quantities import MEASURES, PLAIN, Interval, Quantity, converted
+from clingate_text.quantities import MEASURES, PLAIN, YEAR, Interval, Quantity, converted
 
 _DATELINE = re.compile(
-    rf"(?:(?:note|document|visit|encounter|report) )?(?:date(?: of service)?:? )?"
-    rf"(?:{dates.PATTERN})[.:]?"
+    r"(?:(?:note|document|visit|encounter|report) )?(?:date(?: of service)?:? )?[.:]?", re.I
 )
-_REPLY = re.compile(r"(?:(yes|yeah|yep)|no|nope|never|none)\b", re.IGNORECASE)
+_MONTH_DAYS = YEAR.size / 12
 _OCCASIONS = frozenset(GRAMMAR["occasions"])
 _SPECIMENS = frozenset(GRAMMAR["specimens"])
 # "Two weeks ago" is a round figure.
@@ -50,7 +50,7 @@ class Record:
         self.values: dict[str, list[Value]] = defaultdict(list)
         self.foreign = False
         self.datelines: set[int] = set()
-        self._headings: dict[str, tuple[list[Token], Phrase]] = {}
+        self._heading = cache(lambda context: scan(context.rstrip("?:")).tokens)
         # The previous fact's last value, which the next may repeat without its name.
         self._last: Value | None = None
         dateline = None
@@ -58,11 +58,11 @@ class Record:
             self.scanned.append(scan(fact.text))
             tokens = self.scanned[-1].tokens
             self.foreign |= sum(token.kind == "foreign" for token in tokens) > 1
-            if _DATELINE.fullmatch(fact.text.lower()):
+            if _is_dateline(self.scanned[-1]):
                 dateline = _date(tokens)
                 self.datelines.add(index)
             else:
-                self._add(index, fact, tokens, dateline)
+                self._add(index, fact, dateline)
         # Under each term, the phrases that name it or a kind of it.
         self.mentions: dict[str, list[Phrase]] = defaultdict(list)
         for phrase in self.phrases:
@@ -86,27 +86,24 @@ class Record:
 
     def _elapsed(self, day: Token | None) -> Interval | None:
         if day and day.kind == "date" and self.as_of:
-            return dates.elapsed(day.amount.interval, self.as_of)
+            today, (first, last) = self.as_of.toordinal(), day.amount.interval
+            return Interval(today - last, today - first)
         return None
 
-    def _add(self, index: int, fact: Fact, tokens: list[Token], dateline: Token | None) -> None:
-        if fact.context not in self._headings:
-            heading = scan(fact.context.rstrip("?:")).tokens
-            reader = Reader(Phrase())
-            reader.read(heading)
-            self._headings[fact.context] = heading, replace(reader.scope, when=None)
-        heading, base = self._headings[fact.context]
-        base = replace(base, fact=index, noted=_date(heading) or dateline)
-        asked = fact.context.endswith("?")
-        reply = _REPLY.match(fact.text) if asked else None
-        if reply:
-            denial = [] if reply[1] else [Token("deny", "list")]
-            tokens, base = [*denial, *heading, Token("stop"), *tokens], Phrase(index)
-        elif not asked and not any(token.kind in TERMS for token in tokens):
-            tokens = [*(each for each in heading if each.kind != "date"), Token("colon"), *tokens]
-        if fact.text.endswith("?"):
-            base.stance = "doubtful"
-        phrases = Reader(base).read(tokens)
+    def window(self, bound: Quantity) -> Interval:
+        """In days. Months and years are the calendar's, where there is a date to count from."""
+        if self.as_of is None or bound.unit.size < _MONTH_DAYS:
+            return bound.days
+        return Interval(*(_calendar_days(days, self.as_of) for days in bound.days))
+
+    def _add(self, index: int, fact: Fact, dateline: Token | None) -> None:
+        scanned, context, heading = self.scanned[index], fact.context, self._heading(fact.context)
+        noted = _date(heading) or dateline
+        # A reply, or a bare value under a label, is read together with what it answers.
+        if context and (context.endswith("?") or not any(t.kind in TERMS for t in scanned.tokens)):
+            scanned, context = scan(str(fact)), ""
+        tokens = scanned.tokens
+        phrases = read_phrases(scanned, context, heading if context else [], index, noted)
         self.phrases += phrases
         self.by_fact[index] = phrases
         # "A and B were 1 and 2, respectively"
@@ -120,6 +117,20 @@ class Record:
 
 def closure(terms: Sequence[str]) -> frozenset[str]:
     return frozenset().union(*map(implied, terms))
+
+
+def _calendar_days(days: float, as_of: date) -> float:
+    months = days / _MONTH_DAYS
+    if not 0 < months < 12 * (as_of.year - 1):
+        return days
+    start = as_of - relativedelta(months=round(months))
+    return (as_of - start).days + (months - round(months)) * _MONTH_DAYS
+
+
+def _is_dateline(scanned: Scanned) -> bool:
+    text, tokens, spans = scanned
+    dates = [span for token, span in zip(tokens, spans, strict=True) if token.kind == "date"]
+    return bool(dates and _DATELINE.fullmatch(text[: dates[0][0]] + text[dates[0][1] :]))
 
 
 def _date(tokens: Sequence[Token]) -> Token | None:

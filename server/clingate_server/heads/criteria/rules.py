@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from clingate_server.heads.criteria import mentions, thresholds
+from clingate_server.heads.criteria import terms, thresholds
 from clingate_server.heads.criteria.conditions import (
     Age,
     Condition,
@@ -62,7 +62,7 @@ class Rules:
             )
         if isinstance(condition, Threshold):
             return thresholds.judge(condition, self._record)
-        finding = mentions.judge(condition, self._record)
+        finding = terms.judge(condition, self._record)
         inapplicable = condition.whose == "patient" and self._inapplicable(condition.terms)
         if not inapplicable:
             return finding
@@ -81,8 +81,8 @@ class Rules:
                 lived = Interval(age.interval.low, age.interval.high + 0.999)
                 yield lived.scaled(age.unit.size).within(bound.days), fact
 
-    def _inapplicable(self, terms: tuple[str, ...]) -> Finding | None:
-        kinds, person = mentions.sought(terms)[0], self._person
+    def _inapplicable(self, names: tuple[str, ...]) -> Finding | None:
+        kinds, person = terms.sought(names)[0], self._person
         if _OTHER_SEX.get(person.sex) in kinds:
             return Finding(Outcome.NOT_APPLICABLE, (person.sexes[0][1],))
         if "@fertile" in kinds and self._young:

@@ -5,21 +5,21 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from clingate_server.heads.criteria import dates
 from clingate_server.heads.criteria.vocabulary import GRAMMAR, PHRASES, PREFIXES, stem
 from clingate_text import quantities
+from clingate_text.numerals import in_digits
 from clingate_text.quantities import PLAIN, Interval, Quantity
+from clingate_text.times import find_dates
 
 # The kinds of token that say what a phrase is about.
 TERMS = frozenset({"word", "concept", "measure", "qualifier", "alters", "scale", "test"})
 JOINS = frozenset({"and", "or", "slash", "comma"})
 _NAMED_BY_TEXT = ("qualifier", "alters", "scale", "cause")
 
-_NUMBERS = {word: value for value, word in enumerate(GRAMMAR["numbers"])}
-_NUMBERS |= {word: 10 * place for place, word in enumerate(GRAMMAR["tens"], 2)}
-_SPELLED = re.compile(
-    rf"\b({'|'.join(_NUMBERS)})(?:[ -]({'|'.join(GRAMMAR['numbers'][1:10])}))?\b(?: \(\d+\))?", re.I
-)
+_REPEATED = re.compile(r"\b(\d+) \(\1\)")
+# A number alone is a year only after one of these.
+_BEFORE_YEARS = ("in ", "since ", "until ", "(")
+_CLOCK = re.compile(r"t[\d:.+z-]{5,20}")
 _ROMANS = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
 _STEP = r"(?:iv|i{1,3}|v|\d)[abc]?\b"
 _RANKED = re.compile(
@@ -36,7 +36,7 @@ _REWRITES, _NUMBER_REWRITES = (
 _HAS_NUMBER = re.compile(r"\d|uln|(?:nyha|class|stage|grade)", re.I)
 _ANCHOR = rf"(?:{GRAMMAR['anchors']})\b"
 _TOKEN = re.compile(
-    rf" *(?:(?P<date>{dates.PATTERN})|(?P<quantity>{quantities.PATTERN})"
+    rf" *(?:(?P<quantity>{quantities.PATTERN})"
     rf"(?P<ago> ?(?:ago|earlier|previously|since|(?:prior to|before|preceding|of|from) {_ANCHOR})\b"
     rf"| ?prior\b(?! to))?|(?P<anchor>(?:at|on|during|prior to|before) {_ANCHOR})"
     r"|(?P<word>[^\W_]+)(?P<suffix>-\d{1,3}\b(?![.,]\d|[-%]))?|(?P<mark>\S))"
@@ -70,32 +70,44 @@ def scan(text: str) -> Scanned:
     # A word is held as itself and its stem until the phrases are known.
     pieces: list[Token | tuple[str, str]] = []
     spans: list[tuple[int, int]] = []
-    at = 0
+    at, dates = 0, _dates(lower)
     while match := _TOKEN.match(lower, at):
-        at = match.end()
-        if word := match["word"]:
+        start, at = match.end() - len(match[0].lstrip()), match.end()
+        if start in dates:
+            at, token = dates[start]
+            pieces.append(token)
+        elif word := match["word"]:
             if match["suffix"] and PHRASES.get((word,), "?")[0] in ("measure", "age"):
                 at = match.end("word")
-            start = match.start("word")
             pieces.append((text[start:at], stem(lower[start:at])))
         elif match["quantity"]:
             amount = quantities.quantity(match)
             ago = amount.unit.dimension == "time" and (match["ago"] or match["within"])
             pieces.append(Token("ago" if ago else "quantity", match["first"], amount))
-        elif match["date"] and (days := dates.span(match["date"])):
-            pieces.append(Token("date", amount=Quantity(days, PLAIN)))
         elif match["mark"] and (match["mark"],) in PHRASES:
             pieces.append((match["mark"], match["mark"]))
         elif match["mark"] in ("<", ">"):
             pieces.append(Token("hedge"))
         if len(spans) < len(pieces):
-            spans.append((match.end() - len(match[0].lstrip()), at))
+            spans.append((start, at))
     found = list(_phrases(pieces))
     return Scanned(
         text,
         [token for token, _, _ in found],
         [(spans[first][0], spans[last - 1][1]) for _, first, last in found],
     )
+
+
+def _dates(text: str) -> dict[int, tuple[int, Token]]:
+    """By where each starts: where it ends, and its token."""
+    found = {}
+    for time, first, last in find_dates(text) if any(map(str.isdigit, text)) else ():
+        days = Quantity(Interval(first.toordinal(), last.toordinal()), PLAIN)
+        sure = time.kind != "year" or text.endswith(_BEFORE_YEARS, 0, time.start)
+        if sure:
+            clock = _CLOCK.match(text, time.end)
+            found[time.start] = clock.end() if clock else time.end, Token("date", amount=days)
+    return found
 
 
 def plain(text: str) -> str:
@@ -108,16 +120,16 @@ def _rewritten(text: str) -> str:
     text = " ".join(text.replace("μ", "u").split())
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
-    text = _SPELLED.sub(lambda m: str(sum(_NUMBERS.get(w.lower(), 0) for w in m.groups(""))), text)
+    text = _REPEATED.sub(r"\1", in_digits(text))
     if _HAS_NUMBER.search(text):
         text = _HEIGHT.sub(lambda m: f"{12 * int(m[1]) + int(m[2])} inches", " ".join(text.split()))
         for pattern, replacement in _NUMBER_REWRITES:
             text = pattern.sub(replacement, text)
-        text = _LISTED.sub(_as_range, _RANKED.sub(_in_digits, " ".join(text.split())))
+        text = _LISTED.sub(_as_range, _RANKED.sub(_ranks, " ".join(text.split())))
     return text
 
 
-def _in_digits(match: re.Match[str]) -> str:
+def _ranks(match: re.Match[str]) -> str:
     steps = re.sub("class |stage |grade ", "", match[2].lower()).replace(" and ", " or ")
     steps = re.sub(r"\b(iv|i{1,3}|v)(?=[abc]?\b)", lambda roman: _ROMANS[roman[0]], steps)
     return match[1] + re.sub(r"(?<=\d)([abc])", r" substage\1", steps)

@@ -8,7 +8,7 @@ from clingate_server.heads.criteria import vocabulary
 from clingate_text.rules import data
 
 # The reader's word lists that the rules use. The splitter's own copy is under the encoder's hash.
-_READERS = ("cues", "status", "splitting", "measures", "units")
+_READERS = ("cues", "status", "splitting", "times", "measures", "units")
 _PROBES = vocabulary.table("probes")
 # A record and some criteria, whose answers a bundle keeps. They show a change to the code.
 RECORD: str = _PROBES["record"]

@@ -33,7 +33,6 @@ _BEFORE_PROPER_NAMES = ("a", "the", "in", "at", "from")
 _UNSETTLING = ("doubt", "doubt_back", "foreign")
 _OTHER_QUALIFIERS = ("other", "another", "secondary")
 _LIGHT = ("filler", "tense", "qualifier", "verb", "link", "colon", "open", "close", "scale")
-_REPLY = re.compile(r"(yes|no)\W*", re.IGNORECASE)
 
 
 class Claim(NamedTuple):
@@ -58,8 +57,8 @@ class Statement:
     def __init__(self, fact: Fact, scanned: Scanned) -> None:
         """`scanned` is of the fact's text alone, which is usually all that there is."""
         text = str(fact)
-        if fact.context.endswith("?") and (reply := _REPLY.fullmatch(fact.text)):
-            text = f"{fact.context.rstrip('?')}: {reply[1]}"
+        if fact.context.endswith("?") and " " not in fact.text:
+            text = f"{fact.context.rstrip('?')}: {fact.text}"
         kept = _ASIDES.sub("", text[:_LONGEST])
         self._text, self._tokens, self._spans = scanned if kept == fact.text else scan(kept)
         self._legible = len(text) <= _LONGEST and not _ODD_MARK.search(self._text)

@@ -20,6 +20,7 @@ _RETRACTING, _POINTING, _ANNOUNCING = (
 )
 _SEXES = {word: sex for sex, listed in plain.LISTS["relatives"].items() for word in listed.split()}
 _HEADINGS = Headings(SPLITTER_RULES)
+_FIELDS = frozenset(plain.LISTS["fields"].split())
 _TICK = re.compile(r"[\[(][ xX]?[\])]|[☐-☒✓-✘□■○●◯⬜✅❌]")
 _PAST = re.compile(r"\b(?:was|were|had|died|took|showed|underwent)\b", re.IGNORECASE)
 _SUBJECTS = ("pronoun", "possessive", "self")
@@ -82,7 +83,8 @@ class Surroundings:
         record = self._record
         fact, earlier = record.facts[index], record.facts[index - 1].context if index else ""
         title = _HEADINGS.label(fact.text) or (fact.context != earlier) * fact.context.rstrip(":")
-        if index in record.datelines or title.lower() in _HEADINGS.known:
+        section = title.lower() in _HEADINGS.known and title.lower() not in _FIELDS
+        if index in record.datelines or section:
             scene = scene if scene.headed else Scene()
         elif earlier and not fact.context and _has_cue(scan(earlier).tokens):
             # A blank line ends a heading for the splitter, but perhaps not for the writer.

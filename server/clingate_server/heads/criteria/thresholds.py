@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from clingate_server.heads.criteria import dates
 from clingate_server.heads.criteria.conditions import Finding, Outcome, Threshold
 from clingate_server.heads.criteria.record import STALE_DAYS, Record, Value, closure
 from clingate_server.heads.criteria.vocabulary import GRAMMAR, PARENTS, PHRASES
@@ -46,7 +45,7 @@ def judge(threshold: Threshold, record: Record) -> Finding:
     timed = [(value, record.days_ago(value.phrase, measured=True)) for value in named]
     timed = [(value, ago) for value, ago in timed if ago is None or ago.high >= 0]
     if threshold.window:
-        window = dates.window(threshold.window, record.as_of)
+        window = record.window(threshold.window)
         timed = [(value, ago) for value, ago in timed if ago and ago.within(window)]
     timed.sort(key=lambda each: each[1].low if each[1] else -math.inf)
     if threshold.latest and timed and (newest := timed[0][1]):

@@ -7,7 +7,9 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+from clingate_text.phrases import examples
 from clingate_text.quantities import MEASURES
+from clingate_text.rules import data
 
 _DATA = Path(__file__).with_name("data")
 _PIECES = re.compile(r"\w+(?:-\d+\b)?|[^\w\s-]")
@@ -46,6 +48,9 @@ def entries() -> Iterator[tuple[tuple[str, ...], tuple[str, str]]]:
         kind, _, value = key.partition(":")
         phrases = re.split(r",\s+", text) if re.search(r"\w", text) else text.split()
         lists.append((phrases, kind, value))
+    unsettled = data("status")["unsettled"]
+    lists.append((examples(unsettled["before"]), "doubt", ""))
+    lists.append((examples(unsettled["after"]), "doubt_back", ""))
     for phrases, kind, value in lists:
         for phrase in phrases:
             words = _PIECES.findall(phrase)

@@ -3,7 +3,6 @@
 import math
 from functools import lru_cache
 
-from clingate_server.heads.criteria import dates
 from clingate_server.heads.criteria.conditions import UNMENTIONED, Finding, Outcome, Term
 from clingate_server.heads.criteria.phrases import Phrase
 from clingate_server.heads.criteria.record import STALE_DAYS, Record, closure
@@ -143,7 +142,7 @@ def _in_time(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record)
         verdict = lasted.within(term.lasted.days) if lasted and phrase.tense != "ended" else None
         return {True: "yes", False: "over", None: "undated"}[verdict]
     if term.window:
-        window = dates.window(term.window, record.as_of)
+        window = record.window(term.window)
         if ongoing and "@event" not in closure(phrase.terms[:_LONGEST]):
             noted = record.days_ago(phrase, measured=True) if not phrase.when else None
             fresh = window.low <= 0 and (not phrase.noted or (noted and noted.within(window)))
