@@ -43,7 +43,8 @@ class Chat:
 
     @staticmethod
     def force(schema):
-        tools = [{"type": "function", "function": {"name": "route", "parameters": schema}}]
+        function = {"name": "route", "parameters": schema, "strict": True}
+        tools = [{"type": "function", "function": function}]
         return {"tools": tools, "tool_choice": {"type": "function", "function": {"name": "route"}}}
 
 
@@ -490,7 +491,7 @@ def test_what_anthropic_holds_goes_to_anthropic(held, state):
     ):
         create = gate.wrap(plain, ask="specialty", state=state).beta.messages.create
         assert create(model="m", max_tokens=9, messages=SAID).model == "clingate"
-        assert create(model="m", max_tokens=9, messages=SAID, **held).model == "m"
+        assert create(model="m", max_tokens=9, messages=SAID, extra_body=held).model == "m"
 
 
 def test_a_history_of_the_providers_own_replies_still_acts(rig):
