@@ -38,8 +38,8 @@ class Posted(NamedTuple):
 
     # A format-1 bundle puts it into words in its own way.
     state: Any
-    # A message with an unknown role was read as the patient's, so no answer may act.
-    unknown_role: bool
+    # A turn has an unknown role, or is no evidence and not text. No answer may then act.
+    unread_turn: bool
 
 
 class Given(NamedTuple):

@@ -14,6 +14,7 @@ NOTE = (
 MESSAGE = "I have had itchy, scaly patches on my elbows for months. What could this rash be?"
 DANGER = "He has crushing chest pain and is sweating."
 USER = {"role": "user", "content": NOTE}
+IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 
 
 @pytest.fixture(scope="module")
@@ -202,6 +203,16 @@ def test_an_unknown_role_is_read_as_the_patient_and_never_acts(post, role, key):
         reply = post(state).json()
         assert (reply["x_act"], reply["x_reason"]) == (False, "OUT_OF_DOMAIN")
         assert reply["answers"]["specialty"]["choice"] == "Dermatology"
+
+
+@pytest.mark.parametrize("role", ["system", "developer", "assistant"])
+@pytest.mark.parametrize("content", [[IMAGE], [{"type": "text", "text": "Hi."}, IMAGE], IMAGE, 7])
+def test_another_turn_that_is_not_text_escalates(post, role, content):
+    turn = {"role": role, "content": content}
+    reply = post([turn, USER]).json()
+    assert (reply["x_act"], reply["x_reason"]) == (False, "OUT_OF_DOMAIN")
+    assert reply["x_facts"] == post([USER]).json()["x_facts"]
+    assert post([turn, {"role": "user", "content": DANGER}]).json()["x_emergency"] is True
 
 
 def test_an_unknown_role_stops_a_retrospective_question_too(post):

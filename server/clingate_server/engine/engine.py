@@ -95,7 +95,7 @@ class Engine:
                 reading = model.read(plan, encoded)
         else:
             reading = model.read(plan, encoded)
-        if posted and posted.unknown_role:
+        if posted and posted.unread_turn:
             held = [e._replace(vetoed=e.vetoed or "OUT_OF_DOMAIN") for e in reading.estimates]
             reading = reading._replace(estimates=held)
         decision = judge(questions, reading, max_error, self._uncertified)

@@ -26,7 +26,7 @@ from clingate_server.engine.unloaded import Unloaded
 from clingate_server.reading import Posted
 from clingate_server.telemetry.recorder import Call, Recorder
 from clingate_server.transports import http_body, systemone
-from clingate_server.transports.json_state import has_unknown_role
+from clingate_server.transports.json_state import has_unread_turn
 from clingate_server.transports.listener import Security
 from clingate_server.transports.outcome import SPARE_WORKERS, Failure, attempt
 
@@ -144,7 +144,7 @@ class HttpApp:
         except ValidationError as error:
             detail = systemone.problems(error, parsed)
             return _Reply(_json(422, {"detail": detail}), "INVALID_ARGUMENT")
-        posted = Posted(request.state, has_unknown_role(request.state))
+        posted = Posted(request.state, has_unread_turn(request.state))
         decision = self._engine.decide(request.to_proto(self._served, limits), alive, posted=posted)
         reply = {"model": self._name} | request.reply(decision, self._served)
         return _Reply(_json(200, reply, {"x-typesafe-request-id": decision.id}), "OK", decision)

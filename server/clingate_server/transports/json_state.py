@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from clingate import GateError
+from clingate import GateError, UnreadableError
 from clingate._rpc.conversation import turns
 from clingate._rpc.fields import fields_of, unknown
 from clingate.v1 import gate_pb2 as pb
@@ -46,12 +46,12 @@ def fill(target: pb.State, state: Any) -> None:
             target.text = text
 
 
-def has_unknown_role(value: Any) -> bool:
-    """Whether a message, at any depth, is by someone whose words may or may not be evidence."""
+def has_unread_turn(value: Any) -> bool:
+    """Whether a message, at any depth, could not be read as an LLM would read it."""
     if isinstance(value, dict):
-        return any(map(has_unknown_role, value.values()))
+        return any(map(has_unread_turn, value.values()))
     return isinstance(value, list) and any(
-        _by_stranger(item) or has_unknown_role(item) for item in value
+        _by_stranger(item) or _is_opaque(item) or has_unread_turn(item) for item in value
     )
 
 
@@ -92,6 +92,8 @@ def _add_chat(items: list[Any], target: pb.State) -> list[Any]:
     """Returns the evidence that is in no turn's content: other fields, and other items."""
     messages, rest = [], []
     for item in items:
+        if _is_opaque(item):
+            continue
         if _by_stranger(item):
             said = [_speech(each, target) for key, each in item.items() if key in _SPEECH]
             item = {key: each for key, each in item.items() if key not in _SPEECH}
@@ -142,6 +144,20 @@ def _role(item: Any) -> str | None:
 def _by_stranger(item: Any) -> bool:
     spoken = isinstance(item, dict) and "role" in item and not _SPEECH.isdisjoint(item)
     return spoken and _role(item) is None
+
+
+def _is_opaque(item: Any) -> bool:
+    """Whether it is a turn that is no evidence, and holds an image or the like."""
+    if (role := _role(item)) in (None, *EVIDENCE):
+        return False
+    content = item.get("content")
+    if isinstance(content, dict) and "type" not in content:
+        return False
+    try:
+        list(turns([{"role": role, "content": content}]))
+    except (UnreadableError, TypeError):
+        return True
+    return False
 
 
 def _is_chat(items: list[Any]) -> bool:
