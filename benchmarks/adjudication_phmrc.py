@@ -20,7 +20,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from clingate_agents.adjudication import Adjudicator
-from clingate_tools.embedded import open_gate
+from clingate_tools.connect import open_gate
 from clingate_tools.evaluation.intervals import Array, bootstrap, error_rate, share
 
 CARDIOVASCULAR = {"Stroke", "Acute Myocardial Infarction", "Other Cardiovascular Diseases"}

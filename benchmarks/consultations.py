@@ -21,8 +21,8 @@ from scipy.stats import binomtest
 from clingate import Gate
 from clingate_tools.bench.measure import bootstrap
 from clingate_tools.cli.writable import check_writable
+from clingate_tools.connect import open_gate
 from clingate_tools.datasets import diagnoses, held_out, sources, splits
-from clingate_tools.embedded import open_gate
 from clingate_tools.evaluation.certify import Trials
 from clingate_tools.replay import State, outcomes, turns
 

@@ -19,9 +19,10 @@ from clingate._errors import (
 from clingate._questions import Asks, keyed
 from clingate._recording import backlog
 from clingate._rpc.connection import Connection, File, authorization, credentials
+from clingate._rpc.in_process import ADDRESS, ModelSettings, load
 from clingate._rpc.request import State, build
 from clingate._rpc.telemetry import Telemetry
-from clingate._rpc.transport import Transport, stand_in
+from clingate._rpc.transport import GrpcTransport, Transport, stand_in
 from clingate._wrap.options import Settings, WrapOptions
 from clingate.v1 import gate_pb2 as pb
 
@@ -84,7 +85,37 @@ class BaseGate:
             authorization(token),
             self.timeout,
         )
-        self._transport = Transport(connection, Telemetry(tracer_provider, meter_provider))
+        telemetry = Telemetry(tracer_provider, meter_provider)
+        self._transport: Transport = GrpcTransport(connection, telemetry)
+
+    @classmethod
+    def in_process(
+        cls,
+        *,
+        timeout: float = 2.0,
+        max_error: float | None = None,
+        on_error: Literal["escalate", "raise"] = "escalate",
+        tracer_provider: "TracerProvider | None" = None,
+        meter_provider: "MeterProvider | None" = None,
+        **settings: Unpack[ModelSettings],
+    ) -> Self:
+        """Loads the sidecar's engine into this process, with no socket. Needs the `server` extra.
+
+        Loading takes about a second, so make one gate and share it among threads and forks.
+        `settings` are the sidecar's, such as `model="my-bundle"`.
+        """
+        gate = cls(
+            ADDRESS,
+            timeout=timeout,
+            max_error=max_error,
+            on_error=on_error,
+            token="",
+            tls=False,
+            tracer_provider=tracer_provider,
+            meter_provider=meter_provider,
+        )
+        gate._transport = load(settings, gate._transport.telemetry, tracer_provider)
+        return gate
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.address!r})"
@@ -217,7 +248,7 @@ class Gate(BaseGate):
         """Also waits for the records that wrappers have yet to write."""
         if pending := backlog.started():
             pending.flush()
-        self._transport.connection.close()
+        self._transport.close()
 
     def __enter__(self) -> Self:
         return self
@@ -272,7 +303,7 @@ class AsyncGate(BaseGate):
     async def close(self) -> None:
         if pending := backlog.started():
             await asyncio.to_thread(pending.flush)
-        self._transport.connection.close()
+        self._transport.close()
 
     async def __aenter__(self) -> Self:
         return self

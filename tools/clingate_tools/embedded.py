@@ -1,18 +1,18 @@
-"""Starts a real sidecar as a child process, for commands that are run without --address."""
+"""Starts a real sidecar as a child process, for measuring or testing one."""
 
 import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import IO, NamedTuple
 
-from clingate import Gate, GateError
+from clingate import GateError
 
 READY = "clingate is listening on"
 
-# These describe some other deployment. The embedded gate is plain and on loopback.
+# These describe some other deployment. This sidecar is plain and on loopback.
 _NOT_INHERITED = (
     "CLINGATE_TLS_",
     "CLINGATE_TOKEN",
@@ -56,25 +56,7 @@ def sidecar(
         try:
             ready = re.match(rf"{READY} (.+) \(", process.stdout.readline())
             if not ready:
-                raise GateError("The embedded gate did not start. Its own message gives the cause.")
+                raise GateError("The sidecar did not start. Its own message gives the cause.")
             yield Sidecar(ready[1], process)
         finally:
             process.terminate()
-
-
-@contextmanager
-def open_gate(
-    address: str | None, models: Sequence[str] = (), *, timeout: float = 30
-) -> Iterator[Gate]:
-    """A client of the gate at `address` or, without one, of an embedded gate serving `models`.
-
-    A gate that is down raises: a command has no LLM to fall back on.
-    """
-    with ExitStack() as stack:
-        tls = None if address else False
-        if not address:
-            flags = [f"--model={model}" for model in models]
-            address = stack.enter_context(sidecar(*flags)).address
-        elif models:
-            raise GateError("--model is for an embedded gate. With --address, give it to `serve`.")
-        yield stack.enter_context(Gate(address, timeout=timeout, on_error="raise", tls=tls))

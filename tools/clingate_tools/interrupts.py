@@ -1,6 +1,7 @@
 """Keeps Ctrl-C quiet while libraries load."""
 
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,7 +9,8 @@ from contextlib import contextmanager
 @contextmanager
 def abrupt() -> Iterator[None]:
     """Ctrl-C ends the process at once. A C extension would make an ImportError of the exception."""
-    usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    usual = threading.current_thread() is threading.main_thread()
+    usual &= signal.getsignal(signal.SIGINT) is signal.default_int_handler
     if usual:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:

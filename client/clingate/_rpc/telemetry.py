@@ -50,9 +50,9 @@ class Telemetry:
         self._audits.add(int(not agreed), labels | {"clingate.result": "disagree"})
         self._allowance.add(max_error, labels)
 
-    def rpc(self, method: str) -> trace.Span:
+    def rpc(self, method: str, system: str = "grpc") -> trace.Span:
         name = f"clingate.v1.GateService/{method}"
-        attributes = {"rpc.system.name": "grpc", "rpc.method": name}
+        attributes = {"rpc.system.name": system, "rpc.method": name}
         return self.tracer.start_span(name, kind=trace.SpanKind.CLIENT, attributes=attributes)
 
     @contextmanager

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -29,10 +30,62 @@ def stand_in(error: GateError) -> pb.DecideResponse:
     return pb.DecideResponse(verdict=pb.VERDICT_ESCALATE, reason=reason)
 
 
-class Transport:
+class Transport(ABC):
+    """gRPC, or the server's own for a gate in this process."""
+
+    def __init__(self, address: str, telemetry: Telemetry) -> None:
+        self.address, self.telemetry = address, telemetry
+
+    @abstractmethod
+    def decide(self, request: pb.DecideRequest, timeout: float) -> pb.DecideResponse: ...
+
+    @abstractmethod
+    async def adecide(self, request: pb.DecideRequest, timeout: float) -> pb.DecideResponse: ...
+
+    @abstractmethod
+    def info(
+        self, timeout: float, asks: Sequence[pb.Ask] = (), *, wait: bool = False
+    ) -> pb.InfoResponse: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def decide_batch(
+        self, requests: Sequence[pb.DecideRequest], timeout: float
+    ) -> Generator[pb.DecideResponse | GateError]:
+        """One outcome for each request, in order."""
+        for request in requests:
+            try:
+                yield self.decide(request, timeout)
+            except GateError as error:
+                yield error
+
+    def error(self, code: grpc.StatusCode, details: str | None) -> GateError:
+        return from_status(code, details or "", self.address)
+
+    def count_fallback(self, error: GateError) -> dict[str, str | float]:
+        """Counts an error that is not the caller's mistake, and returns its attributes."""
+        if not isinstance(error, GateUnavailableError | TooLargeError):
+            return {}
+        attributes = decision_attributes(stand_in(error))
+        self.telemetry.fallbacks.add(1, {"clingate.reason": attributes["clingate.reason"]})
+        return attributes
+
+    def answered(self, span: Span, response: pb.DecideResponse) -> None:
+        if span.is_recording():
+            span.set_attributes(decision_attributes(response) | {"rpc.status_code": "OK"})
+
+    def failed(self, span: Span, code: grpc.StatusCode, details: str | None) -> GateError:
+        error = self.error(code, details)
+        span.set_attributes(self.count_fallback(error) | {"rpc.status_code": code.name})
+        mark_failed(span, code.name)
+        return error
+
+
+class GrpcTransport(Transport):
     def __init__(self, connection: Connection, telemetry: Telemetry) -> None:
+        super().__init__(connection.address, telemetry)
         self.connection = connection
-        self.telemetry = telemetry
 
     def decide(self, request: pb.DecideRequest, timeout: float) -> pb.DecideResponse:
         with _Rpc(self, timeout) as rpc:
@@ -64,11 +117,7 @@ class Transport:
                     done += 1
                     yield outcome
         # One oversized message ends a stream. Sent singly, the rest each get their own status.
-        for request in requests[done:]:
-            try:
-                yield self.decide(request, timeout)
-            except GateError as error:
-                yield error
+        yield from super().decide_batch(requests[done:], timeout)
 
     def info(
         self, timeout: float, asks: Sequence[pb.Ask] = (), *, wait: bool = False
@@ -82,16 +131,8 @@ class Transport:
             link.breaker.answered()
         return info
 
-    def error(self, code: grpc.StatusCode, details: str | None) -> GateError:
-        return from_status(code, details or "", self.connection.address)
-
-    def count_fallback(self, error: GateError) -> dict[str, str | float]:
-        """Counts an error that is not the caller's mistake, and returns its attributes."""
-        if not isinstance(error, GateUnavailableError | TooLargeError):
-            return {}
-        attributes = decision_attributes(stand_in(error))
-        self.telemetry.fallbacks.add(1, {"clingate.reason": attributes["clingate.reason"]})
-        return attributes
+    def close(self) -> None:
+        self.connection.close()
 
     def _stream(
         self, requests: Sequence[pb.DecideRequest], timeout: float
@@ -125,7 +166,7 @@ class _Rpc:
 
     __slots__ = ("_deadline", "_retries", "_span", "_transport", "link", "metadata", "timeout")
 
-    def __init__(self, transport: Transport, timeout: float) -> None:
+    def __init__(self, transport: GrpcTransport, timeout: float) -> None:
         self.timeout = timeout
         self._deadline = time.monotonic() + timeout
         self._retries = _RETRIES
@@ -141,8 +182,7 @@ class _Rpc:
 
     def answered(self, response: pb.DecideResponse) -> pb.DecideResponse:
         self.link.breaker.answered()
-        if self._span.is_recording():
-            self._span.set_attributes(decision_attributes(response) | {"rpc.status_code": "OK"})
+        self._transport.answered(self._span, response)
         return response
 
     def retry_or_raise(self, error: grpc.RpcError) -> None:
@@ -163,10 +203,7 @@ class _Rpc:
         self._span.end()
 
     def _failed(self, code: grpc.StatusCode, details: str | None) -> GateError:
-        error = self._transport.error(code, details)
-        attributes = self._transport.count_fallback(error)
-        self._span.set_attributes(attributes | {"rpc.status_code": code.name})
-        mark_failed(self._span, code.name)
+        error = self._transport.failed(self._span, code, details)
         self._span.end()
         return error
 

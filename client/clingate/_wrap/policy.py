@@ -270,7 +270,7 @@ class _Run:
             if strict and not isinstance(error, TooLargeError):
                 raise
             # Not the error's message, which is the server's to write.
-            address = policy.transport.connection.address
+            address = policy.transport.address
             warning = f"{type(error).__name__} from the gate at {address}."
             if lacking := isinstance(error, NotServedError):
                 warning += " Check ask= against gate.info(), unless a rollout is under way."

@@ -128,9 +128,11 @@ class EncodeQueue:
             for job in batch:
                 job.encode_seconds = time.perf_counter() - start
                 job.encoded = list(islice(encoded, len(job.tokens)))
-        except Exception as error:
-            for job in batch:
-                job.error = error
+        except BaseException as error:
+            # Ctrl-C is for this caller alone, but the others must not go on without their vectors.
+            for job in batch[1:]:
+                job.error = error if isinstance(error, Exception) else Abandoned()
+            raise
         finally:
             with self._lock:
                 self._pass_lane()

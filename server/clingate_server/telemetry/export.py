@@ -1,6 +1,7 @@
 """Sets up the OpenTelemetry SDK from the standard variables. Without them, nothing is exported."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
 
 _OTLP = {"grpc": "otlp_proto_grpc", "http/protobuf": "otlp_proto_http"}
 # Left alone, the exporters would retry a dead collector for longer than a pod has to stop.
@@ -25,9 +26,17 @@ class TelemetryError(ValueError):
 
 
 @contextmanager
-def exporting(service: str, *readers: MetricReader) -> Iterator[bool]:
-    """Install the global providers, say whether anything is exported, and flush on leaving."""
-    span_exporters, metric_exporters = _exporters("traces"), [*readers, *_exporters("metrics")]
+def exporting(service: str, *readers: MetricReader, beside_output: bool = False) -> Iterator[bool]:
+    """Install the global providers, say whether anything is exported, and flush on leaving.
+
+    `beside_output` is for a command that prints results. It exports traces alone, with the
+    console's on stderr, unless the command has set up tracing itself.
+    """
+    if beside_output and isinstance(trace.get_tracer_provider(), TracerProvider):
+        yield True
+        return
+    span_exporters = _exporters("traces")
+    metric_exporters = [] if beside_output else [*readers, *_exporters("metrics")]
     # Merged last, OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES override our defaults.
     resource = Resource.create({"service.name": service, "service.version": version("clingate")})
     resource = resource.merge(OTELResourceDetector().detect())
@@ -36,6 +45,8 @@ def exporting(service: str, *readers: MetricReader) -> Iterator[bool]:
     if span_exporters:
         tracers = TracerProvider(resource=resource, shutdown_on_exit=False)
         for exporter in span_exporters:
+            if beside_output and isinstance(exporter, ConsoleSpanExporter):
+                exporter.out = sys.stderr
             tracers.add_span_processor(BatchSpanProcessor(exporter))
     elif metric_exporters:
         trace.get_tracer_provider()

@@ -1,45 +1,27 @@
-"""The span and the metrics of one call. Every label comes from the server, none from the caller."""
+"""The sidecar's metrics, and each call's span. No label comes from the caller."""
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
 
 from opentelemetry import metrics, trace
 from opentelemetry.metrics import CallbackOptions, Observation
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from clingate._decision import reason_of
-from clingate._rpc.telemetry import decision_attributes
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.unloaded import Unloaded
-from clingate_server.telemetry.emergency import CLEARED, FLAGGED, SKIPPED, UNSURE, emergency_result
+from clingate_server.telemetry.emergency import CLEARED, FLAGGED, SKIPPED, UNSURE
+from clingate_server.telemetry.spans import CHECK, TRACER, Call, record_span, result_of
 
-_W3C = TraceContextTextMapPropagator()
 _BUCKETS = (0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
-# By OpenTelemetry's convention, other statuses are the caller's errors and not the server's.
-_SERVER_ERRORS = frozenset({"INTERNAL", "DEADLINE_EXCEEDED", "UNAVAILABLE"})
 _VERDICT = ("clingate.verdict", "clingate.reason")
 _ANSWER = ("clingate.question", *_VERDICT)
-_CHECK = ("clingate.emergency", "clingate.self_harm")
-
-
-class Call(NamedTuple):
-    """A finished call, or a finished item of a stream."""
-
-    method: str
-    headers: Iterable[tuple[str, str | bytes]]
-    start_ns: int
-    end_ns: int
-    status: str
-    decision: pb.DecideResponse | None
-    system: str = "grpc"
 
 
 class Recorder:
     def __init__(self, engine: Engine | Unloaded) -> None:
-        self._tracer = trace.get_tracer("clingate_server")
+        self._tracer = trace.get_tracer(TRACER)
         meter = metrics.get_meter("clingate_server")
         self._duration = meter.create_histogram(
             "rpc.server.call.duration",
@@ -50,7 +32,7 @@ class Recorder:
         self._info = engine.info
         self._decisions = _Tally(meter, "decision", "By verdict and reason.", _VERDICT)
         self._answers = _Tally(meter, "answer", "By question, verdict and reason.", _ANSWER)
-        self._checks = _Tally(meter, "emergency_check", "By result, and self-harm.", _CHECK)
+        self._checks = _Tally(meter, "emergency_check", "By result, and self-harm.", CHECK)
         # Flags are rare, and Prometheus would miss the first of a series that began at 1.
         for result in (FLAGGED, CLEARED, UNSURE, SKIPPED):
             self._checks.add(result, "false", count=0)
@@ -63,34 +45,14 @@ class Recorder:
             _observe(meter, engine)
 
     def record(self, call: Call) -> None:
-        rpc = {
-            "rpc.system.name": call.system,
-            "rpc.method": call.method,
-            "rpc.status_code": call.status,
-        }
-        if call.status in _SERVER_ERRORS:
-            rpc["error.type"] = call.status
-        self._duration.record((call.end_ns - call.start_ns) / 1e9, rpc)
-        parent = _W3C.extract(dict(call.headers))
-        span = self._tracer.start_span(
-            call.method, parent, trace.SpanKind.SERVER, rpc, start_time=call.start_ns
-        )
-        if "error.type" in rpc:
-            span.set_status(trace.StatusCode.ERROR)
+        self._duration.record((call.end_ns - call.start_ns) / 1e9, call.attributes)
+        record_span(self._tracer, call, self._info)
         if decision := call.decision:
             self._decisions.add(*_verdict(decision))
             for answer in decision.answers:
                 self._answers.add(answer.question, *_verdict(answer))
-            emergency = decision.emergency if decision.HasField("emergency") else None
-            asked = (answer.question for answer in decision.answers)
-            result = emergency_result(emergency, asked, self._info)
-            self._checks.add(result, "true" if decision.self_harm else "false")
-            if span.is_recording():
-                span.set_attributes(decision_attributes(decision))
-                span.set_attributes(dict(zip(_CHECK, (result, decision.self_harm), strict=True)))
-                span.set_attribute("clingate.queue_ms", decision.timings.queue_ms)
-                span.set_attribute("clingate.encode_ms", decision.timings.encode_ms)
-        span.end(call.end_ns)
+            self_harm = "true" if decision.self_harm else "false"
+            self._checks.add(result_of(decision, self._info), self_harm)
 
 
 def _verdict(judged: pb.DecideResponse | pb.Answer) -> tuple[str, str]:

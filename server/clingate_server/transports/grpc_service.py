@@ -14,7 +14,8 @@ from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.errors import Invalid
 from clingate_server.engine.unloaded import Unloaded
-from clingate_server.telemetry.recorder import Call, Recorder
+from clingate_server.telemetry.recorder import Recorder
+from clingate_server.telemetry.spans import Call
 from clingate_server.transports.outcome import Failure, attempt
 
 SERVICE = pb.DESCRIPTOR.services_by_name["GateService"].full_name

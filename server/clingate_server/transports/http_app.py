@@ -24,7 +24,8 @@ from clingate_server.engine.engine import Engine
 from clingate_server.engine.queue import Alive
 from clingate_server.engine.unloaded import Unloaded
 from clingate_server.reading import Posted
-from clingate_server.telemetry.recorder import Call, Recorder
+from clingate_server.telemetry.recorder import Recorder
+from clingate_server.telemetry.spans import Call
 from clingate_server.transports import http_body, systemone
 from clingate_server.transports.json_state import has_unread_turn
 from clingate_server.transports.listener import Security

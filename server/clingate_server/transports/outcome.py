@@ -37,4 +37,4 @@ def attempt(decide: Callable[[], _Result]) -> _Result | Failure:
         # The message is left out: a library's may quote its input.
         name, frames = type(error).__name__, traceback.format_tb(error.__traceback__)
         _log.error("A decision failed with %s:\n%s", name, "".join(frames))
-        return Failure("INTERNAL", f"The gate failed with {name}. See the sidecar's log.")
+        return Failure("INTERNAL", f"The gate failed with {name}. See its log.")

@@ -27,7 +27,7 @@ from clingate_tools.cli.llm_options import (
 )
 from clingate_tools.cli.options import MaxError, Models
 from clingate_tools.cli.terminal import plain_console
-from clingate_tools.embedded import open_gate
+from clingate_tools.connect import open_gate
 
 if TYPE_CHECKING:
     from clingate_agents import LLM

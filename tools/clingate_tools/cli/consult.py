@@ -14,7 +14,7 @@ from clingate_tools.cli.case_file import read_cases
 from clingate_tools.cli.llm_options import LlmMaxTokens, LlmModel, LlmTimeout, LlmUrl, open_llm
 from clingate_tools.cli.options import Address, Json, MaxError, Models
 from clingate_tools.cli.terminal import plain_console, printable
-from clingate_tools.embedded import open_gate
+from clingate_tools.connect import open_gate
 from clingate_tools.replay import Case
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from clingate_tools.cli import default_questions
 from clingate_tools.cli.options import Address, Json, MaxError, Models
 from clingate_tools.cli.state_file import read_state
 from clingate_tools.cli.terminal import plain_console, printable
-from clingate_tools.embedded import open_gate
+from clingate_tools.connect import open_gate
 
 _SHOWN = 4
 _CHECK = {

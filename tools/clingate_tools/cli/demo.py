@@ -12,7 +12,7 @@ from rich.text import Text
 
 from clingate import last_decision
 from clingate_tools.cli.options import Address, MaxError, Models
-from clingate_tools.embedded import open_gate
+from clingate_tools.connect import open_gate
 
 _QUESTIONS = ("intent", "urgency", "specialty")
 _WIDTH = 80
@@ -36,7 +36,7 @@ def demo(address: Address = None, model: Models = None, max_error: MaxError = 0.
     headers = Column("message", ratio=1), *(Column(name, no_wrap=True) for name in _QUESTIONS)
     table = Table(*headers, box=box.SIMPLE_HEAD, pad_edge=False, expand=True)
     with open_gate(address, model or ()) as gate:
-        gate.decide("This connects, so that the first message is timed like the rest.")
+        gate.decide("This warms the gate up, so that the first message is timed like the rest.")
         routes = [
             gate.wrap(stand_in_llm, ask=name, max_error=max_error, on_emergency=alarm)
             for name in _QUESTIONS

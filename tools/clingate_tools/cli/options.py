@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 Address = Annotated[
-    str | None, Option(help="A running gate. Without one, an embedded gate is started.")
+    str | None, Option(help="A running gate. Without one, the model is loaded in this process.")
 ]
 Models = Annotated[
     list[str] | None,

@@ -29,7 +29,7 @@ from clingate_tools.cli.llm_options import (
 )
 from clingate_tools.cli.options import Address, Json, MaxError, Models
 from clingate_tools.cli.terminal import plain_console, printable
-from clingate_tools.embedded import open_gate
+from clingate_tools.connect import open_gate
 
 if TYPE_CHECKING:
     from clingate_agents.prescreen import Finding, Worksheet

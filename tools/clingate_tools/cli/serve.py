@@ -121,9 +121,6 @@ def serve(
     )
     listener = Listener(listen, security)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    # Requests run side by side. These libraries' own pools would only add hand-offs, and spin.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     # Exporting the SDK's usual 512 spans at once holds up requests for long enough to set the p99.
     os.environ.setdefault("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "48")
 
@@ -138,9 +135,7 @@ def serve(
         with abrupt():
             from loky import cpu_count
 
-            from clingate_server.engine.engine import Engine
-            from clingate_server.engine.model import Model
-            from clingate_server.engine.unloaded import Unloaded
+            from clingate_server.engine.settings import Settings
             from clingate_server.telemetry.recorder import Recorder
             from clingate_server.transports.grpc_server import GrpcServer
 
@@ -154,26 +149,16 @@ def serve(
             threads = threads or cpu_count()
             _limit_heaps(threads)
             monitor, exported = _telemetry(stack, metrics, forgiving=escalate_on_bad_model)
-            engine: Engine | Unloaded
-            try:
-                served = Model.load(
-                    model or (), encoder=encoder, threads=threads, device=device, cache_mb=cache_mb
-                )
-                engine = Engine(
-                    served,
-                    limits=limits,
-                    uncertified=accept_uncertified or (),
-                    lanes=threads,
-                    max_queue=max_queue,
-                    cache_mb=cache_mb,
-                )
-            except Exception as error:
-                if not escalate_on_bad_model:
-                    raise
-                _log.error("No model is loaded, so every call will escalate. %s", error)
-                engine = Unloaded(limits)
-        for name in accept_uncertified or ():
-            _log.warning("%s acts on an uncertified threshold: no error rate is promised.", name)
+            settings = Settings(
+                model=tuple(model or ()),
+                encoder=encoder,
+                device=device,
+                accept_uncertified=tuple(accept_uncertified or ()),
+                escalate_on_bad_model=escalate_on_bad_model,
+                threads=threads,
+                cache_mb=cache_mb,
+            )
+            engine = settings.engine(limits, max_queue, spread=True)
         stops = _stop_requests(stop_with_stdin)
         recorder = Recorder(engine) if exported else None
         server = GrpcServer(
