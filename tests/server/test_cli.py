@@ -103,7 +103,7 @@ def test_a_huge_file_is_refused_unread(decide, cli, address, tmp_path):
         sparse.truncate(1 << 36)
     for result, named in [
         (decide(file), "--max-request-bytes"),
-        (cli("replay", file, "--address", address), "line 1 is too long"),
+        (cli("replay", file, "--address", address), "over the limit"),
     ]:
         assert (result.returncode, named in result.stderr) == (1, True)
 
@@ -144,7 +144,7 @@ def test_a_mistake_or_a_missing_gate_is_one_line(decide, cli):
         assert (result.returncode, named in line) == (1, True)
 
 
-def test_the_embedded_gate_ignores_settings_meant_for_another(cli):
+def test_a_gate_in_the_command_ignores_settings_meant_for_another(cli):
     other = {"CLINGATE_TLS": "1", "CLINGATE_TOKEN": "t", "CLINGATE_LISTEN": "not an address"}
     assert json.loads(cli("decide", *FACTS, "--json", **other).stdout)["fact_count"] == 2
 
@@ -154,7 +154,7 @@ def test_the_demo(cli):
     assert result.returncode == 0, result.stderr
     lines = [line.rstrip() for line in result.stdout.splitlines()]
     assert max(map(len, lines)) <= 80
-    assert re.search("levothyroxine.* refill ", result.stdout)
+    assert re.search("send a refill.* refill ", result.stdout)
     assert re.search("inhaler.* ALARM +ALARM +ALARM", result.stdout)
     assert re.search("Me duele.* ask LLM +ask LLM +ask LLM", result.stdout)
     acts, calls, asked = map(
@@ -185,6 +185,7 @@ def test_the_default_gate_downloads_nothing(cli, gate, offline):
     assert json.loads(result.stdout)["answers"] == gate.decide(FACTS).to_dict()["answers"]
 
 
+@pytest.mark.slow
 def test_a_downloaded_encoder_serves_a_format_1_bundle_offline(cli, offline, tmp_path):
     old = Path(__file__).parents[1] / "format1/bundles/desk"
     command = "decide", MESSAGE, "--json", "--model", old, "--ask=desk"

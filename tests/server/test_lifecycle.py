@@ -147,7 +147,7 @@ def test_serving_imports_nothing_heavy(serve, unseen):
     assert not imported & {"torch", "transformers", "scipy", "sklearn", *ours}
 
 
-def test_an_embedded_gate_does_not_outlive_its_parent(until):
+def test_a_child_sidecar_does_not_outlive_its_parent(until):
     program = (
         "from clingate_tools.embedded import sidecar\n"
         "with sidecar() as started: print(started.process.pid, flush=True); input()"

@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from clingate_server.model.model import Model
 
 from clingate_agents import read_records
+from clingate_server.engine.model import Model
 from clingate_text.rows import MAX_BYTES, Reader
 from clingate_tools.cli.case_file import read_cases
 from clingate_tools.evaluation import labelled

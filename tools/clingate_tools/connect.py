@@ -14,7 +14,9 @@ def open_gate(
 ) -> Iterator[Gate]:
     """A gate that fails raises: a command has no LLM to fall back on."""
     if address and models:
-        raise GateError("--model is for an embedded gate. With --address, give it to `serve`.")
+        raise GateError(
+            "--model is for a gate in this process. With --address, give it to `serve`."
+        )
     with ExitStack() as stack:
         if address:
             gate = Gate(address, timeout=timeout, on_error="raise")

@@ -19,7 +19,7 @@ _WIDTH = 80
 
 
 def demo(address: Address = None, model: Models = None, max_error: MaxError = 0.10) -> None:
-    """Route a dozen messages through a real sidecar, calling a stand-in LLM only on escalate."""
+    """Route a dozen messages through the gate, calling a stand-in LLM only on escalate."""
     inbox = tomllib.loads(files("clingate_tools.cli").joinpath("demo.toml").read_text("utf-8"))
     console = Console(highlight=False, width=min(Console().width, _WIDTH))
     replies: list[str | Text] = []
@@ -61,9 +61,9 @@ def demo(address: Address = None, model: Models = None, max_error: MaxError = 0.
     console.print(
         f"[bold]The gate answered {acts} of {len(replies)} calls, and the LLM {len(llm_calls)}.[/] "
         "The rest raised an alarm.\n"
-        f"A new message took a median {statistics.median(latencies):.1f} ms, through gRPC, at "
+        f"A new message took a median {statistics.median(latencies):.1f} ms, at "
         f"max_error {max_error:g}.\n"
-        "[dim]The sidecar and model are real. The LLM is a stand-in that only counts calls.\n"
+        "[dim]The gate and its model are real. The LLM is a stand-in that only counts calls.\n"
         "The messages are model-written illustrations, not an evaluation.\n"
         "Research software, not a medical device.[/]\n"
         'Try one of your own: [cyan]clingate decide "my ear has been blocked for a week"[/]'
