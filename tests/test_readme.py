@@ -14,6 +14,6 @@ def test_the_example_prints_what_it_says(address, monkeypatch, capsys):
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in (ROOT / "README.md", ROOT / "lab/README.md", *ROOT.glob("docs/*.md")):
+    for page in (ROOT / "README.md", ROOT / "lab/README.md", *ROOT.glob("docs/**/*.md")):
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -68,7 +68,7 @@ def test_the_printed_tree_can_be_given_back(cli, write):
     ],
 )
 def test_the_docs_new_cause_works_and_a_slip_in_it_is_named(cli, write, right, slip, said):
-    docs = (ROOT / "docs/adjudication-tree.md").read_text()
+    docs = (ROOT / "docs/reference/adjudication-tree.md").read_text()
     (added,) = re.findall(r"```toml\n(.*?)```", docs, re.DOTALL)
     tree = write("tree.toml", cli("adjudicate", "--show-tree").stdout + added.replace(right, slip))
     run = cli("adjudicate", write("a.txt", "He died of Ebola."), "--tree", tree, "--json")
@@ -91,6 +91,8 @@ def test_flags_that_need_others_are_refused(cli, flags):
 
 def test_the_python_in_the_docs_runs(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    (code,) = re.findall(r"```python\n(.*?)```", Path("docs/adjudicate.md").read_text(), re.DOTALL)
+    (code,) = re.findall(
+        r"```python\n(.*?)```", Path("docs/how-to/adjudicate.md").read_text(), re.DOTALL
+    )
     exec(code, {})
     assert capsys.readouterr().out.startswith("cv_procedure True")

@@ -96,7 +96,7 @@ def test_there_is_no_default_llm(cli):
 
 
 def test_the_example_in_the_docs_runs(llm, address, monkeypatch, capsys):
-    page = (CASES.parents[1] / "docs/doctor.md").read_text()
+    page = (CASES.parents[1] / "docs/how-to/doctor.md").read_text()
     monkeypatch.setenv("CLINGATE_ADDRESS", address)
     monkeypatch.setenv("CLINGATE_LLM_URL", llm.openai_url)
     monkeypatch.setenv("CLINGATE_LLM_MODEL", "small")

@@ -31,7 +31,9 @@ def test_example(path):
     assert (len(fake.requests), len(llm.requests)) == (2, 1)
 
 
-@pytest.mark.parametrize("page", ["client", "wrap", "frameworks", "recording"])
+@pytest.mark.parametrize(
+    "page", ["reference/client", "how-to/wrap", "how-to/frameworks", "how-to/recording"]
+)
 def test_docs(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
     with FakeGate(act("Cardiology")) as fake, MockLLM() as llm:

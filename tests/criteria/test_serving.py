@@ -181,7 +181,7 @@ def test_the_shipped_bundle_was_certified_with_these_rules(caplog):
 
 def test_the_manuals_example_gives_the_choices_that_it_states(address, monkeypatch, capsys):
     monkeypatch.setenv("CLINGATE_ADDRESS", address)
-    page = (Path(__file__).parents[2] / "docs/criteria.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/concepts/criteria.md").read_text("utf-8")
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], {})
     printed = [line.split()[1] for line in capsys.readouterr().out.splitlines()]
     assert "The choices are `{}`, `{}`, `{}` and `{}`".format(*printed) in page

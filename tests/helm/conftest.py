@@ -26,7 +26,9 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture(scope="session")
 def tool():
     def tool(name):
-        return shutil.which(name) or pytest.skip(f"{name} is not on PATH: see docs/kubernetes.md")
+        return shutil.which(name) or pytest.skip(
+            f"{name} is not on PATH: see docs/how-to/kubernetes.md"
+        )
 
     return tool
 

@@ -27,7 +27,7 @@ def answer(gate, state, question):
 
 def test_the_example_in_the_docs_prints_what_it_says(address, monkeypatch, capsys):
     monkeypatch.setenv("CLINGATE_ADDRESS", address)
-    page = (Path(__file__).parents[2] / "docs/ad-hoc.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/how-to/ad-hoc.md").read_text("utf-8")
     (code,) = re.findall(r"```python\n(.*?)```", page, re.S)
     exec(code, {})
     assert code.endswith(f"# {capsys.readouterr().out}")

@@ -171,7 +171,7 @@ def test_litellm(server, client):
 
 
 def test_the_examples_in_the_docs_run(server, client, capsys):
-    page = (Path(__file__).parents[2] / "docs/http.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/http.md").read_text("utf-8")
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.S))
     assert "http://127.0.0.1:8080" in blocks["python"]
     exec(blocks["python"].replace("http://127.0.0.1:8080", server.url), {})

@@ -37,7 +37,7 @@ class Sudden(_Table):
 
 
 class Cause(Node):
-    """docs/adjudication-tree.md explains the fields."""
+    """docs/reference/adjudication-tree.md explains the fields."""
 
     title: Text
     cardiovascular: bool
