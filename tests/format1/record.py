@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from clingate_server.cli.app import app
 from clingate_server.model.model import Model
 from clingate_server.model.question import Certificate, Threshold
 from setups import BUNDLES, HERE, POSTED, SETUPS, STATES, asks, body, folder
@@ -18,7 +19,6 @@ from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
 from clingate_server.transports.systemone import Request
-from clingate_tools.cli.app import app
 
 MESSAGES = Path(clingate_server.__file__).parents[2] / "examples/fit/messages.csv"
 

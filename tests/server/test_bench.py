@@ -10,6 +10,7 @@ from clingate_tools.bench import cases
 from clingate_tools.bench.measure import median, ratio, under_load
 
 
+@pytest.mark.slow
 def test_a_short_run_gives_every_figure(cli):
     short = "--cases=20", "--rounds=1", "--seconds=0.1", "--soak=0.2", "--no-baseline-a"
     result = cli("bench", "--json", *short, CLINGATE_DATA="")

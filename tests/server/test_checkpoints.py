@@ -166,6 +166,7 @@ def edit(file, change):
         save_file({k: v.clone() for k, v in change(load_file(file)).items()}, file)
 
 
+@pytest.mark.slow
 def test_a_sidecar_serves_it_as_the_format_describes(tiny, calm, hub, serve, load):
     flags = "--model=example/tiny:derm", "--accept-uncertified=specialty"
     stub = serve(*flags, "--model", calm, **hub.env).stub
@@ -202,12 +203,12 @@ def test_our_checks_veto_it_and_a_long_state_is_never_cut(tiny):
 
 
 def test_control_tokens_in_a_fact_are_text(tiny, load):
-    checkpoint = load(tiny.folder).checkpoint
+    gate = engine(load(tiny.folder))
     seen = []
     with torch.nn.modules.module.register_module_forward_pre_hook(
         lambda module, inputs: seen.extend(inputs if isinstance(module, torch.nn.Embedding) else ())
     ):
-        checkpoint.estimate("sufficient", split("A rash [MASK] on [SEP] the [CLS] arm."), None)
+        gate.decide(request(["A rash [MASK] on [SEP] the [CLS] arm."], ["sufficient"]))
     tokenizer = Tokenizer.from_file(str(tiny.folder / "tokenizer.json"))
     tokens = [tokenizer.id_to_token(id) for id in seen[0][0].tolist()]
     assert [tokens.count(token) for token in ("[CLS]", "[MASK]", "[SEP]")] == [1, 2, 1]
@@ -274,7 +275,7 @@ def test_code_that_a_configuration_names_is_not_run(folder, load):
     (folder / "custom.py").write_text("raise SystemExit('ran')")
     code = {"auto_map": {"AutoModel": "custom.Model"}, "attn_implementation": "no_such_kernel"}
     edit(folder / "config.json", lambda config: config | code)
-    assert load(folder).checkpoint.estimate("sufficient", split(FACTS[0]), "any").population
+    assert engine(load(folder)).decide(request(ask=["sufficient"])).answers[0].p_act > 0
 
 
 def test_wrong_models_and_devices_are_explained(tiny, calm):
@@ -290,6 +291,7 @@ def test_wrong_models_and_devices_are_explained(tiny, calm):
             Model.load(models, device=device)
 
 
+@pytest.mark.slow
 def test_a_failed_start_is_one_line(tiny, hub, cli, tmp_path, monkeypatch):
     def failure(*flags, **env):
         result = cli("serve", "--listen=127.0.0.1:0", "--stop-with-stdin", *flags, **hub.env, **env)
@@ -307,6 +309,7 @@ def test_a_failed_start_is_one_line(tiny, hub, cli, tmp_path, monkeypatch):
     assert "`torch` extra" in failure("--model=derm", PYTHONPATH=str(tmp_path))
 
 
+@pytest.mark.slow
 def test_calibration_certifies_these_weights_on_this_runtime(
     tiny, calm, load, serve, tmp_path, monkeypatch
 ):

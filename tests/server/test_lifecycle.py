@@ -69,6 +69,7 @@ def test_kill_and_restart_under_load(serve, until, tmp_path_factory, transport):
             assert (decision.act, decision.reason) == (False, Reason.GATE_UNAVAILABLE)
 
 
+@pytest.mark.slow
 def test_a_dead_collector_holds_up_neither_decisions_nor_the_stop(serve, unseen):
     # It accepts connections and never answers, and the exporters would wait ten minutes.
     with socket.create_server(("127.0.0.1", 0)) as silent:

@@ -13,6 +13,7 @@ from clingate_server.engine.model import Model
 HUGE = 10_000
 
 
+@pytest.mark.slow
 def test_a_full_queue_refuses_at_once_but_serves_what_is_cached(serve, otlp, unseen, until):
     stub = serve("--threads=1", "--max-queue=1", **otlp.env).stub
     cached = unseen()
@@ -48,6 +49,7 @@ def test_waiting_requests_share_a_batch_and_get_their_own_results(
     until(lambda: otlp.total("queue.jobs") > otlp.total("queue.batches"))
 
 
+@pytest.mark.slow
 def test_a_huge_request_takes_turns_with_small_ones(serve, otlp, unseen, until):
     stub = serve("--threads=1", **otlp.env).stub
     huge = stub.Decide.future(unseen(HUGE))

@@ -73,6 +73,7 @@ def test_security_that_is_half_set_up_stops_the_start(cli, pem):
         assert (result.returncode, named in result.stderr) == (1, True), result.stderr
 
 
+@pytest.mark.slow
 def test_listening_beyond_loopback_needs_authentication_or_the_flag(cli, pem):
     def start(*flags, listen="0.0.0.0:0", **env):
         return cli("serve", "--listen", listen, "--stop-with-stdin", *flags, **env)

@@ -14,9 +14,7 @@ def open_gate(
 ) -> Iterator[Gate]:
     """A gate that fails raises: a command has no LLM to fall back on."""
     if address and models:
-        raise GateError(
-            "--model is for a gate in this process. With --address, give it to `serve`."
-        )
+        raise GateError("With --address, give --model to that gate's `clingate serve`.")
     with ExitStack() as stack:
         if address:
             gate = Gate(address, timeout=timeout, on_error="raise")

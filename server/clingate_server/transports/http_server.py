@@ -2,7 +2,6 @@
 
 import math
 import socket
-import ssl
 import threading
 
 import uvicorn
@@ -24,7 +23,7 @@ class HttpServer:
         host, port = resolve(address, "--http as HOST:PORT")
         self.local = host.is_loopback
         security.check_reach(address, self.local)
-        self._security, self._tls = security, _tls(security)
+        self._security, self._tls = security, security.ssl_context()
         name = address.rpartition(":")[0].lower()
         unguarded = self.local and not security.authenticates
         self._hosts = {name, "localhost", "127.0.0.1", "[::1]"} if unguarded else set()
@@ -79,20 +78,3 @@ class HttpServer:
 
     def join(self) -> None:
         self._thread.join()
-
-
-def _tls(security: Security) -> ssl.SSLContext | None:
-    if not security.tls_cert:
-        return None
-    # Not the default context, which would trust client certificates from the system's authorities.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        context.load_cert_chain(security.tls_cert, security.tls_key, password="")
-        if security.tls_client_ca:
-            context.load_verify_locations(security.tls_client_ca)
-            context.verify_mode = ssl.CERT_REQUIRED
-    except ssl.SSLError:
-        raise ListenError(
-            "Cannot load the TLS files. They must be PEM, with --tls-cert and --tls-key a pair."
-        ) from None
-    return context

@@ -3,6 +3,7 @@
 import hmac
 import ipaddress
 import socket
+import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -40,6 +41,22 @@ class Security:
                 f"{address} is open to other machines, and nothing authenticates callers. Set "
                 "CLINGATE_TOKEN or --tls-client-ca, or pass --allow-unauthenticated."
             )
+
+    def ssl_context(self) -> ssl.SSLContext | None:
+        if not self.tls_cert:
+            return None
+        # The default context would trust client certificates from the system's authorities.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        try:
+            context.load_cert_chain(self.tls_cert, self.tls_key, password="")
+            if self.tls_client_ca:
+                context.load_verify_locations(self.tls_client_ca)
+                context.verify_mode = ssl.CERT_REQUIRED
+        except ssl.SSLError:
+            raise ListenError(
+                "Cannot load the TLS files. They must be PEM, with --tls-cert and --tls-key a pair."
+            ) from None
+        return context
 
     def accepts(self, authorization: str) -> bool:
         scheme, _, token = authorization.partition(" ")
