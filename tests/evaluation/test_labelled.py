@@ -105,6 +105,7 @@ def test_a_whole_number_is_one_label_however_it_is_written(read):
     [
         (CLEAN + "CANARY,CANARY\n", "row 4: `label` must be one of: Cardiology"),
         (CLEAN + "CANARY,\n", "row 4: `label` is empty"),
+        ('{"text": "CANARY", "label": NaN}', "row 1: `label` is empty"),
         (CLEAN + "CANARY, a rash,Cardiology\n", "row 4: more cells"),
         (CLEAN + '"CANARY,Cardiology\n', "row 4: not valid CSV"),
         ("Title\n" + CLEAN + " ,Cardiology\n", "row 5: nothing in `text`"),

@@ -8,6 +8,7 @@ import pytest
 
 from clingate_tools.bench import cases
 from clingate_tools.bench.measure import median, ratio, under_load
+from clingate_tools.evaluation.intervals import Interval
 
 
 @pytest.mark.slow
@@ -27,9 +28,9 @@ def test_a_short_run_gives_every_figure(cli):
 
 
 def test_a_ratio_pairs_its_samples_and_skips_gaps():
-    assert ratio([2, 20, math.nan, 200], [1, 10, 1e6, 100]) == (2, 2, 2)
-    value, low, high = median(range(101))
-    assert 35 < low < value == 50 < high < 65
+    assert ratio([2, 20, math.nan, 200], [1, 10, 1e6, 100]) == Interval(2, 2, 2)
+    found = median(range(101))
+    assert 35 < found.low < found.value == 50 < found.high < 65
 
 
 def test_latency_under_load_includes_the_backlog():

@@ -44,7 +44,8 @@ class Row:
         value = self.cells.get(name)
         if isinstance(value, list | dict):
             raise self.error(f"`{name}` must be a single value.")
-        text = "" if value is None else str(value).strip()
+        # A data frame writes a missing value as NaN.
+        text = "" if value is None or value != value else str(value).strip()
         if required and not text:
             raise self.error(f"`{name}` is missing or empty. Fill it in, or remove the row.")
         return whole(text)

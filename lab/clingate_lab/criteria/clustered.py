@@ -5,12 +5,13 @@ approximate. A simulation in the tests checks it.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy.stats import beta, norm, t
 
 from clingate_server.question import MAX_ERROR_GRID, Threshold
-from clingate_tools.evaluation.certify import CONFIDENCE
+from clingate_tools.evaluation.certify import CONFIDENCE, loosest
 from clingate_tools.evaluation.intervals import Array
 
 # A few errors cannot show how they cluster, so this much correlation is always assumed.
@@ -41,11 +42,14 @@ def certify(
 ) -> dict[float, Threshold]:
     """The loosest threshold at each max_error, testing the strictest first until one fails."""
     bounds = [upper_bound(wrong[scores >= each], clusters[scores >= each]) for each in thresholds]
-    certified = {}
-    for max_error in MAX_ERROR_GRID:
-        for threshold, bound in zip(thresholds, bounds, strict=True):
-            if bound > max_error * (1 - CROSS_FITTING_MARGIN):
-                break
-            coverage = round(float(np.mean(scores >= threshold)), 4)
-            certified[max_error] = Threshold(p_act=threshold, coverage=coverage)
-    return certified
+
+    def passes(max_error: float, index: int, _: float) -> bool:
+        return bounds[index] <= max_error * (1 - CROSS_FITTING_MARGIN)
+
+    return {
+        max_error: Threshold(
+            p_act=thresholds[index], coverage=round(float(np.mean(scores >= thresholds[index])), 4)
+        )
+        for max_error in MAX_ERROR_GRID
+        if (index := loosest(len(bounds), partial(passes, max_error))) >= 0
+    }

@@ -6,16 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from clingate_lab.criteria.examples import READ_PATIENTS, Example, in_hash_order
+from clingate_lab.markdown import markdown
 from clingate_server.heads.criteria.answers import INSUFFICIENT, NOT_MET, OPTIONS, POPULATION
 from clingate_server.question import MAX_ERROR_GRID, Question
 from clingate_server.reading import Estimate
+from clingate_tools.evaluation.cascade import cascade
 from clingate_tools.evaluation.certify import NEVER
 from clingate_tools.evaluation.intervals import Array, Interval, bootstrap, share
-from clingate_tools.evaluation.metrics import ece, ranks
+from clingate_tools.evaluation.metrics import ece, losses, macro_f1, ranks
+from clingate_tools.evaluation.report import Cell
 
 _KEPT = (0.2, 0.3, 0.4, 0.5, 0.6, 0.8)
 _CHARACTERS_A_TOKEN = 4
-_Cells = Mapping[str, Interval | str | None]
+_Cells = Mapping[str, Cell]
 
 
 class Prediction(NamedTuple):
@@ -71,12 +74,12 @@ def tables(held_out: Sequence[Prediction], questions: Mapping[str, Question]) ->
         for certificate in question.certificates
     }
     return {
-        "quality": _markdown("", quality),
-        "parts": _markdown("Answered by", parts),
-        "cascade": _markdown("Kept by the gate", _cascade(held_out, _KEPT)),
-        "cascade_unread": _markdown("Kept by the gate", _cascade(unread, _KEPT[1:4])),
-        "acted": _markdown("`max_error`", acted),
-        "certified": _markdown("Answer", certified),
+        "quality": markdown("", quality),
+        "parts": markdown("Answered by", parts),
+        "cascade": markdown("Kept by the gate", _cascade(held_out, _KEPT)),
+        "cascade_unread": markdown("Kept by the gate", _cascade(unread, _KEPT[1:4])),
+        "acted": markdown("`max_error`", acted),
+        "certified": markdown("Answer", certified),
     }
 
 
@@ -92,30 +95,29 @@ def _llm_right(predictions: Sequence[Prediction]) -> Array:
     return np.array([each.example.llm == each.example.label for each in predictions])
 
 
-def _one_hot(labels: Iterable[str]) -> Array:
-    return np.eye(len(OPTIONS))[[OPTIONS.index(label) for label in labels]]
+def _indexes(labels: Iterable[str]) -> Array:
+    return np.array([OPTIONS.index(label) for label in labels])
 
 
 def _labels(examples: Sequence[Example], choices: Sequence[str]) -> _Cells:
-    truth, chosen = _one_hot(each.label for each in examples), _one_hot(choices)
+    truth, chosen = _indexes(each.label for each in examples), _indexes(choices)
+    patients, lacking = np.array([each.patient for each in examples]), OPTIONS.index(INSUFFICIENT)
 
     def scores(rows: Array) -> dict[str, float]:
-        hits, labelled = (truth * chosen)[rows].sum(0), truth[rows].sum(0)
+        label, choice = truth[rows], chosen[rows]
         return {
-            "Accuracy": hits.sum() / len(rows),
-            "Macro-F1": (2 * hits / np.maximum(labelled + chosen[rows].sum(0), 1)).mean(),
-            "Recall of `insufficient`": (hits / np.maximum(labelled, 1))[
-                OPTIONS.index(INSUFFICIENT)
-            ],
+            "Accuracy": np.mean(label == choice),
+            "Macro-F1": macro_f1(label, choice, len(OPTIONS)),
+            "Recall of `insufficient`": np.mean(choice[label == lacking] == lacking),
         }
 
-    return bootstrap(scores, np.array([each.patient for each in examples]))
+    return bootstrap(scores, patients)
 
 
 def _quality(predictions: Sequence[Prediction]) -> _Cells:
     examples, right = [each.example for each in predictions], _right(predictions)
     p = np.array([each.estimate.probabilities for each in predictions])
-    squares = ((p - _one_hot(each.label for each in examples)) ** 2).sum(1)
+    p, truth = p / p.sum(1, keepdims=True), _indexes(each.label for each in examples)
     shown = [{e.example.sentences[fact] for fact in e.estimate.supporting} for e in predictions]
     counts = np.array(
         [(len(s & e.cited), len(s), len(e.cited)) for s, e in zip(shown, examples, strict=True)]
@@ -124,7 +126,7 @@ def _quality(predictions: Sequence[Prediction]) -> _Cells:
     def scores(rows: Array) -> dict[str, float]:
         both, ours, theirs = counts[rows].sum(0)
         return {
-            "Brier": squares[rows].mean(),
+            "Brier": losses(truth[rows], p[rows])["Brier"],
             "ECE": ece(right[rows], p[rows].max(1)),
             "Evidence precision": both / ours,
             "Evidence recall": both / theirs,
@@ -140,22 +142,24 @@ def _cascade(predictions: Sequence[Prediction], shares: Sequence[float]) -> dict
     patients, right, llm = _patients(predictions), _right(predictions), _llm_right(predictions)
     scores = np.array([each.score for each in predictions])
     place, count = ranks(scores).argsort(), len(set(patients))
-    table: dict[str, _Cells] = {}
-    for fraction in (0, *shares):
+    policies = {"always the LLM": np.zeros(len(place), np.bool_)}
+    for fraction in shares:
         kept = (place < np.ceil(fraction * len(place))) & (scores > NEVER)
+        policies[f"{kept.mean():.0%}"] = kept
+    accuracies, table = cascade(right, llm, policies, patients), dict[str, _Cells]()
+    for name, kept in policies.items():
         sent = [example for example, keep in zip(examples, kept, strict=True) if not keep]
         calls = {(each.patient, each.trial): " ".join(map(str, each.facts)) for each in sent}
         characters = sum(map(len, [*calls.values(), *(each.criterion for each in sent)]))
-        final = np.where(kept, right, llm)
-        gain = final * 1.0 - llm
-        table[f"{kept.mean():.0%}"] = {
-            "Accuracy": f"{final.mean():.3f}",
+        gain = kept * (right * 1.0 - llm)
+        table[name] = {
+            "Accuracy": accuracies[name]["accuracy"],
+            "At random": accuracies[name]["accuracy at random"],
             **bootstrap(lambda rows, d=gain: {"Against GPT-4 alone": d[rows].mean()}, patients),  # type: ignore[misc]
-            "At random": f"{kept.mean() * (right.mean() - llm.mean()):.3f}",
             "Criteria sent": f"{len(sent) / count:.1f}",
             "Calls": f"{len(calls) / count:.2f}",
             "Tokens": f"{characters / _CHARACTERS_A_TOKEN / count:.0f}",
-            "Errors": f"{(~final).sum() / count:.2f}",
+            "Errors": f"{(~np.where(kept, right, llm)).sum() / count:.2f}",
         }
     return table
 
@@ -169,16 +173,3 @@ def _acted(
         "Acted on": share(acts, patients) if acts.any() else None,
         "Wrong": share(~_right(predictions)[acts], patients[acts]),
     }
-
-
-def _markdown(corner: str, table: Mapping[str, _Cells]) -> str:
-    columns = list(dict.fromkeys(column for cells in table.values() for column in cells))
-    rows = [[corner, *columns], ["---"] * (1 + len(columns))]
-    rows += [[name, *(_cell(cells.get(c)) for c in columns)] for name, cells in table.items()]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def _cell(cell: Interval | str | None) -> str:
-    if isinstance(cell, Interval):
-        return f"{cell.value:.3f} ({cell.low:.3f} to {cell.high:.3f})"
-    return cell or ""

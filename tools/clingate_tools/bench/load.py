@@ -11,14 +11,14 @@ from clingate import Gate
 from clingate_text import split
 from clingate_tools.bench.baselines import Stock
 from clingate_tools.bench.measure import (
-    Interval,
-    bootstrap,
     median,
+    paired,
     ratio,
     throughput,
     under_load,
 )
 from clingate_tools.bench.report import Figure
+from clingate_tools.evaluation.intervals import Interval
 
 _CALLERS = 16
 
@@ -50,8 +50,8 @@ def against_stock(
     ms = under_load(call, peak.value / 2, rounds * seconds)
     row = partial(Figure, "At half of that load")
     yield row("median", "ms", median(ms))
-    yield row("p99", "ms", bootstrap(partial(np.percentile, q=99), ms))
-    tail = bootstrap(lambda sample: np.percentile(sample, 99) / np.median(sample), ms)
+    yield row("p99", "ms", paired(partial(np.percentile, q=99), ms))
+    tail = paired(lambda sample: np.percentile(sample, 99) / np.median(sample), ms)
     yield row("p99 over median", "x", tail, at_most=4)
 
 

@@ -1,27 +1,21 @@
-"""Timing, load and bootstrap intervals."""
+"""Timing, load, and statistics of timings."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+
+from clingate_tools.evaluation.intervals import Interval, bootstrap
 
 T = TypeVar("T")
 
 # Long enough for an idle thread pool to stop spinning, and so not slow the next contender.
 _SETTLE_SECONDS = 0.05
 _BLOCK = 20
-_RESAMPLES = 1000
-
-
-class Interval(NamedTuple):
-    """An estimate with its 95% interval, where it has one."""
-
-    value: float
-    low: float | None = None
-    high: float | None = None
 
 
 def milliseconds(call: Callable[..., object], *arguments: object) -> float:
@@ -71,21 +65,17 @@ def under_load(call: Callable[[int], object], rate: float, seconds: float) -> li
         return list(pool.map(arrival, range(len(due))))
 
 
-def bootstrap(statistic: Callable[..., Any], *samples: Sequence[float]) -> Interval:
-    """The samples are paired, and a case that is NaN in any of them is left out of all."""
+def paired(statistic: Callable[..., Any], *samples: Sequence[float]) -> Interval:
+    """A statistic of paired samples. A case that is NaN in any of them is left out of all."""
     columns = np.array(samples)
     columns = columns[:, ~np.isnan(columns).any(axis=0)]
-    count = columns.shape[1]
-    if count == 1:
-        return Interval(float(statistic(*columns)))
-    draws = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
-    low, high = np.percentile([statistic(*columns[:, draw]) for draw in draws], [2.5, 97.5])
-    return Interval(float(statistic(*columns)), float(low), float(high))
+    found = bootstrap(lambda rows: {"": statistic(*columns[:, rows])}, np.arange(columns.shape[1]))
+    return found[""] or Interval(math.nan)
 
 
 def median(sample: Sequence[float]) -> Interval:
-    return bootstrap(np.median, sample)
+    return paired(np.median, sample)
 
 
 def ratio(above: Sequence[float], below: Sequence[float]) -> Interval:
-    return bootstrap(lambda a, b: np.median(a) / np.median(b), above, below)
+    return paired(lambda a, b: np.median(a) / np.median(b), above, below)

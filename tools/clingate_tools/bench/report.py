@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from clingate_tools.bench.measure import Interval
+from clingate_tools.evaluation.intervals import Interval
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Report:
         figures = []
         for figure in self.figures:
             row = asdict(figure)
-            del row["estimate"]
-            figures.append({**row, **figure.estimate._asdict(), "met": figure.met})
+            estimate = row.pop("estimate")
+            interval = {key: estimate[key] for key in ("value", "low", "high")}
+            figures.append({**row, **interval, "met": figure.met})
         return {"setup": self.setup, "figures": figures, "notes": self.notes}

@@ -57,7 +57,7 @@ def _show(report: "Report") -> None:
         if figure.section != section:
             section = figure.section
             table.add_row(Text(section, "bold"))
-        value, low, high = figure.estimate
+        value, low, high = figure.estimate.value, figure.estimate.low, figure.estimate.high
         interval = "" if low is None or high is None else f"{_short(low)} to {_short(high)}"
         result = f"{_short(value)} {figure.unit}"
         table.add_row(f"  {figure.name}", result, Text(interval, "dim"), _target(figure))

@@ -33,6 +33,8 @@ def _holds_cases(value: Any) -> bool:
 
 def _case(row: Row) -> Case:
     states = [row.cells[name] for name in _FIELDS if row.cells.get(name)]
+    if not states and "text" in row.cells:
+        raise row.error("`text` is empty. Fill it in, or remove the row.")
     if len(states) != 1 or not _is_state(states[0]):
         raise row.error(f"it does not hold one case. {_FORM} A message needs a role.")
     return Case(row.text("id") or f"line {row.number}", states[0])

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from itertools import combinations
 
 import numpy as np
-from sklearn.metrics import brier_score_loss, log_loss
 
 from clingate_agents.prescreen import LABELS
 from clingate_tools.comparison.arm import FAILED, Arm, index_of
 from clingate_tools.comparison.cases import Case, jobs_of
 from clingate_tools.evaluation.intervals import Array, bootstrap, point, share
-from clingate_tools.evaluation.metrics import ece
+from clingate_tools.evaluation.metrics import ece, f1, losses, macro_f1
 from clingate_tools.evaluation.report import Cell, Section, Table
 
 _INSUFFICIENT = index_of("insufficient")
@@ -52,12 +51,6 @@ def _confusion(truth: Array, choice: Array) -> Array:
     return cells.reshape(FAILED, FAILED + 1)
 
 
-def _f1(counts: Array) -> Array:
-    """Of each label. It is NaN for one that the reference does not use."""
-    sizes = np.where(counts.sum(1), counts.sum(1) + counts.sum(0)[:FAILED], math.nan)
-    return np.asarray(2 * counts.diagonal() / sizes)
-
-
 def _agreement(truth: Array, patient: Array, arms: Mapping[str, Arm]) -> dict[str, Table]:
     pairs = {f"{new} − {old}": (new, old) for old, new in combinations(arms, 2)}
     right = {name: arm.choice == truth for name, arm in arms.items()}
@@ -65,7 +58,7 @@ def _agreement(truth: Array, patient: Array, arms: Mapping[str, Arm]) -> dict[st
     # One set of resamples serves every arm, which is what pairs the differences.
     def scores(rows: Array) -> dict[str, float]:
         found = {
-            f"F1 {name}": float(np.nanmean(_f1(_confusion(truth[rows], arm.choice[rows]))))
+            f"F1 {name}": macro_f1(truth[rows], arm.choice[rows], FAILED)
             for name, arm in arms.items()
         }
         for pair, (new, old) in pairs.items():
@@ -112,7 +105,7 @@ def _insufficient(truth: Array, choice: Array, patient: Array) -> dict[str, Cell
     return {
         "precision": share(lacking[said], patient[said]),
         "recall": share(said[lacking], patient[lacking]),
-        "F1": point(_f1(_confusion(truth, choice))[_INSUFFICIENT]),
+        "F1": point(f1(truth, choice, FAILED)[_INSUFFICIENT]),
         "to definite": share(np.isin(choice, _DEFINITE)[lacking], patient[lacking]),
         "from definite": share(said[definite], patient[definite]),
     }
@@ -127,11 +120,7 @@ def _probabilities(truth: Array, arm: Arm, patient: Array) -> dict[str, Cell]:
     right, chosen = truth == choice, p[np.arange(len(p)), choice]
 
     def scores(rows: Array) -> dict[str, float]:
-        return {
-            "Brier": brier_score_loss(truth[rows], p[rows], labels=range(FAILED)),
-            "NLL": log_loss(truth[rows], p[rows], labels=range(FAILED)),
-            "ECE": ece(right[rows], chosen[rows]),
-        }
+        return losses(truth[rows], p[rows]) | {"ECE": ece(right[rows], chosen[rows])}
 
     sure = chosen >= _HIGH
     wrong = {f"wrong when p ≥ {_HIGH}": share(~right[sure], patient[sure])}

@@ -1,11 +1,12 @@
 """Learn-then-Test: thresholds whose error among acts is bounded with high probability.
 
-Thresholds are tested in an order fixed beforehand, strictest first, each with an exact binomial
-test. Testing stops at the first that fails, so the chance of any false claim is 1 - CONFIDENCE.
+Thresholds are tested in an order fixed beforehand, strictest first.
+Testing stops at the first that fails, so the chance of any false claim is 1 - CONFIDENCE.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -81,6 +82,36 @@ def sequence(scores: NDArray[np.float64], first_coverage: float = 0.20) -> list[
     return list(dict.fromkeys(ranked[ranks].tolist()))
 
 
+def loosest(
+    count: int,
+    passes: Callable[[int, float], bool],
+    starts: Mapping[int, float] | None = None,
+    held: int = -1,
+) -> int:
+    """The index of the last of `count` thresholds to be certified, or -1.
+
+    Args:
+        passes: The test of one index, given the chance of a false claim that it may take.
+        starts: The share of that chance that testing gains at each index. A failure spends all
+            that it has. By default all is at the first.
+        held: The last index that is known to hold already.
+    """
+    starts, level = starts or {0: 1}, 0.0
+    for index in range(count):
+        level += starts.get(index, 0) * (1 - CONFIDENCE)
+        if level and index > held:
+            if passes(index, level):
+                held = index
+            else:
+                level = 0.0
+    return held
+
+
+def binomial(claims: Sequence[Sequence[Count]], max_error: float, index: int, level: float) -> bool:
+    """The exact test. Every claim must hold, so requiring all to pass needs no correction."""
+    return max(count.p_value(max_error) for count in claims[index]) <= level
+
+
 def certify(
     trials: Trials,
     thresholds: Sequence[float],
@@ -97,15 +128,16 @@ def certify(
     The bound is on an average, so easy cases could pay for guesses. `doubt` stops the search at
     answers whose own chance of being wrong is that many times max_error.
     """
-    tests = [trials.claims(threshold, on_last_act) for threshold in thresholds]
-    certified = {}
-    for max_error in MAX_ERROR_GRID:
-        for threshold, counts in zip(thresholds, tests, strict=True):
-            # Every claim must hold, so requiring every test to pass needs no correction.
-            if max(count.p_value(max_error) for count in counts) > 1 - CONFIDENCE:
-                break
-            if 1 - threshold > doubt * max_error and max_error in certified:
-                break
-            coverage = round(counts[-1].acts / len(trials.p_act), 4)
-            certified[max_error] = Threshold(p_act=threshold, coverage=coverage)
-    return certified
+    claims = [trials.claims(threshold, on_last_act) for threshold in thresholds]
+
+    def passes(max_error: float, index: int, level: float) -> bool:
+        doubtful = index and 1 - thresholds[index] > doubt * max_error
+        return not doubtful and binomial(claims, max_error, index, level)
+
+    return {
+        max_error: Threshold(
+            p_act=thresholds[index], coverage=round(claims[index][-1].acts / len(trials.p_act), 4)
+        )
+        for max_error in MAX_ERROR_GRID
+        if (index := loosest(len(claims), partial(passes, max_error))) >= 0
+    }

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import binomtest
 
 Array = NDArray[Any]
 
@@ -34,6 +33,8 @@ def point(value: float) -> Interval | None:
 
 def share(hits: Array, cases: Array, level: float = 0.95) -> Interval | None:
     """An exact binomial interval, widened to the grouped bootstrap's where cases repeat."""
+    from scipy.stats import binomtest  # `clingate bench` resamples, and runs without scipy
+
     if not len(hits):
         return None
     count, of = int(hits.sum()), len(hits)

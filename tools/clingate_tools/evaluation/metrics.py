@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import brier_score_loss, f1_score, log_loss
+from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.model_selection import PredefinedSplit
 
 from clingate_tools.evaluation.answers import Answers
@@ -28,6 +28,28 @@ def auroc(positive: Array, scores: Array) -> float:
     if not (len(yes) and len(no)):
         return math.nan
     return float(mannwhitneyu(yes, no, method="asymptotic").statistic / (len(yes) * len(no)))
+
+
+def f1(truth: Array, choice: Array, options: int) -> Array:
+    """Of each option, and NaN for one that is never the label. Any other choice is just wrong."""
+    hits, labelled, chosen = (
+        np.bincount(each, minlength=options)[:options]
+        for each in (truth[truth == choice], truth, choice)
+    )
+    return np.asarray(2 * hits / np.where(labelled, labelled + chosen, math.nan))
+
+
+def macro_f1(truth: Array, choice: Array, options: int) -> float:
+    return float(np.nanmean(f1(truth, choice, options)))
+
+
+def losses(truth: Array, probabilities: Array) -> dict[str, float]:
+    """Brier is summed over the options, and halved if there are two."""
+    options = range(probabilities.shape[1])
+    return {
+        "Brier": brier_score_loss(truth, probabilities, labels=options),
+        "NLL": log_loss(truth, probabilities, labels=options),
+    }
 
 
 def reliability(outcomes: Array, probabilities: Array) -> list[tuple[float, float, int]]:
@@ -68,9 +90,8 @@ def _scores(answers: Answers, rows: Array) -> dict[str, float]:
     p[truth] = np.clip(1 - p.sum(1), 0, 1)
     ranked = (answers.right.ravel(), answers.probabilities.ravel())
     scores = {
-        "macro-F1": f1_score(label, answers.choice, labels=np.unique(label), average="macro"),
-        "Brier": brier_score_loss(label, p, labels=options),
-        "NLL": log_loss(label, p, labels=options),
+        "macro-F1": macro_f1(label, answers.choice, len(options)),
+        **losses(label, p),
         "ECE": ece(*forecast(answers)),
         "AUROC": auroc(*(forecast(answers) if answers.yes_no else ranked)),
     }

@@ -1,16 +1,15 @@
 """A report as one HTML page that loads nothing else."""
 
 import io
-from pathlib import Path
 from typing import Any
 
 import matplotlib
 import numpy as np
-from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from clingate_text import pages
 from clingate_tools.evaluation.report import Plots, Report, alarming, columns, idle, shown
 
 _MAX_OPTIONS = 20
@@ -19,12 +18,15 @@ _COLOURS = ("#0b6aa2", "#d1701c", "#7a5aa6")
 
 
 def render(report: Report) -> str:
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
-    return template.render(
-        report=report, columns=columns, idle=idle, shown=shown, alarming=alarming, draw=_draw
+    return pages.render(
+        "clingate_tools",
+        "evaluation/page.html",
+        report=report,
+        columns=columns,
+        idle=idle,
+        shown=shown,
+        alarming=alarming,
+        draw=_draw,
     )
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from clingate_server.heads.fitted.vetoes import ONE_TURN, POPULATIONS
 from clingate_server.question import MAX_ERROR_GRID, Certificate, Question, Threshold
 from clingate_server.reading import Reading
 from clingate_tools.evaluation.cases import Case, trials_of
-from clingate_tools.evaluation.certify import CONFIDENCE, NEVER, Count, Trials
+from clingate_tools.evaluation.certify import CONFIDENCE, NEVER, Count, Trials, binomial, loosest
 from clingate_tools.evaluation.intervals import Array
 from clingate_tools.fitting.examples import Examples
 
@@ -62,7 +63,7 @@ def search(
     for max_error in MAX_ERROR_GRID:
         bound = max_error * MARGIN
         # What holds at a stricter max_error holds at this one.
-        held = _loosest(claims, ranks, bound, held)
+        held = loosest(len(claims), partial(binomial, claims, bound), _starts(ranks, bound), held)
         if held < 0:
             more = _more_cases(claims, ranks.tolist(), bound, len(final))
             levels[max_error] = Level(None, Count(0, 0), Count(0, 0), more)
@@ -72,21 +73,13 @@ def search(
     return levels
 
 
-def _loosest(claims: list[list[Count]], ranks: Array, bound: float, held: int) -> int:
-    """The last index to pass. A start adds to the level of the tests, and a failure spends it."""
+def _starts(ranks: Array, bound: float) -> dict[int, float]:
+    """The indexes at which testing starts, each with its share of the chance of a false claim."""
     eligible = ranks.max(initial=0)
     first, second = _start(eligible, bound), _SECOND_START * eligible
     later = _SECOND_SHARE if second > 2 * first else 0
     added = np.bincount(ranks.searchsorted([first, second]), [1 - later, later], len(ranks) + 1)
-    level = 0.0
-    for index, counts in enumerate(claims):
-        level += added[index] * (1 - CONFIDENCE)
-        if level and index > held:
-            if max(count.p_value(bound) for count in counts) <= level:
-                held = index
-            else:
-                level = 0.0
-    return held
+    return dict(enumerate(added.tolist()))
 
 
 def _one_a_case(trials: Trials, ids: Array) -> Trials:
