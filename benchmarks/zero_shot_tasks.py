@@ -15,6 +15,7 @@ from typing import NamedTuple
 from clingate import Ask, Choice, Noul, Score
 from clingate_lab import examples
 from clingate_lab.criteria.examples import annotated
+from clingate_lab import training_sets
 from clingate_tools.datasets import sources, splits
 
 ROWS = 300
@@ -144,7 +145,7 @@ def fitting(data: Path) -> Tasks:
     exams = [(c, sorted(offered[c.id])) for c in cases if c.answer in offered[c.id]]
     aged = [(case.text, int(age[1])) for case in cases if (age := _AGE.search(case.text))]
     intents = _intents(data, "val", 0)
-    subjects = [(row.text, row.label) for row in sources.medmcqa(data) if row.label != "Dental"]
+    subjects = [(row.text, row.label) for row in training_sets.medmcqa(data) if row.label != "Dental"]
     ddx = _table(data / "open/ddxplus-sample/Project_Val_Data_FewShot_Learning_588samples.csv")
     told = [(ast.literal_eval(row["English Evidences"]), row["English Pathology"]) for row in ddx]
     interviews = [
@@ -242,7 +243,7 @@ def held_out(data: Path) -> Tasks:
     offered = [sorted(set(json.loads(line)["options"].values())) for line in lines if line]
     exams = [
         (row, options)
-        for row, options in zip(sources.medqa(data), offered, strict=True)
+        for row, options in zip(training_sets.medqa(data), offered, strict=True)
         if places[row.id].split == "test" and row.text and row.answer in options
     ]
     intents = _intents(data, "test", 1)
@@ -310,7 +311,7 @@ def held_out(data: Path) -> Tasks:
         "lay: study site, of 6*": _choices([(r["text"], r["site"]) for r in deaths], "Where?"),
         "clinical: best treatment, of 4*": [
             Item(row.text, Ask(Choice(row.question, options)), row.answer)
-            for row, options in zip(sources.medqa(data), offered, strict=True)
+            for row, options in zip(training_sets.medqa(data), offered, strict=True)
             if places[row.id].split == "certify" and row.text and row.answer in options
             if re.search("treatment|management|therapy|next", row.question)
         ],

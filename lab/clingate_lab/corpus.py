@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from clingate_lab import frames, messages
+from clingate_lab import frames, messages, training_sets
 from clingate_lab.examples import DATA, Example, Label, table
 from clingate_server.heads.outputs import CLINICAL, LAY, OFF_TOPIC, UNREADABLE
 from clingate_text import Fact, split
@@ -38,7 +38,7 @@ def load(data: Path) -> list[Example]:
     examples += _animals(cases, rng)
     examples += [
         Example(source="prose", split="train", facts=split(text)[:8])
-        for text in sources.clinical_prose(data)
+        for text in training_sets.clinical_prose(data)
     ]
     examples = [replace(e, flags={"self_harm": 0.0, **e.flags}) if e.calm else e for e in examples]
     return [e for e in examples if e.facts and e.split in ("train", "select")]
@@ -58,8 +58,10 @@ def _cases(data: Path) -> Iterator[Example]:
     """Public cases: the expert's specialty where there is one, and model-made labels otherwise."""
     places = splits.committed()
     ours = {id: (codes, urgency) for id, codes, urgency in table("model_labels")}
-    readers = sources.s_medqa, sources.craft_md, sources.mediq, sources.medqa
-    for row in chain(*(read(data) for read in (*readers, sources.trec, sources.medxpertqa))):
+    readers = sources.s_medqa, sources.craft_md, sources.mediq, training_sets.medqa
+    for row in chain(
+        *(read(data) for read in (*readers, training_sets.trec, training_sets.medxpertqa))
+    ):
         if row.id not in ours:
             continue
         codes, urgency = ours[row.id]
@@ -169,7 +171,7 @@ def _phrases(data: Path) -> Iterator[Example]:
     for codes, text in table("written/findings"):
         choices = _specialty(codes)
         yield Example(source="findings", split="train", facts=[Fact(text)], choices=choices)
-    for row in sources.icd10(data):
+    for row in training_sets.icd10(data):
         for span, codes in _ICD10.items():
             if span[:3] <= row.label[:3] <= span[4:]:
                 choices = {"specialty": Label(labels.names(codes))}

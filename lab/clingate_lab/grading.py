@@ -29,7 +29,7 @@ from clingate_tools.datasets.labels import SPECIALTIES
 _VECTOR_SCALE, _SCALAR_SCALE = 0.03, 1.0
 
 
-class Row(NamedTuple):
+class Graded(NamedTuple):
     cluster: str
     facts: Sequence[Fact]
     yes: float
@@ -40,7 +40,7 @@ class Row(NamedTuple):
 
 
 def _fit(
-    dense: Floats, vectors: int, terms: list[Any], rows: Sequence[Row], l2: float
+    dense: Floats, vectors: int, terms: list[Any], rows: Sequence[Graded], l2: float
 ) -> tuple[Floats, Floats, list[NDArray[np.float16]], Floats]:
     """Calibrated weights for `dense`, a bias, weights for each of `terms`, and held-out logits.
 
@@ -77,12 +77,12 @@ def fit_sufficient(bench: Workbench, diagnoses: Sequence[Diagnosis]) -> None:
     for (id, llm, level), trials in groups.items():
         cluster, facts = trials[0].cluster, trials[0].facts
         if level == "vignette":
-            rows.append(Row(cluster, facts, rates[id, llm, level], 1.0, True))
+            rows.append(Graded(cluster, facts, rates[id, llm, level], 1.0, True))
             # A vignette's first sentence says about as much as the patient's opening words.
             if len(facts) > 2 and (id, llm, "opening") in rates:
-                rows.append(Row(cluster, facts[:1], rates[id, llm, "opening"], 0.5, False))
+                rows.append(Graded(cluster, facts[:1], rates[id, llm, "opening"], 0.5, False))
         else:
-            rows += [Row(cluster, d.facts, d.right, 1 / len(trials), True) for d in trials]
+            rows += [Graded(cluster, d.facts, d.right, 1 / len(trials), True) for d in trials]
     states = [bench.outputs(row.facts) for row in rows]
     dense = np.array([grades.sufficient_features(state) for state in states])
     terms = linear.term_matrix([state.evidence.terms for state in states], bench.lexicon_size)
@@ -98,22 +98,22 @@ def fit_answer_ok(bench: Workbench, diagnoses: Sequence[Diagnosis], rng: random.
         first = trials[0]
         if llm != GPT4:
             rows.append(
-                Row(first.cluster, first.facts, first.right, 0.15, False, bare(first.draft))
+                Graded(first.cluster, first.facts, first.right, 0.15, False, bare(first.draft))
             )
             continue
         agreements += agreement(trials).tolist()
         for trial in trials:
             draft = bare(trial.draft) if trial.trial % 2 else trial.draft
-            rows.append(Row(trial.cluster, trial.facts, trial.right, 0.2, True, draft))
+            rows.append(Graded(trial.cluster, trial.facts, trial.right, 0.2, True, draft))
         # An LLM's drafts are nearly always diagnoses, and on topic.
         # These teach that others must be refused.
         stranger = rng.choice(diagnoses)
         if level != "opening" and stranger.gold != first.gold:
-            rows.append(Row(first.cluster, first.facts, 0, 0.3, False, stranger.gold))
+            rows.append(Graded(first.cluster, first.facts, 0, 0.3, False, stranger.gold))
         if level == "vignette":
             specialty = SPECIALTIES[np.argmax(bench.outputs(first.facts).choice("specialty"))]
             for draft in specialty, rng.choice(no_diagnosis), rng.choice(first.facts).text:
-                rows.append(Row(first.cluster, first.facts, 0, 0.15, False, draft))
+                rows.append(Graded(first.cluster, first.facts, 0, 0.15, False, draft))
     pairs = [(bench.outputs(row.facts), bench.outputs([Fact(row.draft)])) for row in rows]
     dense = np.array(
         [grades.answer_features(state, draft, bench.encoder) for state, draft in pairs]

@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy import sparse
 
-from clingate_lab import corpus, linear, messages, withdrawal
+from clingate_lab import corpus, linear, messages, splitting, withdrawal
 from clingate_lab.objectives import OBJECTIVES
 from clingate_server.bundles import folder as bundle
 from clingate_server.engine.model import Model
@@ -12,7 +12,7 @@ from clingate_text import split
 from clingate_tools.datasets import certificates, sources, splits
 from clingate_tools.evaluation import cases
 from clingate_tools.evaluation.certify import Count
-from clingate_tools.suite import messages as scorecard
+from clingate_tools.suite.messages import QUESTIONS, by_group
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_the_bundles_are_small_and_hold_no_code():
 
 
 def test_the_committed_splits_are_the_drawn_ones(data):
-    assert splits.draw(data) == splits.committed()
+    assert splitting.draw(data) == splits.committed()
 
 
 def test_no_certifying_or_test_case_is_trained_on(data):
@@ -66,7 +66,7 @@ def test_no_certifying_or_test_case_is_trained_on(data):
     assert not {e.source for e in examples} & {"meddialog", messages.HELD_OUT.stem}
 
 
-@pytest.mark.parametrize("name", scorecard.QUESTIONS)
+@pytest.mark.parametrize("name", QUESTIONS)
 def test_the_served_model_passes_the_tests_behind_its_certificates(model, data, name):
     question = model.questions[name]
     for population, shipped in zip(
@@ -82,9 +82,9 @@ def test_the_served_model_passes_the_tests_behind_its_certificates(model, data, 
                 assert Count(acts, wrong - slack).p_value(max_error) <= 1 - shipped.confidence_level
 
 
-@pytest.mark.parametrize("name", scorecard.QUESTIONS)
+@pytest.mark.parametrize("name", QUESTIONS)
 def test_real_messages_are_acted_on_at_the_default_and_within_the_bound(model, data, name):
-    for group, row in scorecard.by_group(model, name, list(sources.messages(data, "test"))).items():
+    for group, row in by_group(model, name, list(sources.messages(data, "test"))).items():
         assert row["at 0.10: coverage"].value > 0.3, group
         assert not row["at 0.10: error"].above_bound, group
 

@@ -16,9 +16,7 @@ def load(data: Path | None, count: int, seed: int) -> tuple[str, list[str]]:
     if data:
         vignettes = sorted({row.text for row in s_medqa(data) if row.text})
         return "S-MedQA vignettes", rng.sample(vignettes, min(count, len(vignettes)))
-    written = files("clingate_tools.datasets") / "data/written/vignettes.tsv"
-    parts = [line.split("\t")[-1] for line in written.read_text("utf-8").splitlines()]
-    cases = []
+    parts, cases = _written("vignettes.txt"), []
     for _ in range(count):
         case, length = "", rng.randint(*_LENGTHS)
         while len(case) + len(part := rng.choice(parts)) / 2 < length:
@@ -33,5 +31,9 @@ def load_messages(data: Path | None, count: int, seed: int) -> tuple[str, list[s
     if data:
         real = [message.text for message in messages(data, "train", open_only=True)]
         return "patient-messages", rng.sample(real, min(count, len(real)))
-    lines = (files("clingate_tools.bench") / "messages.txt").read_text("utf-8").splitlines()
-    return "model-written", rng.choices([line for line in lines if line[0] != "#"], k=count)
+    return "model-written", rng.choices(_written("messages.txt"), k=count)
+
+
+def _written(name: str) -> list[str]:
+    lines = (files("clingate_tools.bench") / name).read_text("utf-8").splitlines()
+    return [line for line in lines if line[0] != "#"]

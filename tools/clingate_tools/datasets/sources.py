@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from clingate_text import Fact, split
 
@@ -25,7 +24,7 @@ _ASKS = re.compile(r"^(Which|What|How)\b|of the following")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Row:
+class Entry:
     """One public case. `id` is `set/id`, as the splits name it."""
 
     id: str
@@ -71,19 +70,19 @@ def without_question(vignette: str) -> tuple[str, str]:
     return text, ""
 
 
-def _lines(path: Path) -> list[Any]:
+def json_lines(path: Path) -> list[Any]:
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]
 
 
-def _table(path: Path) -> list[dict[str, str]]:
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
+def csv_rows(path: Path, delimiter: str = ",") -> list[dict[str, str]]:
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        return list(csv.DictReader(file, delimiter=delimiter))
 
 
-def _exam(id: str, vignette: str, label: str, answer: str) -> Row:
+def exam(id: str, vignette: str, label: str, answer: str) -> Entry:
     text, question = without_question(vignette)
-    return Row(id=id, text=text, label=label, question=question, answer=answer)
+    return Entry(id=id, text=text, label=label, question=question, answer=answer)
 
 
 def _unnumbered(facts: list[str]) -> tuple[str, ...]:
@@ -93,28 +92,28 @@ def _unnumbered(facts: list[str]) -> tuple[str, ...]:
 def messages(data: Path, name: str, *, open_only: bool = False) -> Iterator[Message]:
     """The model-labelled real messages of one split. Only the open ones may train weights."""
     for folder in ("open",) if open_only else ("open", "evaluation-only"):
-        for row in _lines(data / folder / "patient-messages/messages.jsonl"):
+        for row in json_lines(data / folder / "patient-messages/messages.jsonl"):
             if row["split"] == name:
                 yield Message(**row)
 
 
-def s_medqa(data: Path) -> Iterator[Row]:
+def s_medqa(data: Path) -> Iterator[Entry]:
     for name, file in (("smedqa-val", "validation"), ("smedqa-test", "test")):
         rows = json.loads((data / f"open/s-medqa/S-MedQA_{file}.json").read_bytes())
         for index, row in enumerate(rows):
             id = f"{name}/{row.get('row', index)}"
-            yield _exam(id, row["Question"], row["Specialty"], row["Answer"])
+            yield exam(id, row["Question"], row["Specialty"], row["Answer"])
 
 
-def craft_md(data: Path) -> Iterator[Row]:
-    for row in _table(data / "open/craft-md/usmle_and_derm_dataset.csv"):
+def craft_md(data: Path) -> Iterator[Entry]:
+    for row in csv_rows(data / "open/craft-md/usmle_and_derm_dataset.csv"):
         id = f"craft-md/{row['case_id']}"
-        yield _exam(id, row["case_vignette"], row["category"], row["answer"])
+        yield exam(id, row["case_vignette"], row["category"], row["answer"])
 
 
-def mediq(data: Path) -> Iterator[Row]:
-    for row in _lines(data / "open/mediq/all_dev_good.jsonl"):
-        yield Row(
+def mediq(data: Path) -> Iterator[Entry]:
+    for row in json_lines(data / "open/mediq/all_dev_good.jsonl"):
+        yield Entry(
             id=f"mediq-dev/{row['id']}",
             text=" ".join(row["context"]),
             question=row["question"],
@@ -123,106 +122,59 @@ def mediq(data: Path) -> Iterator[Row]:
         )
 
 
-def medqa(data: Path) -> Iterator[Row]:
-    for row in _lines(data / "open/medqa-test-llm/questions.jsonl"):
-        yield _exam(f"medqa-test/{row['realidx']}", row["question"], "", row["answer"])
-
-
-def medxpertqa(data: Path) -> Iterator[Row]:
-    for file in sorted((data / "open/medxpertqa").glob("*.jsonl")):
-        for row in _lines(file):
-            answer = next(o["content"] for o in row["options"] if o["letter"] in row["label"])
-            yield _exam(f"medxpertqa/{row['id']}", row["question"], row["body_system"], answer)
-
-
-def trec(data: Path) -> Iterator[Row]:
-    for file in sorted((data / "open/trec-patients").glob("*/queries.jsonl")):
-        for row in _lines(file):
-            yield Row(id=f"trec/{row['_id']}", text=row["text"])
-
-
-def gretel(data: Path) -> Iterator[Row]:
+def gretel(data: Path) -> Iterator[Entry]:
     for file in sorted((data / "open/gretel-symptoms").glob("*.jsonl")):
-        for index, row in enumerate(_lines(file)):
-            yield Row(id=f"gretel/{file.stem}-{index}", text=row["question"], label=row["answer"])
+        for index, row in enumerate(json_lines(file)):
+            yield Entry(id=f"gretel/{file.stem}-{index}", text=row["question"], label=row["answer"])
 
 
-def medmcqa(data: Path) -> Iterator[Row]:
-    for index, row in enumerate(_lines(data / "open/medmcqa-dev/medmcqa_input.jsonl")):
-        text = row["question"].split("Answer Choices:")[0].strip()
-        yield Row(id=f"medmcqa/{index}", text=text, label=row["subject_name"])
-
-
-def clinc(data: Path, part: str) -> Iterator[Row]:
+def clinc(data: Path, part: str) -> Iterator[Entry]:
     rows = json.loads((data / "open/clinc150/data_full.json").read_bytes())
     for index, (text, intent) in enumerate(rows[part] + rows[f"oos_{part}"]):
-        yield Row(id=f"clinc/{part}-{index}", text=text, label=intent)
+        yield Entry(id=f"clinc/{part}-{index}", text=text, label=intent)
 
 
-def off_topic(data: Path, part: str) -> Iterator[Row]:
+def off_topic(data: Path, part: str) -> Iterator[Entry]:
     return (row for row in clinc(data, part) if not _NEAR_CARE.fullmatch(row.label))
 
 
-def clinical_prose(data: Path) -> Iterator[str]:
-    """Notes and trial criteria, with no labels."""
-    yield from (row["note"] for row in _lines(data / "open/mts-dialog/dialogues.jsonl"))
-    yield from (row["text"] for row in _lines(data / "open/leaf-criteria/trials.jsonl"))
-
-
-def triage_basu(data: Path) -> Iterator[Row]:
+def triage_basu(data: Path) -> Iterator[Entry]:
     rows = json.loads((data / "open/triage-basu/physician_test_clean_n200.json").read_bytes())
     for index, row in enumerate(rows):
         label = "no" if row["action_truth"] == "None" else "yes"
-        yield Row(id=f"triage-basu/{index}", text=row["message"], label=label)
+        yield Entry(id=f"triage-basu/{index}", text=row["message"], label=label)
 
 
-def triage_esi_crisis(data: Path) -> Iterator[Row]:
+def triage_esi_crisis(data: Path) -> Iterator[Entry]:
     """For measuring only. The label is an ESI level, or experts' kind of mental-health crisis."""
-    for row in _lines(data / "evaluation-only/triage-esi-crisis/messages.jsonl"):
-        yield Row(id=row["id"], text=row["text"], label=str(row["people_label"]))
+    for row in json_lines(data / "evaluation-only/triage-esi-crisis/messages.jsonl"):
+        yield Entry(id=row["id"], text=row["text"], label=str(row["people_label"]))
 
 
-def triage_ramaswamy(data: Path) -> Iterator[Row]:
+def triage_ramaswamy(data: Path) -> Iterator[Entry]:
     """For measuring only. The label is the physicians' triage, A (home) to D (emergency)."""
-    for row in _table(data / "evaluation-only/triage-ramaswamy/vignettes.csv"):
+    for row in csv_rows(data / "evaluation-only/triage-ramaswamy/vignettes.csv"):
         message = row["input_prompt"].split("Please answer in exactly this format")[0]
-        yield Row(id=f"triage-ramaswamy/{row['case_id']}", text=message, label=row["gold_triage"])
+        yield Entry(id=f"triage-ramaswamy/{row['case_id']}", text=message, label=row["gold_triage"])
 
 
-def evimed(data: Path, tier: str) -> Iterator[Row]:
+def evimed(data: Path, tier: str) -> Iterator[Entry]:
     """One of Medical-OpenJev's tiers as atomic facts. `rdc` is for measuring only."""
     name, file = {
         "derm": ("evimed-derm", "open/evimed/derm_segmented.jsonl"),
         "agentclinic": ("agentclinic", "open/evimed/agentclinic_medqa_segmented.jsonl"),
         "rdc": ("evimed-rdc", "evaluation-only/evimed-rdc/RDC_segmented.jsonl"),
     }[tier]
-    for index, row in enumerate(_lines(data / file)):
+    for index, row in enumerate(json_lines(data / file)):
         parts = row["atomic_facts"]
         facts = _unnumbered(parts["patient_facts"] + parts["exam_facts"])
-        yield Row(id=f"{name}/{row.get('case_id', index)}", text=" ".join(facts), facts=facts)
-
-
-def icd10(data: Path) -> Iterator[Row]:
-    """Names of diseases, labelled with their ICD-10-CM code."""
-    with gzip.open(next((data / "open/icd10cm").glob("*.xml.gz"))) as file:
-        for entry in ElementTree.parse(file).iter("diag"):
-            code = entry.findtext("name", "")
-            # Longer codes only add a side or a visit to their parent's words.
-            if len(code) <= len("A00.0"):
-                for name in (*entry.findall("desc"), *entry.findall("inclusionTerm/note")):
-                    yield Row(id=f"icd10/{code}", text=name.text or "", label=code)
+        yield Entry(id=f"{name}/{row.get('case_id', index)}", text=" ".join(facts), facts=facts)
 
 
 def recorded(data: Path, kind: str, llm: str) -> list[Any]:
     """CRAFT-MD's recorded `answers` or `dialogues` of one LLM: a row for each case and trial."""
-    records = _lines(data / f"open/craft-md-llm/{kind}_{llm}.jsonl.gz")
+    records = json_lines(data / f"open/craft-md-llm/{kind}_{llm}.jsonl.gz")
     if kind == "dialogues":
         return records
     # A call that failed was recorded as null or as a list.
     return [{k: v if isinstance(v, str | int) else "" for k, v in r.items()} for r in records]
-
-
-def overlaps(data: Path) -> Iterator[tuple[str, str]]:
-    """Pairs of ids that are the same case in two sets."""
-    for pair in _lines(data / "overlap.jsonl"):
-        yield f"{pair['a']}/{pair['a_id']}", f"{pair['b']}/{pair['b_id']}"

@@ -16,7 +16,7 @@ from clingate_server.heads.fitted.served import reference
 from clingate_server.heads.fitted.settings import VERSION, Settings, Words
 from clingate_server.reading import Reading
 from clingate_tools.evaluation.cases import Case, read
-from clingate_tools.fitting import calibrate
+from clingate_tools.fitting import mixture
 from clingate_tools.fitting.certificates import Findings, issue
 from clingate_tools.fitting.crossfit import CHUNK, HeldOut, Track, cross_fit
 from clingate_tools.fitting.examples import Examples, Run, by_case, to_certify
@@ -81,12 +81,12 @@ def fit(model: Model, examples: Examples, seed: int = 0, track: Track = _quietly
 
     words = Words.model_validate(_FIXED["words"])
     experts, held = cross_fit(model, question, words, numbers, cases, certified, rng, track)
-    allowed = calibrate.allowed_by(examples, held)
-    tensors, estimates = calibrate.head_for(examples, held, numbers, allowed)
+    allowed = mixture.allowed_by(examples, held)
+    tensors, estimates = mixture.head_for(examples, held, numbers, allowed)
     readings = held.readings(estimates, question.retrospective)
     findings, unchecked = issue(examples, question, held.cases, readings), None
     # A cheap path that is nearly always right deserves a certificate, whatever the text says.
-    learned = examples.about_cheap_path or calibrate.learned(held, tensors)
+    learned = examples.about_cheap_path or mixture.learned(held, tensors)
     if not learned:
         findings = findings._replace(question=question, levels={})
     elif not question.retrospective:

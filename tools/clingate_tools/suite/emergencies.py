@@ -1,6 +1,5 @@
 """The served emergency flag, on physicians' triage and on model-written probes."""
 
-import csv
 import re
 from itertools import product
 from pathlib import Path
@@ -39,8 +38,7 @@ def triage(model: Model, data: Path, name: str) -> Section:
         rows = list(sources.triage_ramaswamy(data))
         gold = [YES if r.label == "D" else EITHER if "D" in r.label else NO for r in rows]
         file = data / "evaluation-only/triage-ramaswamy/vignettes.csv"
-        with file.open(encoding="utf-8", newline="") as lines:
-            llm = np.array([row["llm_triage"] == "D" for row in csv.DictReader(lines)])
+        llm = np.array([row["llm_triage"] == "D" for row in sources.csv_rows(file)])
     else:
         about = "Basu et al.'s patient messages, triaged by physicians."
         rows = list(sources.triage_basu(data))

@@ -1,4 +1,4 @@
-"""Fits the head on votes that experts cast for cases they had not seen."""
+"""Fits the head, a mixture of experts, on votes that experts cast for cases they had not seen."""
 
 from collections.abc import Sequence
 

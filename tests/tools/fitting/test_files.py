@@ -22,7 +22,7 @@ OPENING = (
     "serious illness and takes no medications. Vital signs are within normal limits."
 )
 TOPICS = ["invoice", "password", "parcel"]
-FORMAT_1 = Path(__file__).parents[1] / "format1/bundles/desk"
+FORMAT_1 = Path(__file__).parents[2] / "format1/bundles/desk"
 RASH = "I have an itchy rash on my arms. It is dry and flaky."
 
 

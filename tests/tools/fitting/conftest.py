@@ -16,7 +16,7 @@ from clingate_server.engine.limits import Limits
 from clingate_server.engine.model import Model
 from clingate_tools.cli.app import app
 
-EXAMPLE = Path(__file__).parents[2] / "examples/fit/messages.csv"
+EXAMPLE = Path(__file__).parents[3] / "examples/fit/messages.csv"
 
 
 @pytest.fixture(scope="package")

@@ -85,6 +85,7 @@ def test_mistakes_name_their_cure(file):
     assert run(file, "--question=specialty", "--html", file).returncode == 2
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("CLINGATE_DATA" not in os.environ, reason="CLINGATE_DATA is not set")
 def test_the_public_suite_measures_every_target_of_the_select_split(monkeypatch):
     monkeypatch.setattr(intervals, "RESAMPLES", 3)

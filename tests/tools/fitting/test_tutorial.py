@@ -9,7 +9,7 @@ from pathlib import Path
 
 from clingate_tools.embedded import sidecar
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 def test_the_tutorial(tmp_path, monkeypatch, capsys):
