@@ -145,7 +145,9 @@ def fitting(data: Path) -> Tasks:
     exams = [(c, sorted(offered[c.id])) for c in cases if c.answer in offered[c.id]]
     aged = [(case.text, int(age[1])) for case in cases if (age := _AGE.search(case.text))]
     intents = _intents(data, "val", 0)
-    subjects = [(row.text, row.label) for row in training_sets.medmcqa(data) if row.label != "Dental"]
+    subjects = [
+        (row.text, row.label) for row in training_sets.medmcqa(data) if row.label != "Dental"
+    ]
     ddx = _table(data / "open/ddxplus-sample/Project_Val_Data_FewShot_Learning_588samples.csv")
     told = [(ast.literal_eval(row["English Evidences"]), row["English Pathology"]) for row in ddx]
     interviews = [

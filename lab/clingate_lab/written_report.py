@@ -18,7 +18,7 @@ from clingate_tools.evaluation.answers import ask
 from clingate_tools.evaluation.cases import Case, State
 from clingate_tools.evaluation.intervals import share
 from clingate_tools.evaluation.report import Table, shown
-from clingate_tools.suite import messages as scorecard
+from clingate_tools.suite.messages import QUESTIONS, asked, by_group, emergencies
 
 ADDED = [
     json.loads(line) for line in (DATA / "added_sentences.jsonl").read_text("utf-8").splitlines()
@@ -36,15 +36,12 @@ NOTES = {
 def portal(model: Model) -> dict[str, Table]:
     sent = list(messages.written(messages.HELD_OUT))
     everything = np.ones(len(sent), np.bool_)
-    tables = {
-        name: scorecard.by_group(model, name, sent, {"all": everything})
-        for name in scorecard.QUESTIONS
-    }
-    answers = scorecard.asked(model, "intent", sent)
+    tables = {name: by_group(model, name, sent, {"all": everything}) for name in QUESTIONS}
+    answers = asked(model, "intent", sent)
     groups = {f"answered {o}": answers.choice == i for i, o in enumerate(answers.question.options)}
     groups["two requests"] = np.array([message.two_requests for message in sent])
-    tables["intent"] |= scorecard.by_group(model, "intent", sent, groups)
-    return tables | {"emergency": scorecard.emergencies(model, sent)}
+    tables["intent"] |= by_group(model, "intent", sent, groups)
+    return tables | {"emergency": emergencies(model, sent)}
 
 
 def added(model: Model) -> Table:

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from clingate_server.question import Certificate, Question, Threshold
-from clingate_server.reading import Emergency, Estimate, Reading
+from clingate_server.reading import Emergency, Estimate, Plan, Reading
 from clingate_text import split
 from clingate_tools.evaluation import intervals, labelled, metrics, own_file, page
 from clingate_tools.evaluation.answers import ask
@@ -34,8 +34,8 @@ def _few_resamples(monkeypatch):
 def scripted(type="choice", options=("a", "b", "c"), name="q"):
     """A state's last fact holds its probabilities. "Alarm" anywhere in it is an emergency."""
 
-    def read(given, encoded, queries):
-        facts = given.facts
+    def read(plan, encoded):
+        facts = plan.given.facts
         p = [float(word) for word in facts[-1].text.split()[-len(options) :]]
         emergency = Emergency(any("Alarm" in fact.text for fact in facts))
         return Reading(emergency, [Estimate(p, max(p), "all")])
@@ -43,9 +43,12 @@ def scripted(type="choice", options=("a", "b", "c"), name="q"):
     question = Question(
         name=name, type=type, description="", options=options, certificates=(CERTIFICATE,)
     )
-    encoder = SimpleNamespace(split=split, encoded=dict.fromkeys)
     return SimpleNamespace(
-        questions={name: question}, texts=lambda query: [], encoder=encoder, read=read
+        questions={name: question},
+        encoder=SimpleNamespace(split=split),
+        memo=dict.fromkeys,
+        plan=lambda given, queries: Plan(given, queries, []),
+        read=read,
     )
 
 

@@ -7,11 +7,14 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 from clingate_tools.embedded import sidecar
 
 ROOT = Path(__file__).parents[3]
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path, monkeypatch, capsys):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
