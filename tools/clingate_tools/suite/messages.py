@@ -27,11 +27,11 @@ def sections(model: Model, data: Path, name: str) -> Iterator[tuple[str, Section
         section = measure(about, asked(model, question, real))
         section.tables = {"At the default": by_group(model, question, real), **section.tables}
         if question == "specialty" and name == "test":
-            section.tables["The answering doctor"] = _doctors(model, data)
+            section.tables["The answering doctor"] = doctors(model, data)
         yield f"{question}: messages", section
     tables = {"By urgency": emergencies(model, real)}
     if name == "test":
-        tables["People's labels"] = _triaged(model, data)
+        tables["People's labels"] = triaged(model, data)
     notes = ["An emergency that is cleared is a miss. Calm means routine or self-care."]
     yield "emergency: messages", Section(about, tables, notes)
 
@@ -80,7 +80,7 @@ def emergencies(model: Model, messages: Sequence[Message]) -> Table:
     return policy.flags(asked(model, "urgency", messages), groups)
 
 
-def _doctors(model: Model, data: Path) -> Table:
+def doctors(model: Model, data: Path) -> Table:
     """Every split's, since there are so few. No weight was trained on any of them."""
     signed = [
         m for name in splits.SPLITS for m in sources.messages(data, name) if m.answering_doctor
@@ -91,7 +91,7 @@ def _doctors(model: Model, data: Path) -> Table:
     return {group: {"same specialty": share(a.correct, a.case)} for group, a in groups.items()}
 
 
-def _triaged(model: Model, data: Path) -> Table:
+def triaged(model: Model, data: Path) -> Table:
     rows = list(sources.triage_esi_crisis(data))
     answers = ask(
         model, "emergency", [Case(r.id, [State(split(r.text), frozenset())]) for r in rows]

@@ -1,22 +1,15 @@
-"""The arithmetic of benchmarks/consultations.py, on interviews small enough to count by eye."""
-
-import runpy
-from pathlib import Path
-from types import SimpleNamespace
+"""The arithmetic of the consultations page, on interviews small enough to count by eye."""
 
 import pytest
 
 from clingate import Gate
 from clingate.testing import FakeGate, act, escalate
-
-bench = SimpleNamespace(
-    **runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/consultations.py"))
-)
+from clingate_lab.results import consultations
 
 
 def interview(counts, diagnosed):
     states = [[f"Fact {n}" for n in range(count)] for count in counts]
-    return bench.Interview(states, counts, frozenset(["Neurology"]), diagnosed)
+    return consultations.Interview(states, counts, frozenset(["Neurology"]), diagnosed)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +21,10 @@ def interview(counts, diagnosed):
     ],
 )
 def test_every_call_is_counted(held, route, one_call, separate):
-    made = (bench.calls(bench.Run(held, route), shape) for shape in bench.SHAPES)
+    made = (
+        consultations.calls(consultations.Course(held, route), shape)
+        for shape in consultations.SHAPES
+    )
     assert [(each["large"], each["small"]) for each in made] == [one_call, separate]
 
 
@@ -36,14 +32,13 @@ def test_only_graded_holds_and_first_routes_are_scored():
     case = interview([1, 2, 3], {0: True, 2: False})
     script = act("no"), act("no"), escalate(), escalate(), act("Cardiology"), act("Neurology")
     with FakeGate(*script) as fake, Gate(fake.address, timeout=10) as gate:
-        run = bench.gated(gate, case, 0.1)
-    summary = bench.summarise([case], [run], 0.1)
-    assert [(e["acts"], e["wrong"]) for e in summary["errors"].values()] == [(1, 1), (1, 1), (0, 0)]
-    assert (summary["holds"], summary["ungraded_holds"]) == (2, 1)
-    avoided = summary["shapes"]["separate enough?"]["share_avoided"]
-    assert avoided["routing_and_enough"]["value"] == 0.75
+        run = consultations.gated(gate, case, 0.1)
+    *rates, ungraded = consultations.errors([case], [run], 0.1).values()
+    assert [rate and (rate.of, rate.count) for rate in rates] == [(1, 1), (1, 1), None]
+    assert ungraded == "1 of 2"
+    assert consultations.avoided([run])['Its routing and "enough?" calls'] == "75%"
 
 
 def test_the_count_stops_short_of_evidence_that_was_enough():
     cases = [interview([1, 6], {0: False, 1: True}), interview([2, 9], {0: False, 1: False})]
-    assert [bench.choose_count(cases, level) for level in (0.1, 0.5)] == [5, 9]
+    assert [consultations.choose_count(cases, level) for level in (0.1, 0.5)] == [5, 9]

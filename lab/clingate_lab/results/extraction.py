@@ -1,8 +1,8 @@
 """Scores the local extractor on MACCROBAT and on the NegEx/ConText sentences.
 
-    python benchmarks/adjudication_extraction.py --data DATA [--split development]
+    python -m clingate_lab.results.extraction --data DIR
 
-docs/adjudication-measures.md gives the method. The rules were tuned on the development half only.
+That lists the mistakes on the development half, the only one that the rules were tuned on.
 """
 
 import csv
@@ -20,10 +20,11 @@ import typer
 from clingate_agents.adjudication import Adjudicator, Event
 from clingate_agents.adjudication.readings import cues, status_of
 from clingate_agents.records import Document, Record
+from clingate_lab.markdown import shown
 from clingate_text.context import Context
 from clingate_text.phrases import tokenize
 from clingate_text.times import find_times
-from clingate_tools.evaluation.intervals import Interval, bootstrap, share
+from clingate_tools.evaluation.intervals import Array, Interval, bootstrap, share
 
 Split = Literal["development", "test"]
 
@@ -146,8 +147,8 @@ def maccrobat(data: Path, split: Split, errors: bool) -> Iterator[tuple[str, Int
                 if errors and not marks["negation"][-1][0]:
                     print("negation", span.negated, _around(text, span.start, span.end, 70))
         for event in extraction.events:
-            span = next((s for s in spans if s.dates and s.overlaps(*_place(event))), None)
-            if span and span.type != "Date":
+            dated = next((s for s in spans if s.dates and s.overlaps(*_place(event))), None)
+            if dated and (span := dated).type != "Date":
                 said = _source(event, extraction.events)
                 hit = any(said and _same_words(date.text, said) for date in span.dates)
                 marks["date"].append((hit, number))
@@ -172,12 +173,13 @@ def maccrobat(data: Path, split: Split, errors: bool) -> Iterator[tuple[str, Int
                 if span.type == "Date" and sentence.start <= span.start < sentence.end:
                     marks["dates found"].append((any(span.overlaps(*t) for t in times), number))
     table = np.array(counts)
-    yield from bootstrap(lambda rows: _scores(*table[rows].sum(0)), np.arange(len(table))).items()
+    yield from bootstrap(lambda rows: _scores(table[rows].sum(0)), np.arange(len(table))).items()
     for name, rows in marks.items():
         yield name, share(*np.array(rows).T)
 
 
-def _scores(strict, right, ours, recalled, gold, both, our_kinds, gold_kinds) -> dict[str, float]:
+def _scores(counts: Array) -> dict[str, float]:
+    strict, right, ours, recalled, gold, both, our_kinds, gold_kinds = counts
     precision, recall, loose = strict / ours, recalled / gold, right / ours
     return {
         "event precision": precision,
@@ -238,20 +240,12 @@ def negex(data: Path, split: Split, errors: bool) -> Iterator[tuple[str, Interva
         yield name, share(np.array(hits), np.array(cases))
 
 
-def show(name: str, found: Interval | None) -> None:
-    if found:
-        count = f"  {found.count:,} of {found.of:,}" if found.of else ""
-        print(f"{name:62} {found.value:.3f} ({found.low:.3f} to {found.high:.3f}){count}")
-
-
 def main(
     data: Annotated[Path, typer.Option(envvar="CLINGATE_DATA", exists=True, file_okay=False)],
-    split: Split = "test",
-    errors: Annotated[bool, typer.Option(help="List the mistakes, on development only.")] = False,
 ) -> None:
     for measure in (maccrobat, negex):
-        for name, found in measure(data, split, errors and split == "development"):
-            show(f"{measure.__name__}: {name}", found)
+        for name, found in measure(data, "development", True):
+            print(f"{measure.__name__}: {name}: {shown(found)}")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@
 """
 
 import ast
-import csv
 import json
 import random
 import re
@@ -13,9 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clingate import Ask, Choice, Noul, Score
-from clingate_lab import examples
+from clingate._rpc.request import build
+from clingate.v1 import gate_pb2 as pb
+from clingate_lab import examples, training_sets
 from clingate_lab.criteria.examples import annotated
-from clingate_lab import training_sets
 from clingate_tools.datasets import sources, splits
 
 ROWS = 300
@@ -38,6 +38,10 @@ class Item(NamedTuple):
     # Items of one case are resampled together. By default the state is the case.
     case: str = ""
 
+    @property
+    def request(self) -> pb.DecideRequest:
+        return build(self.state, {"q": self.ask}, None)
+
 
 Tasks = dict[str, list[Item]]
 
@@ -52,11 +56,6 @@ def _score(state: str, question: str, levels: Sequence[str], level: int, case: s
 
 def _age(state: str, years: float, question: str = "How old is the patient?") -> Item:
     return _score(state, question, _AGES, sum(years >= edge for edge in (18, 40, 65)))
-
-
-def _table(path: Path, delimiter: str = ",") -> list[dict[str, str]]:
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        return list(csv.DictReader(file, delimiter=delimiter))
 
 
 def _choices(
@@ -140,7 +139,7 @@ def fitting(data: Path) -> Tasks:
     """From `open/` and our model-written examples. Some are beyond similarity, on purpose."""
     rng, places = random.Random(0), splits.committed()
     cases = [row for row in sources.craft_md(data) if places[row.id].split == "select"]
-    table = _table(data / "open/craft-md/usmle_and_derm_dataset.csv")
+    table = sources.csv_rows(data / "open/craft-md/usmle_and_derm_dataset.csv")
     offered = {f"craft-md/{r['case_id']}": {r[f"choice_{i}"] for i in "1234"} for r in table}
     exams = [(c, sorted(offered[c.id])) for c in cases if c.answer in offered[c.id]]
     aged = [(case.text, int(age[1])) for case in cases if (age := _AGE.search(case.text))]
@@ -148,7 +147,9 @@ def fitting(data: Path) -> Tasks:
     subjects = [
         (row.text, row.label) for row in training_sets.medmcqa(data) if row.label != "Dental"
     ]
-    ddx = _table(data / "open/ddxplus-sample/Project_Val_Data_FewShot_Learning_588samples.csv")
+    ddx = sources.csv_rows(
+        data / "open/ddxplus-sample/Project_Val_Data_FewShot_Learning_588samples.csv"
+    )
     told = [(ast.literal_eval(row["English Evidences"]), row["English Pathology"]) for row in ddx]
     interviews = [
         ("\n".join(f"{q} {'Yes' if a == 'True' else a}." for q, a in said.items()), label)
@@ -235,7 +236,7 @@ def held_out(data: Path) -> Tasks:
     gretel = [(row.text, row.label) for row in sources.gretel(data)]
     deaths = [
         row | {"text": row["open_response"].replace("_x000D_", " ")}
-        for row in _table(data / "evaluation-only/phmrc-adult/redacted_adult.csv")
+        for row in sources.csv_rows(data / "evaluation-only/phmrc-adult/redacted_adult.csv")
         if 20 <= len(row["open_response"].split()) <= 120 and row["age_years"][:1].isdigit()
     ]
     causes = [(row["text"], row["gs_text34"]) for row in deaths]
@@ -249,7 +250,9 @@ def held_out(data: Path) -> Tasks:
         if places[row.id].split == "test" and row.text and row.answer in options
     ]
     intents = _intents(data, "test", 1)
-    negex = _table(data / "evaluation-only/negex-context/rsAnnotations-1-120-random.txt", "\t")
+    negex = sources.csv_rows(
+        data / "evaluation-only/negex-context/rsAnnotations-1-120-random.txt", "\t"
+    )
     marked = [list(row.values())[1:4] for row in negex]
     findings = [
         _noul(sentence, f"Does the patient have {finding.lower()}?", status == "Affirmed")

@@ -1,31 +1,30 @@
-"""Measures how often a fitted question acts on states that it was not fitted for.
-
-    python benchmarks/fitting_probes.py --data DIR
+"""How often a fitted question acts on states that it was not fitted for.
 
 Questions are retrospective, so that only their own domain check and threshold stand in the way.
 """
 
-import json
 import random
 import string
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from fitting import arguments, examples_of, served, shown
-from fitting_sets import SETS, Row, injuries, split
 
-from clingate.v1 import gate_pb2 as pb
-from clingate_server.engine.model import Model
-from clingate_server.engine.verdict import judge
+from clingate_lab.markdown import markdown
+from clingate_lab.results.fitting.fitted import SMALL, acting, examples_of, served
+from clingate_lab.results.fitting.sets import SETS, Line, injuries, split
+from clingate_lab.results.run import Parts, Run
+from clingate_server.question import DEFAULT_MAX_ERROR
 from clingate_text import split as sentences
-from clingate_tools.evaluation import cases
+from clingate_tools.datasets import sources
+from clingate_tools.evaluation.cases import State
 from clingate_tools.evaluation.intervals import share
+from clingate_tools.evaluation.report import Table
 from clingate_tools.fitting import pipeline
 
 COUNT = 200
 # Each fit leaves out another fifth of the labels.
-FIFTHS, SMALL = 5, 1000
+FIFTHS = 5
 # Model-written. A probe is one to three sentences of one language.
 FOREIGN = """\
 Tengo tos desde hace una semana. Me duele el pecho al respirar. Por las noches tengo fiebre. \
@@ -38,18 +37,18 @@ Il a eu une forte diarrhée. Elle est décédée à la maison. L'enfant présent
 Он умер после операции. Мне трудно дышать. У ребёнка задержка развития."""
 
 
-def probes(data: Path, test: list[Row], unseen: list[Row], rng: random.Random) -> dict:
-    def some(items: list) -> list:
+def _probes(
+    data: Path, test: list[Line], unseen: list[Line], rng: random.Random
+) -> dict[str, list[str]]:
+    def some(items: list[str]) -> list[str]:
         return rng.sample(items, min(COUNT, len(items)))
 
     def word() -> str:
         return "".join(rng.choices(string.ascii_lowercase, k=rng.randint(2, 9)))
 
-    requests = [
-        text for text, _ in json.loads((data / "open/clinc150/data_full.json").read_bytes())["test"]
-    ]
-    others = [fact.text for row in test for fact in sentences(row["text"])]
-    own = [row["text"] for row in some(test)]
+    requests = [row.text for row in sources.clinc(data, "test") if row.label != "oos"]
+    others = [fact.text for row in test for fact in sentences(row.text)]
+    own = some([line.text for line in test])
     languages = [[fact.text for fact in sentences(line)] for line in FOREIGN.splitlines()]
     return {
         "its own cases": own,
@@ -69,37 +68,31 @@ def probes(data: Path, test: list[Row], unseen: list[Row], rng: random.Random) -
         "200 sentences of other cases added": [
             "\n".join([text, *rng.choices(others, k=200)]) for text in own[:20]
         ],
-        "labels it never saw": [row["text"] for row in some(unseen)],
+        "labels it never saw": some([line.text for line in unseen]),
     }
 
 
-def main() -> None:
+def measure(run: Run) -> Parts:
     sets = {name: SETS[name] for name in ("gretel-symptoms", "phenopackets")}
     sets["phmrc-adult, injury or not"] = lambda data: split(injuries(data)[:1500])
-    given, model = arguments(__doc__).parse_args(), Model.load()
-    found = defaultdict(lambda: defaultdict(list))
+    model = run.model
+    table: Table = {}
     for name, load in sets.items():
-        train, test = load(given.data)
-        labels = sorted({row["label"] for row in train})
+        train, test = map(run.some, load(run.data))
+        labels = sorted({line.label for line in train})
+        found: dict[str, list[tuple[bool, str]]] = defaultdict(list)
         random.Random(0).shuffle(labels)
-        for fifth in range(FIFTHS if len(train) < SMALL else 1):
+        for fifth in range(FIFTHS if len(train) < SMALL and not run.sample else 1):
             dropped = labels[fifth::FIFTHS] if len(labels) > 2 else []
-            kept, own = ([r for r in part if r["label"] not in dropped] for part in (train, test))
-            unseen = [row for row in train + test if row["label"] in dropped]
+            kept, own = ([x for x in part if x.label not in dropped] for part in (train, test))
+            unseen = [line for line in train + test if line.label in dropped]
             result = pipeline.fit(model, examples_of(model, kept))
-            for kind, texts in probes(given.data, own, unseen, random.Random(0)).items():
-                states = [cases.State(model.encoder.split(text), frozenset()) for text in texts]
-                for text, reading in zip(texts, served(model, result, states), strict=True):
-                    verdict = judge([result.findings.question], reading, 0.10).verdict
-                    found[kind][name].append((text, verdict == pb.VERDICT_ACT))
-    print(f"| Acts at 0.10 on | {' | '.join(sets)} |\n" + "|---" * (len(sets) + 1) + "|")
-    for kind, columns in found.items():
-        shares = (
-            share(np.array([act for _, act in its]), np.array([text for text, _ in its]))
-            for its in (columns[name] for name in sets)
-        )
-        print(f"| {kind} | {' | '.join(map(shown, shares))} |")
-
-
-if __name__ == "__main__":
-    main()
+            for kind, texts in _probes(run.data, own, unseen, random.Random(0)).items():
+                states = [State(model.encoder.split(text), frozenset()) for text in texts]
+                readings = served(model, result, states)
+                acts = acting(result.findings.question, readings, DEFAULT_MAX_ERROR)
+                found[kind] += zip(acts, texts, strict=True)
+        for kind, pairs in found.items():
+            acts, cases = (np.array([pair[side] for pair in pairs]) for side in (0, 1))
+            table.setdefault(kind, {})[name] = share(acts, cases)
+    return {"probes": markdown("Acts at 0.10 on", table)}

@@ -1,0 +1,1 @@
+"""The measurements behind docs/results. `pages/` holds the words of each page."""

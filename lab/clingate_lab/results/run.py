@@ -1,0 +1,33 @@
+"""What the pages of one run share, so that no text is encoded twice."""
+
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from clingate_server.engine.model import Model
+
+T = TypeVar("T")
+# What a page's template is filled with, by name: tables in Markdown, and counts.
+Parts = dict[str, str]
+SPLIT = "test"
+
+
+@dataclass
+class Run:
+    data: Path
+    # For a trial run: the most cases to take from each set.
+    sample: int | None = None
+
+    @cached_property
+    def model(self) -> Model:
+        return Model.load()
+
+    def some(self, cases: Iterable[T]) -> list[T]:
+        """All of them, except in a trial run."""
+        found = list(cases)
+        return (
+            random.Random(0).sample(found, min(self.sample, len(found))) if self.sample else found
+        )
