@@ -1,7 +1,7 @@
 """Answers an ad hoc question that no bundle has been fitted to, by how like the state it is.
 
 Linear weights on a few similarities give probabilities, which fall back towards even where the
-question looks like one that similarity cannot answer. `clingate_lab.ad_hoc.constants` fits the constants.
+question looks like one that similarity cannot answer. The lab fits the constants.
 """
 
 import json
