@@ -164,7 +164,8 @@ def fitting(data: Path) -> Tasks:
 
     def either(rows: list[tuple[str, str]]) -> list[Item]:
         items = _choices(rows, "", lambda: 2)
-        orders = [rng.sample(list(item.ask.question.options), 2) for item in items]
+        asked = [item.ask.question for item in items]
+        orders = [rng.sample(list(each.options), 2) for each in asked if isinstance(each, Choice)]
         return [
             Item(item.state, Ask(Noul("", yes=a, no=b)), "yes" if a == item.label else "no")
             for item, (a, b) in zip(items, orders, strict=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clingate_lab.criteria.examples import READ_PATIENTS, Example, in_hash_order
-from clingate_lab.markdown import markdown
+from clingate_lab.markdown import markdown, shown
 from clingate_server.heads.criteria.answers import INSUFFICIENT, NOT_MET, OPTIONS, POPULATION
 from clingate_server.question import MAX_ERROR_GRID, Question
 from clingate_server.reading import Estimate
@@ -154,7 +154,7 @@ def _cascade(predictions: Sequence[Prediction], shares: Sequence[float]) -> dict
         gain = kept * (right * 1.0 - llm)
         table[name] = {
             "Accuracy": accuracies[name]["accuracy"],
-            "At random": accuracies[name]["accuracy at random"],
+            "At random": shown(accuracies[name]["accuracy at random"], ".1%"),
             **bootstrap(lambda rows, d=gain: {"Against GPT-4 alone": d[rows].mean()}, patients),  # type: ignore[misc]
             "Criteria sent": f"{len(sent) / count:.1f}",
             "Calls": f"{len(calls) / count:.2f}",

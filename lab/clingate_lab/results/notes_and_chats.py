@@ -27,6 +27,7 @@ def measure(run: Run) -> Parts:
     right = {name: accuracy(its.last()) for name, its in routed.items() if "same" not in name}
     foreign = outside.domains(run.model, run.data, SPLIT).tables["Act rates"]
     rewritten = outside.stress(run.model, run.data, SPLIT).tables["Rewrites"]
+    del rewritten["unchanged"]  # it is among the routes
     asked = {f"`{name}` acts": f"{name} acts at 0.10" for name in ("specialty", "urgency")}
     outcome = {"`specialty` acts": "at 0.10: coverage", "Wrong among acts": "at 0.10: error"}
     return {

@@ -48,7 +48,6 @@ def states_of(model: Model, lines: Sequence[Line]) -> list[State]:
 
 def served(model: Model, result: Result, states: Sequence[State]) -> list[Reading]:
     beside = Model(model.full, beside=[result.bundle])
-    beside.memo = model.memo
     return read(beside, result.findings.question, states)
 
 
