@@ -90,7 +90,7 @@ def test_mistakes_name_their_cure(file):
 def test_the_public_suite_measures_every_target_of_the_select_split(monkeypatch):
     monkeypatch.setattr(intervals, "RESAMPLES", 3)
     data = Path(os.environ["CLINGATE_DATA"])
-    report = Report({}, suite.run(Model.load()), data, "select", lambda name: None)
+    report = Report({}, suite.run(Model.load(), data, "select", lambda name: None))
     targets = report.sections["summary"].tables["Targets"]
     unmeasured = [name for name, row in targets.items() if row["measured"] is None]
     # An error rate exists only where the bundle acts.
