@@ -1,10 +1,12 @@
 """Patients' messages as examples: the real ones that may train, and the model-written ones."""
 
+import random
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from clingate_lab.examples import DATA, INTENTS, URGENCIES, Example, Label
+from clingate_lab.examples import DATA, INTENTS, URGENCIES, Example, Label, table
 from clingate_server.heads.outputs import CLINICAL, LAY, OFF_TOPIC
 from clingate_text import split
 from clingate_tools.datasets import labels, sources
@@ -14,6 +16,7 @@ HELD_OUT = DATA / "held_out_portal.txt"
 _SPECIALTIES = labels.MAPS["codes"] | {"pedi": "Pediatrics"}
 # By the best urgency, and by whether the level across the line from it is accepted too.
 _EMERGENCY = {"emergency": (1.0, 0.85), "urgent": (0.1, 0.45)}
+_PER_MEDICINE = 4
 
 
 def split_of(text: str) -> str:
@@ -31,11 +34,23 @@ def written(file: Path) -> Iterator[Message]:
             text=text.replace("\\n", "\n"),
             intent=[INTENTS[code] for code in intent.split(",")],
             urgency=[URGENCIES[code] for code in urgency.split(",")],
-            specialty=[_SPECIALTIES[code] for code in specialty.split(",") if code != "-"],
+            specialty=[_SPECIALTIES[code] for code in specialty.split(",") if code.strip("-")],
             two_requests="2" in flags,
             other_subject="w" in flags,
             self_harm="h" in flags,
         )
+
+
+def about_medicines(rng: random.Random) -> Iterator[Message]:
+    """Common questions about each medicine, which teach whose medicine it is."""
+    frames = list(written(DATA / "medicine_frames.txt"))
+    for codes, listed in table("written/medicines"):
+        names = listed.split(", ")
+        specialty = [_SPECIALTIES[code] for code in codes.split(",")]
+        for name in names:
+            for frame in rng.sample(frames, _PER_MEDICINE):
+                text = frame.text.format(name, like=rng.choice(names))
+                yield replace(frame, split="train", text=text, specialty=specialty)
 
 
 def example(message: Message) -> Example:
@@ -74,3 +89,4 @@ def load(data: Path) -> Iterator[Example]:
         yield from map(example, sources.messages(data, name, open_only=True))
     for file in sorted((DATA / "messages").glob("*.txt")):
         yield from map(example, written(file))
+    yield from map(example, about_medicines(random.Random(0)))

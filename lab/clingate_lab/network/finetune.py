@@ -22,6 +22,8 @@ BATCH = 48
 _IMITATION = 12.0
 _COMBINED = 0.4
 _POOL_RATE, _WORD_RATE = 4e-3, 2e-4
+# Where the processor has it, products are four times as fast. Elsewhere they would be slower.
+_HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 # Intents that are a request of their own, whatever else a message asks.
 _ERRANDS = ("refill", "appointment", "admin", "results")
 
@@ -88,7 +90,8 @@ def finetune(
         network.train()
         facts = [fact for example in batch for fact in example.facts]
         packed = tokens.pack(tokens.tokenize(facts))
-        vectors = network.body(packed).cpu()
+        with torch.autocast("cpu", torch.bfloat16, enabled=_HAS_BFLOAT16):
+            vectors = network.body(packed).cpu()
         windows = iter(packed.windows_per_fact)
         ends = accumulate((sum(islice(windows, len(e.facts))) for e in batch), initial=0)
         rows = [list(range(*span)) for span in pairwise(ends)]
