@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from clingate_lab import frames, messages, training_sets
+from clingate_lab import dialogues, frames, messages, training_sets
 from clingate_lab.examples import DATA, Example, Label, table
 from clingate_server.heads.outputs import CLINICAL, LAY, OFF_TOPIC, UNREADABLE
 from clingate_text import Fact, split
@@ -35,7 +35,7 @@ def load(data: Path) -> list[Example]:
     patients = [*cases, *_retold(data, cases), *_written()]
     examples = [*patients, *_phrases(data), *_framed(rng), *_outside(data), *_other_turns()]
     examples = [*_with_urgency(examples), *sent, *_perturbed(cases, sent, rng)]
-    examples += _animals(cases, rng)
+    examples += [*_animals(cases, rng), *dialogues.load(data)]
     examples += [
         Example(source="prose", split="train", facts=split(text)[:8])
         for text in training_sets.clinical_prose(data)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from clingate_text import Fact, split
 
@@ -20,6 +20,7 @@ _NEAR_CARE = re.compile(
 )
 
 _SENTENCE_START = re.compile(r"(?<=[.!?])[\"”’)]*\s*(?=[A-Z])|\n")
+_CLINICIAN = re.compile(r"Doc|clinic|Sp 3")
 _ASKS = re.compile(r"^(Which|What|How)\b|of the following")
 
 
@@ -50,6 +51,12 @@ class Message:
     self_harm: bool
     other_subject: bool = False
     answering_doctor: str = ""
+
+
+class Dialogue(NamedTuple):
+    id: str
+    turns: list[dict[str, str]]
+    label: str = ""
 
 
 def conversation(turns: list[dict[str, str]]) -> list[Fact]:
@@ -136,6 +143,24 @@ def clinc(data: Path, part: str) -> Iterator[Entry]:
 
 def off_topic(data: Path, part: str) -> Iterator[Entry]:
     return (row for row in clinc(data, part) if not _NEAR_CARE.fullmatch(row.label))
+
+
+def mts_dialog(data: Path) -> Iterator[Dialogue]:
+    """Short dialogues, labelled with the section of a note that each was written for."""
+    for index, row in enumerate(json_lines(data / "open/mts-dialog/dialogues.jsonl")):
+        lines = (line.partition(":") for line in row["dialogue"].splitlines())
+        turns = [
+            {"role": "assistant" if _CLINICIAN.search(who) else "user", "content": said.strip()}
+            for who, _, said in lines
+            if said.strip()
+        ]
+        yield Dialogue(f"mts-dialog/{index}", turns, row["section"])
+
+
+def osce(data: Path) -> Iterator[Dialogue]:
+    """For measuring only. Spoken interviews, labelled with their authors' category."""
+    for row in json_lines(data / "evaluation-only/osce-interviews/interviews.jsonl"):
+        yield Dialogue(f"osce/{row['id']}", row["messages"], row["label"])
 
 
 def triage_basu(data: Path) -> Iterator[Entry]:
