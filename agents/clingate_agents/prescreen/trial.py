@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from clingate import GateError
 from clingate_agents.prescreen.outline import Line, criteria_of, lines_of
+from clingate_agents.records.limits import DOCUMENT_BYTES, check_size
 from clingate_agents.records.rows import read_objects, read_text
 from clingate_text.rows import whole
 
@@ -74,6 +75,7 @@ class Trial:
 def read_trial(path: Path | str, study: str | None = None) -> Trial:
     """`study` is the NCT number to take from a file that holds several."""
     path = Path(path)
+    check_size(path, DOCUMENT_BYTES)
     text = read_text(path)
     try:
         if path.suffix.lower() != ".json" and not text.lstrip().startswith("{"):

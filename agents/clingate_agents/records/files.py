@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from clingate_agents.records.fhir import Resources
+from clingate_agents.records.limits import check_size, limit_for
 from clingate_agents.records.record import Document, Record, RecordError
 from clingate_agents.records.rows import read_objects, read_rows, read_text
 from clingate_text.rows import is_csv, is_json
@@ -58,6 +59,9 @@ def read_records(
     reader = _Reader(columns, required, as_of or date.today(), date_format)
     files: list[Path] = []
     found: list[tuple[Path, Record]] = []
+    for path in map(Path, paths):
+        for file in _walk(path) if path.is_dir() else [path]:
+            check_size(file, limit_for(file))
     for path in map(Path, paths):
         if not path.is_dir():
             files.append(path)

@@ -104,6 +104,7 @@ def adjudicate(
     """Propose a cause of death from a patient's documents, with a rationale to audit."""
     from clingate_agents.adjudication import Adjudicator, Tree, to_html
     from clingate_agents.private import write_private
+    from clingate_agents.records.limits import TEXT_BYTES, check_size
 
     if (labels is None) != (export is None):
         raise BadParameter("give both --labels and --export, or neither.")
@@ -115,6 +116,8 @@ def adjudicate(
     journal = journal_for(journal, html, json_file) if llm_url or judged else None
     inputs = [*records, *filter(None, [tree, labels]), *(terms or ())]
     check_outputs([html, json_file, journal, export], inputs)
+    for path in filter(None, [tree, labels]):
+        check_size(path, TEXT_BYTES)
     if html:  # before the work, in case Jinja is missing
         import clingate_agents.pages  # noqa: F401
     patients, log = _read(records, patient_is), plain_console(stderr=True)
