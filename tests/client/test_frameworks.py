@@ -336,6 +336,7 @@ def test_a_shadow_records_both_models(rig, tmp_path, caplog, framework, mode):
         assert (rows, "cannot be watched" in caplog.text) == ([], True)
     else:
         assert rows == [({"messages": SAID}, "from large", "from small")]
+        assert "large" in recorded(rig, log, "llm")[0][0]
 
 
 def test_a_handoff_is_labelled_by_its_agent(rig, tmp_path):

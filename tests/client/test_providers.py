@@ -3,6 +3,7 @@
 import asyncio
 import enum
 import functools
+import hashlib
 import inspect
 import json
 from typing import Literal
@@ -221,6 +222,73 @@ def test_what_the_gate_cannot_honour_escalates(rig):
     assert [each.cause for each in rig.outcomes] == ["unsupported"] * len(schemas)
 
 
+def test_a_routers_reasoning_and_confidence_are_filled(rig):
+    class Routed(pydantic.BaseModel):
+        reasoning: str
+        agent: Literal["Cardiology", "Neurology"]
+        confidence: float = pydantic.Field(ge=0, le=1)
+        notes: list[str] | None
+
+    client = rig.wrap(fields={"reasoning": "By the gate.", "notes": []})
+    assert rig.api.parsed(rig.call(client, "parse", **{rig.api.format: Routed})) == Routed(
+        reasoning="By the gate.", agent="Cardiology", confidence=0.99, notes=[]
+    )
+    assert not rig.llm.requests
+
+
+TEXT, NUMBER = {"type": "string"}, {"type": "number"}
+
+
+@pytest.mark.parametrize("rig", [(Chat, False)], indirect=True)
+@pytest.mark.parametrize(
+    ("properties", "fields", "filled"),
+    [
+        ({"to": ENUM, "confidence": NUMBER}, {}, {"to": "Cardiology", "confidence": 0.99}),
+        (
+            {"to": ENUM, "confidence": NUMBER},
+            {"confidence": 1},
+            {"to": "Cardiology", "confidence": 1},
+        ),
+        (
+            {"to": TEXT, "p": NUMBER},
+            {"to": "$choice", "p": "$probability"},
+            {"to": "Cardiology", "p": 0.99},
+        ),
+        ({"to": ENUM}, {"why": "unused"}, {"to": "Cardiology"}),
+        ({"to": ENUM, "confidence": NUMBER | {"maximum": 100}}, {}, None),
+        ({"to": ENUM, "confidence": NUMBER | {"description": "From 1 to 10"}}, {}, None),
+        ({"to": ENUM, "confidence": {"type": "integer"}}, {}, None),
+        ({"to": ENUM, "why": TEXT}, {"why": 3}, None),
+        ({"to": ENUM, "why": TEXT | {"minLength": 5}}, {"why": ""}, None),
+        ({"to": ENUM, "why": TEXT | {"pattern": "^Be"}}, {"why": "Because"}, None),
+        ({"to": ENUM, "why": TEXT}, {"to": "Neurology", "why": ""}, None),
+        ({"to": {"enum": ["heart"]}}, {"to": "$choice"}, None),
+    ],
+)
+def test_a_reply_is_given_only_if_its_fields_fit_the_schema(rig, properties, fields, filled):
+    reply = rig.call(rig.wrap(fields=fields), **Chat.force(SCHEMA | {"properties": properties}))
+    assert (Chat.tool(reply) if reply.model == "clingate" else None) == filled
+
+
+@pytest.mark.parametrize("rig", [(Chat, False)], indirect=True)
+def test_json_without_a_schema_needs_a_place_for_the_choice(rig):
+    client, wanted = rig.wrap(fields={"to": "$choice", "why": ""}), {"type": "json_object"}
+    whole = {"to": "Cardiology", "why": ""}
+    assert json.loads(Chat.text(rig.call(client))) == whole
+    assert json.loads(Chat.text(rig.call(client, response_format=wanted))) == whole
+    assert Chat.text(rig.call(rig.wrap(), response_format=wanted)) == "from the LLM"
+    function = rig.gate.wrap(str, ask="specialty", fields={"to": "$choice", "p": "$probability"})
+    assert function("A rash.") == {"to": "Cardiology", "p": 0.99}
+
+
+@pytest.mark.parametrize("rig", [(Chat, False)], indirect=True)
+def test_the_gates_probability_is_not_given_to_an_emergency_reply(rig):
+    rig.fake.script(flag())
+    client = rig.wrap(on_emergency=lambda **_: "Cardiology")
+    schema = SCHEMA | {"properties": {"to": ENUM, "confidence": NUMBER}}
+    assert Chat.text(rig.call(client, **Chat.force(schema))) == "from the LLM"
+
+
 def test_an_image_escalates(rig):
     said = [{"role": "user", "content": [{"type": "text", "text": "See"}, {"type": "image"}]}]
     assert rig.api.text(rig.call(rig.wrap(), said=said)) == "from the LLM"
@@ -334,6 +402,8 @@ def test_every_way_of_calling_is_recorded_and_keeps_its_type(rig, tmp_path):
     rig.llm.truncated = True
     rig.text(client, False)
     assert recorded(rig, log, "label", "state") == [("FROM THE LLM", {"messages": SAID})] * 5
+    route = hashlib.sha256(b"Route.").hexdigest()[:16]
+    assert set(recorded(rig, log, "llm", "prompt")) == {("large", route)}
 
 
 @pytest.mark.parametrize("stream", [False, True])

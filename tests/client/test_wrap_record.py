@@ -4,6 +4,7 @@ import asyncio
 import enum
 import json
 import random
+import re
 import stat
 import subprocess
 import sys
@@ -101,6 +102,7 @@ def test_a_record_and_its_outcome(site):
     times = [datetime.fromisoformat(line.pop("time")) for line in (call, outcome)]
     assert before <= times[0] <= times[1] <= datetime.now(UTC)
     assert call.pop("case")
+    assert call.pop("llm").endswith(".call" if site.runner else ".<lambda>")
     assert call == {
         "version": 1,
         "kind": "call",
@@ -418,6 +420,42 @@ def test_an_emergency_does_not_stop_a_draft_for_a_retrospective_question(site, e
     options = {"draft": lambda _: "Adult", "shadow": False, "record": None}
     assert site.wrap(ask="inclusion", **options)("x") == "Adult"
     assert site.wrap(ask=EASY, **options)("x") == "Skin"
+
+
+def test_a_record_names_the_llm_and_hashes_its_prompt(plain):
+    route = plain.wrap(lambda text, system, model, vitals: "Skin")
+    route("A rash.", "Route it. Today is 2025-03-04, 09:30.", "large", {"pulse": 70})
+    route("An itch.", "Route it. Today is 2025-03-05, 17:05.", "large", {"pulse": 80})
+    route("A rash.", "Name the desk.", "small", {})
+    first, second, third = plain.column("llm", "prompt")
+    assert first == second
+    assert (first[0], third[0]) == ("large", "small")
+    assert first[1] != third[1]
+    assert "Route" not in plain.log.read_text()
+
+
+@pytest.mark.parametrize(
+    "state", ["Ann itches", ["Ann itches"], [{"role": "user", "content": "Ann"}]]
+)
+@pytest.mark.parametrize("cheap", ["Ann has gout", "Bob has gout"])
+def test_every_recorded_text_is_redacted_and_the_gate_reads_the_original(plain, state, cheap):
+    def redact(text):
+        return text.replace("Ann", "NAME").replace("Bob", "NAME")
+
+    plain.fake.script(act())
+    plain.wrap(lambda _: "Ann has gout", EASY, draft=lambda _: cheap, redact=redact)(state)
+    [record] = plain.records()
+    assert not {"Ann", "Bob"} & set(re.findall(r"\w+", json.dumps(record)))
+    assert (record["label"] == record["cheap"]) == (cheap == "Ann has gout")
+    assert "Ann" in str(plain.fake.requests[-1].state)
+
+
+@pytest.mark.parametrize("redact", [lambda text: None, lambda text: int(text)])
+def test_nothing_is_written_if_redaction_fails(plain, caplog, redact):
+    assert plain.wrap(redact=redact)("Ann itches") == "Skin"
+    assert plain.records() == []
+    assert "redact=" in caplog.text
+    assert "Ann" not in caplog.text
 
 
 def test_live_calls_are_recorded_only_if_they_reach_the_llm(site):

@@ -15,7 +15,7 @@ _OPENING_WORDS = 12
 _REMEMBERED = 50_000
 
 
-def named(name: object) -> str:
+def _hashed(name: object) -> str:
     return hashlib.sha256(str(name).encode(errors="replace")).hexdigest()[:32]
 
 
@@ -31,14 +31,16 @@ class Cases:
         # No lock, which a fork could leave held: each step on it is atomic.
         self._seen: OrderedDict[int, str] = OrderedDict()
 
-    def of(self, state: pb.State) -> str:
+    def of(self, state: pb.State, name: object = None) -> str:
+        if name is not None:
+            return _hashed(name)
         if state.messages:
             said = (turn.content for turn in state.messages if turn.role != "assistant")
-            return named(" ".join(_opening(said, 1)))
+            return _hashed(" ".join(_opening(said, 1)))
         words = _opening(state.facts or state.text.splitlines(), _OPENING_WORDS)
         prefixes = list(accumulate(words, lambda before, word: hash((before, word)), initial=0))
         known = next(filter(None, map(self._seen.get, prefixes[:0:-1])), None)
-        case = self._seen[prefixes[-1]] = known or named(" ".join(words))
+        case = self._seen[prefixes[-1]] = known or _hashed(" ".join(words))
         if len(self._seen) > _REMEMBERED:
             self._seen.popitem(last=False)
         return case

@@ -11,6 +11,7 @@ from clingate._errors import InvalidRequestError
 from clingate._questions import Ask
 from clingate._recording import log_file
 from clingate._recording.cases import Cases
+from clingate._recording.contents import Redact, RedactionError, redacted, state_fields
 from clingate._recording.labels import Options, as_text, bare, folded
 from clingate._rpc.request import build
 from clingate._rpc.telemetry import Telemetry
@@ -53,9 +54,10 @@ class Entry:
     """One call, as it was before the LLM ran."""
 
     time: float
-    case: str
     sampling: str
     state: pb.State
+    case: str = ""
+    source: Mapping[str, str] = field(default_factory=dict)
     decision: Decision = field(init=False)
     # Whether this is a certified act that went to the LLM to be checked.
     audited: bool = False
@@ -72,6 +74,7 @@ class Recorder:
         path: Literal["answer", "fast", "draft"],
         label: Callable[[Any], object] | None,
         labels: Mapping[str, Any] | None,
+        redact: Redact | None,
     ) -> None:
         self.file = None if file is None else log_file.located(file)
         self.path = path
@@ -83,7 +86,7 @@ class Recorder:
             raise InvalidRequestError(
                 f"With {self.path}=, the gate learns whether that reply will do. Ask a Noul."
             )
-        self._label, self._labels = label, labels
+        self._label, self._labels, self._redact = label, labels, redact
         self._options = Options(self._question.get("options", ()), self._labels)
         self.telemetry = telemetry
         self._warned: set[str] = set()
@@ -124,7 +127,9 @@ class Recorder:
             self.telemetry.records.add(1, {"clingate.result": "written"})
 
     def skip(self, error: BaseException) -> None:
-        if not isinstance(error, SkipError):
+        if isinstance(error, RedactionError):
+            error = SkipError("failed", str(error))
+        elif not isinstance(error, SkipError):
             error = SkipError("failed", f"Reading it raised {type(error).__name__}.")
         self.telemetry.records.add(1, {"clingate.result": error.why})
         if error.advice and error.advice not in self._warned:
@@ -155,15 +160,22 @@ class Recorder:
         if answer := decision.answers.get(self._key):
             gate = {"act": decision.act, "choice": answer.choice}
             gate |= {"max_error": decision.max_error, "bundle": decision.bundle_hash}
+        subject = cheap.subject or self._ask.subject
+        if label not in self._options.names or self.path != "answer":  # it may be a whole reply
+            agreed, label = label == ours, redacted(label, self._redact)
+            ours = ours and redacted(ours, self._redact)
+            if ours == label and not agreed:
+                ours = ""
         fields = {
+            **entry.source,
             "case": entry.case,
             "sampling": entry.sampling,
             "question": self._question,
-            "state": _state(entry.state),
+            "state": state_fields(entry.state, self._redact),
             "path": self.path,
             "label": label,
             "cheap": ours,
-            "subject": cheap.subject or self._ask.subject or None,
+            "subject": redacted(subject, self._redact) if subject else None,
             "numbers": {**self._ask.numbers, **(cheap.numbers or {})} or None,
             "gate": gate,
         }
@@ -178,9 +190,3 @@ def _question(ask: pb.Ask) -> dict[str, Any]:
         "instructions": ask.ad_hoc.instructions,
         "options": {option.name: option.description for option in ask.ad_hoc.options},
     }
-
-
-def _state(state: pb.State) -> dict[str, Any]:
-    if state.messages:
-        return {"messages": [{"role": m.role, "content": m.content} for m in state.messages]}
-    return {"facts": state.facts[:]} if state.facts else {"text": state.text}

@@ -1,10 +1,10 @@
 """Reads the text of a conversation in the OpenAI (chat or responses) or Anthropic format."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from clingate._errors import UnreadableError
-from clingate._rpc.fields import field, fields_of, unknown
+from clingate._rpc.fields import field, fields_of, listed, unknown
 from clingate._rpc.json_text import json_text
 
 # The gate reads these for danger alone. They are never evidence, and are never recorded.
@@ -52,8 +52,26 @@ def turns(messages: Iterable[Any], *, strict: bool = False) -> Iterator[tuple[st
     yield from (("assistant", asked) for texts in waiting.values() for asked in texts if asked)
 
 
+def prompt_in(named: Mapping[str, Any]) -> str:
+    """The system prompt among a request's fields or a function's arguments."""
+    given = [value for name, value in named.items() if name in listed("arguments", "instructions")]
+    messages = (each for value in named.values() for each in _parts(value))
+    given += [field(each, "content") for each in messages if _role(each) in INSTRUCTIONS]
+    parts = (part for content in given for part in _parts(content))
+    texts = (part if isinstance(part, str) else field(part, "text") for part in parts)
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def _parts(content: Any) -> Sequence[Any]:
+    return content if isinstance(content, list | tuple) else [content]
+
+
+def _role(message: Any) -> Any:
+    return field(message, "role") or _LANGCHAIN_ROLES.get(str(field(message, "type")))
+
+
 def _message(message: Any, index: int) -> Iterator[_Turn]:
-    role = field(message, "role") or _LANGCHAIN_ROLES.get(field(message, "type"))
+    role = _role(message)
     if role is None:  # an item of the responses API, such as a tool's output
         yield from _content("", [message], index)
     elif role == "assistant":
@@ -93,7 +111,7 @@ def _evidence(role: str, item: Any, index: int) -> Iterator[_Turn]:
 
 def _is_data(content: Any) -> bool:
     """Whether a tool's result is a value of its own, and not text or a list of typed parts."""
-    parts = content if isinstance(content, list | tuple) else [content]
+    parts = _parts(content)
     typed = any(field(part, "type") for part in parts)
     return not typed and not all(isinstance(part, str) for part in parts)
 
@@ -101,7 +119,7 @@ def _is_data(content: Any) -> bool:
 def _content(role: str, content: Any, index: int, call_id: Any = None) -> Iterator[_Turn]:
     if content is None:
         return
-    for part in content if isinstance(content, list | tuple) else [content]:
+    for part in _parts(content):
         if role and isinstance(part, str):
             yield _Turn(role, part, call_id)
             continue
@@ -133,8 +151,8 @@ def _workings(value: Any, depth: int = 4) -> Iterator[_Turn]:
     if isinstance(value, str):
         yield from [_Turn("developer", value)] if value else ()
     elif value and depth:
-        listed = isinstance(value, list | tuple)
-        for each in value if listed else (field(value, name) for name in _WORKING_TEXTS):
+        several = isinstance(value, list | tuple)
+        for each in value if several else (field(value, name) for name in _WORKING_TEXTS):
             yield from _workings(each, depth - 1)
 
 

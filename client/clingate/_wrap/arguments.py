@@ -20,20 +20,32 @@ class _Argument(NamedTuple):
     positional: bool
 
 
+def named(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    return {each.name: each.value for each in _given(function, args, kwargs)}
+
+
 def shown(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Shown:
-    names = _positional_names(function) if len(args) + len(kwargs) > 1 else ()
-    padded = itertools.chain(names, itertools.repeat(""))
-    given = [_Argument(name, value, True) for name, value in zip(padded, args, strict=False)]
-    given += [_Argument(name, value, False) for name, value in kwargs.items()]
+    given = _given(function, args, kwargs)
     evidence = _evidence(given)
     rest = ((each.name, each.value) for each in given if each is not evidence)
     return Shown(evidence.value, developer_turns(rest))
 
 
-def developer_turns(named: Iterable[tuple[str, Any]]) -> list[dict[str, str]]:
+def developer_turns(pairs: Iterable[tuple[str, Any]]) -> list[dict[str, str]]:
     """What these values say, for the gate to read for danger alone."""
-    texts = (_text(name, value) for name, value in named)
+    texts = (_text(name, value) for name, value in pairs)
     return [{"role": "developer", "content": text} for text in texts if text]
+
+
+def _given(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> list[_Argument]:
+    names = _positional_names(function) if len(args) + len(kwargs) > 1 else ()
+    padded = itertools.chain(names, itertools.repeat(""))
+    given = [_Argument(name, value, True) for name, value in zip(padded, args, strict=False)]
+    return given + [_Argument(name, value, False) for name, value in kwargs.items()]
 
 
 def _positional_names(function: Callable[..., Any]) -> Iterator[str]:

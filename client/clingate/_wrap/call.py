@@ -2,8 +2,16 @@
 
 import copy
 import inspect
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from collections.abc import (
+    AsyncIterator,
+    Callable,
+    Coroutine,
+    Hashable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from typing import Any, NamedTuple, Self, TypeVar
 
 from clingate._decision import Decision
 from clingate._errors import InvalidRequestError
@@ -13,9 +21,33 @@ from clingate._wrap import arguments
 
 T = TypeVar("T")
 
+CHOICE, PROBABILITY = "$choice", "$probability"
+
 
 class UnsupportedError(Exception):
     """The call wants a reply that the gate cannot give."""
+
+
+class Filling(NamedTuple):
+    """What a structured reply may hold beside the choice."""
+
+    fields: Mapping[str, Any]
+    # Set only when the reply is the gate's own answer, and not some function's.
+    probability: float | None = None
+
+    def values(self, choice: Any) -> dict[str, Any]:
+        """`fields`, with the gate's answer in place of the marks. Without one, those go."""
+        marks = {CHOICE: choice, PROBABILITY: self.probability}
+        return {
+            name: marks[value] if marked else value
+            for name, value in self.fields.items()
+            if not (marked := value in (CHOICE, PROBABILITY)) or self.probability is not None
+        }
+
+    @property
+    def places_choice(self) -> bool:
+        """Whether `values` is a whole reply."""
+        return self.probability is not None and CHOICE in self.fields.values()
 
 
 class Call:
@@ -24,6 +56,7 @@ class Call:
     is_async = False
     is_aside = False
     calls_llm = True
+    filling = Filling({})
 
     def __init__(
         self, llm: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -40,6 +73,15 @@ class Call:
         """Raises UnreadableError if some of it cannot be read."""
         return arguments.shown(self.llm, self.args, self.kwargs)
 
+    def named(self) -> Mapping[str, Any]:
+        """The arguments by name, for a record to find the `model` and the system prompt in."""
+        name = getattr(self.llm, "__qualname__", type(self.llm).__qualname__)
+        return {"model": name} | arguments.named(self.llm, self.args, self.kwargs)
+
+    def conversation(self, namer: Callable[..., Hashable] | None) -> Hashable:
+        """The consultation's name, or None."""
+        return namer(*self.args, **self.kwargs) if namer else None
+
     def escalate(self) -> Any:
         """Calls the LLM."""
         return self.llm(*self.args, **self.kwargs)
@@ -50,7 +92,7 @@ class Call:
 
     def reply(self, value: Any, decision: Decision) -> Any:
         """`value` in the form that the LLM would return. May raise UnsupportedError."""
-        return value
+        return self.filling.values(value) if self.filling.places_choice else value
 
     async def adopt(self, result: Any, decision: Decision) -> Any:
         """What the caller gets, given the result of a function that replies for the LLM."""

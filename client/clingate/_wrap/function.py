@@ -15,7 +15,7 @@ from clingate._wrap.twin import redirected, sdk_of
 
 class _StreamingCall(Call):
     def reply(self, value: Any, decision: Decision) -> Any:
-        return (chunk for chunk in [value])
+        return (chunk for chunk in [super().reply(value, decision)])
 
 
 def wrap(llm: Any, policy: Policy, *, always_async: bool) -> Any:

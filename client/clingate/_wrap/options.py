@@ -1,6 +1,7 @@
 """A wrapper's options: as callers spell them, and as the wrapper holds them once checked."""
 
 import inspect
+import json
 import os
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
@@ -30,6 +31,9 @@ class WrapOptions(TypedDict, total=False):
     """Picks the evidence out of the arguments."""
     labels: Mapping[str, Any] | None
     """Maps the gate's options to your own. An option left out escalates."""
+    fields: Mapping[str, Any] | None
+    """Fixed values for the other fields of a structured reply. "$choice" and "$probability" stand
+    for the gate's."""
     shadow: bool
     """Decide and trace, but always call the LLM."""
     max_error: float | None
@@ -43,6 +47,8 @@ class WrapOptions(TypedDict, total=False):
     label: Callable[[Any], object] | None
     """Turns a reply into an option, or into None to skip it. It gets the reply's text, or what a
     plain function returned. By default, the label is the option that the reply names."""
+    redact: Callable[[str], str] | None
+    """Gets each text that is about to be recorded, and returns what to write in its place."""
     audit: float
     """The share of calls that go to the LLM whatever the gate says, to check its acts."""
     numbers: Callable[[Any], Mapping[str, float]] | None
@@ -61,12 +67,14 @@ class Settings:
     conversation: Callable[..., Hashable] | None = None
     state: Callable[..., State] | None = None
     labels: Mapping[str, Any] | None = None
+    fields: Mapping[str, Any] | None = None
     shadow: bool = False
     max_error: float | None = None
     timeout: float | None = None
     on_outcome: Callable[[Outcome], object] | None = None
     record: str | os.PathLike[str] | None = None
     label: Callable[[Any], object] | None = None
+    redact: Callable[[str], str] | None = None
     audit: float = 0
     numbers: Callable[[Any], Mapping[str, float]] | None = None
 
@@ -89,12 +97,17 @@ class Settings:
             raise InvalidRequestError("audit must be a share from 0 to 1, such as 0.02.")
         if self.numbers is not None and self.draft is None:
             raise InvalidRequestError("numbers= reads a draft, so it needs draft=.")
-        for name, function in (("label", self.label), ("numbers", self.numbers)):
+        if self.fields is not None and not _is_json_object(self.fields):
+            raise InvalidRequestError(
+                "fields= must be a dict from names to values of JSON's types."
+            )
+        readers = {"label": self.label, "numbers": self.numbers, "redact": self.redact}
+        for name, function in readers.items():
             if function is not None and (
                 not callable(function) or inspect.iscoroutinefunction(function)
             ):
                 raise InvalidRequestError(
-                    f"{name}= must be a function of the reply, and not async."
+                    f"{name}= must be a function of one argument, and not async."
                 )
 
     @property
@@ -103,3 +116,11 @@ class Settings:
         if self.draft is not None:
             return "draft"
         return "answer" if self.fast is None or isinstance(self.fast, Mapping) else "fast"
+
+
+def _is_json_object(value: Any) -> bool:
+    try:
+        json.dumps({**value}, allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    return all(isinstance(name, str) for name in value)

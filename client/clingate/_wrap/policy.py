@@ -23,7 +23,7 @@ from clingate._rpc.request import Shown, State, build, evidence_in
 from clingate._rpc.telemetry import decision_attributes
 from clingate._rpc.transport import Transport, stand_in
 from clingate._wrap import cheap_paths
-from clingate._wrap.call import Call, UnsupportedError, complete
+from clingate._wrap.call import Call, Filling, UnsupportedError, complete
 from clingate._wrap.holds import Holds
 from clingate._wrap.options import Settings
 from clingate._wrap.recorded_call import RecordedCall
@@ -68,6 +68,7 @@ class Policy:
                 path=settings.path,
                 label=settings.label,
                 labels=settings.labels,
+                redact=settings.redact,
             )
         # Whether the questions skip the emergency check, by the hash of the bundle that said so.
         self.retrospective: dict[str, bool] = {}
@@ -108,6 +109,7 @@ class _Run:
         self.policy = policy
         self.settings = policy.settings
         self.call = call
+        call.filling = Filling(policy.settings.fields or {})
         self.response = _UNREAD
         self.decision = Decision(reason=Reason.OUT_OF_DOMAIN)
         self.recorded = policy.recorder and RecordedCall(policy.recorder, policy.settings, call)
@@ -212,7 +214,7 @@ class _Run:
         if labels is not None and answer.choice not in labels:
             raise _EscalateError("unmapped")
         value = answer.choice if labels is None else labels[answer.choice]
-        return "answer", lambda: self._reply(value)
+        return "answer", lambda: self._reply(value, answer.p_act)
 
     async def _check_draft(self, state: pb.State) -> CheapReply:
         """Has a draft written, and asks about it."""
@@ -287,11 +289,11 @@ class _Run:
     def _holds(self, turns: int) -> bool:
         if self.policy.holds is None:
             return False
-        decision, namer = self.decision, self.settings.conversation
+        decision = self.decision
         wanted = decision.reason is Reason.INSUFFICIENT_EVIDENCE and all(
             answer.act for answer in decision.answers.values()
         )
-        name = namer(*self.call.args, **self.call.kwargs) if namer else None
+        name = self.call.conversation(self.settings.conversation)
         if self.policy.holds.advance(name, decision.facts, turns, wanted) != wanted:
             raise _EscalateError("hold_ended")
         return wanted
@@ -306,7 +308,8 @@ class _Run:
             self.policy.warn(f"The {name} path raised {type(error).__name__}.")
             raise _EscalateError("path_failed") from None
 
-    async def _reply(self, value: Any) -> Any:
+    async def _reply(self, value: Any, probability: float) -> Any:
+        self.call.filling = self.call.filling._replace(probability=round(probability, 4))
         return await self.call.settle(self.call.reply(value, self.decision))
 
     async def _run(self, name: str, function: Any, *, optional: bool = False) -> Any:

@@ -11,7 +11,8 @@ from dataclasses import replace
 from typing import Any
 
 from clingate._decision import Decision, Reason
-from clingate._recording import backlog, cases
+from clingate._recording import backlog
+from clingate._recording.contents import source_of
 from clingate._recording.recorder import CheapReply, Entry, Recorder, SkipError
 from clingate._wrap import cheap_paths
 from clingate._wrap.call import Call, UnsupportedError, is_stream
@@ -48,12 +49,13 @@ class RecordedCall:
                 raise SkipError("queue_full")
             if recorder.path != "answer" and self._sampling != "escalated":
                 self._aside = call.aside()
-            case = ""
+            entry = Entry(time.time(), self._sampling, state)
             if recorder.file:
-                namer = self._settings.conversation
-                name = namer(*call.args, **call.kwargs) if namer else None
-                case = recorder.cases.of(state) if name is None else cases.named(name)
-            self._entry = Entry(time.time(), case, self._sampling, state)
+                entry.case = recorder.cases.of(
+                    state, call.conversation(self._settings.conversation)
+                )
+                entry.source = source_of(call.named())
+            self._entry = entry
         except Exception as error:
             self._problem = error
 

@@ -8,28 +8,22 @@ as an HTTP response, and the SDK builds its own types from it.
 import copy
 import functools
 import inspect
-import json
 import logging
 import math
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from clingate._decision import Decision
 from clingate._errors import UnreadableError
 from clingate._rpc.request import Shown, State
-from clingate._wrap.apis import chat, messages, responses
-from clingate._wrap.apis.form import Dialect, Json
+from clingate._wrap.apis import DIALECTS, chat, messages, responses
+from clingate._wrap.apis.form import Dialect, Json, answer, encoded
 from clingate._wrap.call import Call, UnsupportedError, cloned, drain
 from clingate._wrap.policy import Policy
 from clingate._wrap.twin import recast, sdk_of, twin_of
 
-_DIALECTS: dict[str, Dialect] = {
-    "/chat/completions": chat,
-    "/responses": responses,
-    "/v1/messages": messages,
-}
 # Any other POST might generate, so it is counted and traced as an escalation.
 _NEVER_GENERATES = re.compile(
     r"(/v1)?/(embeddings|moderations|files|uploads|vector_stores|fine_tuning|conversations"
@@ -50,7 +44,7 @@ def gated(client: Any, policy: Policy) -> Any:
         if options.method.lower() != "post" or _NEVER_GENERATES.match(path):
             return None
         send = functools.partial(base.request, self, cast_to, options, **how)
-        return _ProviderCall(send, self, _DIALECTS.get(path), cast_to, options, how)
+        return _ProviderCall(send, self, DIALECTS.get(path), cast_to, options, how)
 
     def request(self: Any, cast_to: Any, options: Any, **how: Any) -> Any:
         call = prepare(self, cast_to, options, how)
@@ -123,6 +117,9 @@ class _ProviderCall(Call):
         dialect = self.dialect
         return pick(**self.kwargs) if pick else dialect.shown(self.body)
 
+    def named(self) -> Json:
+        return self.body
+
     def escalate(self) -> Any:
         return self.llm()
 
@@ -154,10 +151,8 @@ class _ProviderCall(Call):
         return options
 
     def reply(self, value: Any, decision: Decision) -> Any:
-        response = self.dialect.response(self.dialect.form(self.body).fill(value, decision))
-        return self._respond(
-            self.dialect.events(response, self.body) if self.how["stream"] else [response]
-        )
+        reply = self.dialect.form(self.body).fill(value, decision, self.filling)
+        return self._respond(answer(self.dialect, self.body, reply, stream=self.how["stream"]))
 
     async def adopt(self, result: Any, decision: Decision) -> Any:
         if self._is_native(result) and self._is_stream(result) == self.how["stream"]:
@@ -207,7 +202,7 @@ class _ProviderCall(Call):
         parts = await drain(result) if self._is_stream(result) else [result]
         return _Payloads(part.to_dict(mode="json", warnings=False) for part in parts)
 
-    def _respond(self, payloads: Iterable[Json]) -> Any:
+    def _respond(self, payloads: Sequence[Json]) -> Any:
         client, options = self.client, self.options
         raw = (options.headers or {}).get(_RAW_RESPONSE)
         plain = not (self.how["stream"] or raw or options.post_parser)
@@ -217,13 +212,9 @@ class _ProviderCall(Call):
             response = self.cast_to.model_construct(**payload)
             response._request_id = None
             return response
-        if self.how["stream"]:
-            if type(client._make_sse_decoder()).__name__ != "SSEDecoder":  # Bedrock's own framing
-                raise UnsupportedError
-            kind, content = "text/event-stream", "".join(map(_server_sent, payloads))
-            content += "data: [DONE]\n\n" if self.dialect is chat else ""
-        else:
-            kind, content = "application/json", json.dumps(*payloads)
+        if self.how["stream"] and type(client._make_sse_decoder()).__name__ != "SSEDecoder":
+            raise UnsupportedError  # Bedrock's own framing
+        kind, content = encoded(self.dialect, payloads, stream=self.how["stream"])
         # httpx or httpx2, whichever this release of the SDK is built on.
         http = sys.modules[type(client.base_url).__module__.partition(".")[0]]
         cast_to = client._maybe_override_cast_to(self.cast_to, options)
@@ -254,8 +245,3 @@ def _seconds(timeout: Any) -> float:
 
 def _is_given(value: Any) -> bool:
     return type(value).__name__ not in ("Omit", "NotGiven")
-
-
-def _server_sent(event: Json) -> str:
-    name = f"event: {event['type']}\n" if "type" in event else ""
-    return f"{name}data: {json.dumps(event)}\n\n"

@@ -51,6 +51,11 @@ class _ModelCall(Call):
         prompt = request.system_message
         return Shown(list(request.messages), [] if prompt is None else [prompt])
 
+    def named(self) -> dict[str, Any]:
+        request = self.args[0]
+        model = getattr(request.model, "model_name", None) or getattr(request.model, "model", None)
+        return {"model": model, "messages": [request.system_message, *request.messages]}
+
     def run(self, function: Any) -> Any:
         if not isinstance(function, BaseChatModel):
             return super().run(function)
@@ -68,7 +73,7 @@ class _ModelCall(Call):
                 spec = ProviderStrategy(getattr(wanted, "schema", wanted)).schema_spec
             except ValueError:  # a union of schemas
                 raise UnsupportedError from None
-        reply = Form(spec.json_schema if spec else None).fill(value, decision)
+        reply = Form(spec.json_schema if spec else None).fill(value, decision, self.filling)
         message = AIMessage(
             reply.text,
             id=reply.id,

@@ -26,7 +26,7 @@ def gate_edge(
     `on_emergency` and `on_insufficient` return a node's name.
     """
     given: Mapping[str, Any] = options
-    for name in ("draft", "numbers", "record", "label", "audit"):
+    for name in ("draft", "numbers", "record", "label", "redact", "audit", "fields"):
         if given.get(name):
             raise InvalidRequestError(
                 f"An edge only picks a node, and sees no reply. For {name}=, wrap the node's LLM."

@@ -34,10 +34,15 @@ class _Completion(Call):
     def shown(self) -> Shown:
         return chat.shown(self.body)
 
+    def named(self) -> dict[str, Any]:
+        return self.body
+
     def reply(self, value: Any, decision: Decision) -> Any:
         body = self.body
         body["response_format"] = type_to_response_format_param(body.get("response_format"))
-        return self._replay(ModelResponse(**chat.response(chat.form(body).fill(value, decision))))
+        return self._replay(
+            ModelResponse(**chat.response(chat.form(body).fill(value, decision, self.filling)))
+        )
 
     async def adopt(self, result: Any, decision: Decision) -> Any:
         if isinstance(result, ModelResponse) and self.kwargs.get("stream"):

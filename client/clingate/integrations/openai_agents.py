@@ -56,7 +56,7 @@ class GatedModel(Model):
     def _call(self, method: str, asked: dict[str, Any]) -> "_ModelCall":
         given, run = self._given, current_run()
         if not isinstance(given, str):
-            return _ModelCall(getattr(given, method), asked, run)
+            return _ModelCall(getattr(given, method), asked, run, getattr(given, "model", None))
         if run is None:
             # The default provider might send the patient's words where the user did not say.
             raise InvalidRequestError(
@@ -69,7 +69,7 @@ class GatedModel(Model):
             settings = run.settings_for(given, model, asked)
             return getattr(model, method)(**asked | {"model_settings": settings})
 
-        return _ModelCall(llm, asked, run)
+        return _ModelCall(llm, asked, run, given)
 
     async def _stream(self, call: "_ModelCall") -> AsyncIterator[Any]:
         result = await self._policy.acall(call)
@@ -94,9 +94,9 @@ class GatedModel(Model):
 
 
 class _ModelCall(Call):
-    def __init__(self, llm: Any, asked: dict[str, Any], run: AgentsRun | None) -> None:
+    def __init__(self, llm: Any, asked: dict[str, Any], run: AgentsRun | None, name: Any) -> None:
         super().__init__(llm, (), asked)
-        self._run = run
+        self._run, self._name = run, name
 
     def shown(self) -> Shown:
         asked = self.kwargs
@@ -105,6 +105,9 @@ class _ModelCall(Call):
         return responses.shown(
             {"input": asked["input"], "instructions": asked["system_instructions"]}
         )
+
+    def named(self) -> dict[str, Any]:
+        return {"model": self._name, **self.kwargs}
 
     def run(self, function: Any) -> Any:
         return super().run(function.get_response if isinstance(function, Model) else function)
@@ -132,7 +135,9 @@ class _ModelCall(Call):
             reply = Reply(decision.id, "{}", tools[0].tool_name)
         else:
             plain = schema is None or schema.is_plain_text()
-            reply = Form(None if plain else schema.json_schema()).fill(value, decision)
+            reply = Form(None if plain else schema.json_schema()).fill(
+                value, decision, self.filling
+            )
         output = Response.model_validate(responses.response(reply)).output
         return ModelResponse(output=list(output), usage=Usage(), response_id=None)
 

@@ -58,6 +58,13 @@ class _Request(Call):
         instructions = asked.model_request_parameters.instruction_parts or ()
         return Shown(said, system([part.content for part in instructions]))
 
+    def named(self) -> dict[str, Any]:
+        asked = self.args[0]
+        parts = (part for message in asked.messages for part in message.parts)
+        prompts = [part for part in parts if part.part_kind == "system-prompt"]
+        prompts += asked.model_request_parameters.instruction_parts or ()
+        return {"model": asked.model.model_name, "system": [part.content for part in prompts]}
+
     def run(self, function: Any) -> Any:
         if not isinstance(function, Model):
             return super().run(function)
@@ -80,7 +87,7 @@ class _Request(Call):
             form = Form(wanted.output_object.json_schema if wanted.output_object else None)
         else:
             raise UnsupportedError
-        reply = form.fill(value, decision)
+        reply = form.fill(value, decision, self.filling)
         part = ToolCallPart(reply.tool, reply.text) if reply.tool else TextPart(reply.text)
         return ModelResponse(
             [part], model_name=MODEL, provider_details={"decision_id": decision.id}

@@ -18,8 +18,10 @@ from clingate_tools.cli.download import download
 from clingate_tools.cli.eval import eval
 from clingate_tools.cli.fit import fit
 from clingate_tools.cli.prescreen import prescreen
+from clingate_tools.cli.proxy import proxy
 from clingate_tools.cli.replay import replay
 from clingate_tools.cli.serve import serve
+from clingate_tools.cli.sites import sites
 from clingate_tools.cli.stats import stats
 from clingate_tools.cli.train import train
 
@@ -27,6 +29,8 @@ from clingate_tools.cli.train import train
 COMMANDS = (
     demo,
     serve,
+    proxy,
+    sites,
     decide,
     replay,
     fit,

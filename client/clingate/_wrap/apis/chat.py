@@ -6,9 +6,10 @@ from typing import Any
 
 from clingate._rpc.fields import check_request, field, is_stored
 from clingate._rpc.request import Shown
-from clingate._wrap.apis.form import MODEL, Form, Json, Reply, forced, gathered, listed
+from clingate._wrap.apis.form import ANY_OBJECT, MODEL, Form, Json, Reply, forced, gathered, listed
 from clingate._wrap.call import UnsupportedError
 
+END_OF_STREAM = "data: [DONE]\n\n"
 _NOT_HONOURED = ("logprobs", "audio", "functions", "web_search_options")
 
 
@@ -31,6 +32,8 @@ def form(body: Json) -> Form:
             return Form()
         case None | "auto" | "none", {"json_schema": {"schema": schema}}:
             return Form(schema)
+        case None | "auto" | "none", {"type": "json_object"}:
+            return Form(ANY_OBJECT)
     raise UnsupportedError
 
 

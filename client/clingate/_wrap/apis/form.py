@@ -9,12 +9,13 @@ from clingate._decision import Decision
 from clingate._errors import UnreadableError
 from clingate._rpc.fields import field
 from clingate._rpc.request import Shown
-from clingate._wrap.call import UnsupportedError
+from clingate._wrap.apis.schema import Schema
+from clingate._wrap.call import Filling, UnsupportedError
 
 Json: TypeAlias = Mapping[str, Any]
 
 MODEL = "clingate"
-_ANNOTATIONS = {"title", "description", "default", "examples", "type", "$schema", "$defs"}
+ANY_OBJECT: Json = {"type": "object"}
 
 
 @dataclass(frozen=True)
@@ -41,20 +42,24 @@ class Form:
     schema: Json | None = None
     tool: str | None = None
 
-    def fill(self, value: Any, decision: Decision) -> Reply:
-        """Raises UnsupportedError unless the choices alone make a whole, valid reply."""
+    def fill(self, value: Any, decision: Decision, filling: Filling) -> Reply:
+        """Raises UnsupportedError unless the choices and the filling make a whole, valid reply."""
         value = getattr(value, "value", value)  # a member of the caller's enum
+        if self.schema in (None, ANY_OBJECT) and filling.places_choice:
+            return Reply(decision.id, json.dumps(filling.values(value)), self.tool)
         if self.schema is None:
             return Reply(decision.id, str(value))
         choices = {key: answer.choice for key, answer in decision.answers.items()}
         # Where something else replies, or `labels=` has renamed the choice, only that may be used.
         by_key = choices if decision.act and value in choices.values() else {}
-        filled = _fill(self.schema, self.schema, value, by_key)
+        filled = Schema(self.schema).filled(value, by_key, filling)
         return Reply(decision.id, json.dumps(filled), self.tool)
 
 
 class Dialect(Protocol):
     """One HTTP API's requests and replies, as JSON."""
+
+    END_OF_STREAM: str
 
     def shown(self, body: Json) -> Shown:
         """Raises UnreadableError unless each field is read, or is known to be harmless."""
@@ -97,20 +102,19 @@ def forced(tools: Any, name: str | None, schema_key: str) -> Form:
     return Form(matches[0][schema_key], matches[0]["name"])
 
 
-def _fill(schema: Any, root: Json, value: Any, by_key: Mapping[str, str], depth: int = 0) -> Any:
-    if not isinstance(schema, Mapping) or depth > 8:  # a schema may refer to itself
-        raise UnsupportedError
-    # A keyword that is not understood could be a constraint that the reply would break.
-    keywords = schema.keys() - _ANNOTATIONS - {"required", "additionalProperties"}
-    if keywords == {"$ref"}:
-        target = root.get("$defs", {}).get(schema["$ref"].removeprefix("#/$defs/"))
-        return _fill(target, root, value, by_key, depth + 1)
-    if keywords == {"enum"} and value in schema["enum"]:
-        return value
-    fields = schema["properties"] if keywords == {"properties"} else {}
-    if len(fields) == 1 or (fields and fields.keys() <= by_key.keys()):
-        return {
-            name: _fill(inner, root, by_key.get(name, value), by_key, depth + 1)
-            for name, inner in fields.items()
-        }
-    raise UnsupportedError
+def answer(dialect: Dialect, body: Json, reply: Reply, *, stream: bool) -> list[Json]:
+    """The response that holds the reply, or its events."""
+    response = dialect.response(reply)
+    return list(dialect.events(response, body)) if stream else [response]
+
+
+def encoded(dialect: Dialect, payloads: Sequence[Json], *, stream: bool) -> tuple[str, str]:
+    """The content type and the body of an HTTP response."""
+    if not stream:
+        return "application/json", json.dumps(*payloads)
+    return "text/event-stream", "".join(map(_server_sent, payloads)) + dialect.END_OF_STREAM
+
+
+def _server_sent(event: Json) -> str:
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"

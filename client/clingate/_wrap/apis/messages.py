@@ -9,6 +9,8 @@ from clingate._rpc.request import Shown, system
 from clingate._wrap.apis.form import MODEL, Form, Json, Reply, forced, gathered, listed
 from clingate._wrap.call import UnsupportedError
 
+END_OF_STREAM = ""
+
 
 def shown(body: Json) -> Shown:
     check_request(body, read=["messages", "system"])

@@ -1,0 +1,46 @@
+"""What a record says of its call: the state, after any redaction, and the LLM that was asked."""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+from clingate._rpc.conversation import prompt_in
+from clingate.v1 import gate_pb2 as pb
+
+Redact: TypeAlias = Callable[[str], str]
+
+# A prompt that says "Today is 2025-03-04, 09:30" is the same prompt tomorrow.
+_DATE_OR_TIME = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?:\d\d(:\d\d(\.\d{1,9})?)?")
+
+
+class RedactionError(Exception):
+    """Its message holds no patient text."""
+
+
+def source_of(named: Mapping[str, Any]) -> dict[str, str]:
+    """The fields `llm` and `prompt`, given a call's arguments. The prompt itself is not kept."""
+    source = {"llm": model} if isinstance(model := named.get("model"), str) else {}
+    if prompt := _DATE_OR_TIME.sub("", prompt_in(named)):
+        source["prompt"] = hashlib.sha256(prompt.encode(errors="replace")).hexdigest()[:16]
+    return source
+
+
+def state_fields(state: pb.State, redact: Redact | None) -> dict[str, Any]:
+    if state.messages:
+        turns = [{"role": m.role, "content": redacted(m.content, redact)} for m in state.messages]
+        return {"messages": turns}
+    if state.facts:
+        return {"facts": [redacted(fact, redact) for fact in state.facts]}
+    return {"text": redacted(state.text, redact)}
+
+
+def redacted(text: str, redact: Redact | None) -> str:
+    """Raises RedactionError, so that a text is never written as it was because `redact` failed."""
+    try:
+        result: object = redact(text) if redact else text
+    except Exception as error:
+        raise RedactionError(f"redact= raised {type(error).__name__}.") from None
+    if not isinstance(result, str):
+        raise RedactionError(f"redact= returned {type(result).__name__}, and must return text.")
+    return result

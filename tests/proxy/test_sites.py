@@ -1,0 +1,164 @@
+"""From watching calls that match no route, to a route that answers them."""
+
+import csv
+import itertools
+import json
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import openai
+import pytest
+
+from clingate_tools.proxy.sites import OpenError, sites_in
+from mock_llm import MockLLM
+
+NAMES = ["".join(letters) for letters in itertools.product("bcdfg", "aeiou", "lmn")][:30]
+DESKS = ["skin", "gut", "chest"]
+# For each system prompt, the LLM's reply to the nth patient.
+REPLIES = {
+    "plain": lambda n: [f"{DESKS[n % 3].title()}.", DESKS[n % 3]][n < 3],
+    "yes or no": lambda n: ["Yes", "No"][n % 2],
+    "router": lambda n: {"reasoning": NAMES[n], "agent": DESKS[n % 3], "confidence": n / 30},
+    "flag": lambda n: {"urgent": n % 2 == 0},
+    "two answers": lambda n: {"agent": DESKS[n % 3], "urgent": n % 3 == 0, "note": NAMES[n]},
+    "prose": lambda n: f"Dear {NAMES[n]}, rest.",
+    "constant": lambda n: "OK",
+    "two choices": lambda n: DESKS[n % 3],
+}
+
+
+def clingate(*arguments):
+    command = [sys.executable, "-m", "clingate_tools", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def chat(system, text, **fields):
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": text}]
+    return {"model": "m", "messages": messages, **fields}
+
+
+@pytest.fixture(scope="module")
+def watched(start, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("watched") / "calls"
+    with (
+        MockLLM() as llm,
+        start(llm.openai_url, "--record", folder) as proxy,
+        httpx.Client(
+            base_url=proxy.url, headers={"x-api-key": "sk-canary"}, trust_env=False
+        ) as http,
+    ):
+        for (prompt, reply), (n, name) in itertools.product(REPLIES.items(), enumerate(NAMES)):
+            llm.reply, fields = reply(n), {"n": 2} if prompt == "two choices" else {}
+            system = f"{prompt}, at 2025-03-{n + 1} 09:{n:02}"
+            http.post("/v1/chat/completions", json=chat(system, name, stream=n == 1, **fields))
+        for stream in (False, True):
+            asked = {"model": "other", "stream": stream}
+            http.post(
+                "/v1/responses", json=asked | {"instructions": "For Ann Canary", "input": "x"}
+            )
+            said = [{"role": "user", "content": "x"}]
+            http.post("/v1/messages", json=asked | {"system": "For Ann Canary", "messages": said})
+        llm.status = 500
+        http.post("/v1/chat/completions", json=chat("failed", "x"))
+    sites = {site.prompt.partition(",")[0] or site.api: site for site in sites_in(folder)}
+    return folder, sites
+
+
+def test_calls_are_grouped_by_site_with_what_they_cost(watched):
+    _, sites = watched
+    costs = {name: (site.calls, site.total_tokens) for name, site in sites.items()}
+    assert costs == dict.fromkeys(REPLIES, (30, 300)) | {
+        "/responses": (2, 20),
+        "/v1/messages": (2, 20),
+    }
+
+
+def test_the_log_is_private_and_holds_no_key_and_no_one_patients_prompt(watched):
+    folder, _ = watched
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    for log in folder.iterdir():
+        assert stat.S_IMODE(log.stat().st_mode) == 0o600
+        assert "canary" not in log.read_text().lower()
+
+
+@pytest.mark.parametrize(
+    ("site", "values", "fields"),
+    [
+        ("plain", {"Skin.": "Skin.", "Gut.": "Gut.", "Chest.": "Chest."}, None),
+        ("yes or no", {"yes": "Yes", "no": "No"}, None),
+        ("flag", {"yes": True, "no": False}, {"urgent": "$choice"}),
+        (
+            "router",
+            {desk: desk for desk in DESKS},
+            {"reasoning": "Chosen by clingate.", "agent": "$choice", "confidence": "$probability"},
+        ),
+    ],
+)
+def test_a_closed_site_is_answered_as_its_llm_answers(watched, site, values, fields):
+    answers = watched[1][site].answers()
+    assert (answers.values, answers.fields) == (values, fields)
+
+
+@pytest.mark.parametrize(
+    ("site", "why"),
+    [
+        ("prose", "free text"),
+        ("constant", "always the same"),
+        ("two answers", "cannot write: urgent, note"),
+        ("two choices", "cannot reply in their form"),
+        ("/responses", "too few cases"),
+    ],
+)
+def test_any_other_site_says_why_not(watched, site, why):
+    with pytest.raises(OpenError, match=why):
+        watched[1][site].answers()
+
+
+def test_other_fields_are_fixed_on_request_and_never_with_one_patients_value(watched):
+    fields = watched[1]["two answers"].answers("agent").fields
+    assert fields == {"agent": "$choice", "urgent": False, "note": ""}
+
+
+@pytest.mark.slow
+def test_watch_report_fit_and_switch_on(start, tmp_path):
+    with (Path(__file__).parents[2] / "examples/fit/messages.csv").open() as file:
+        desks = {row["text"]: row["label"] for row in csv.DictReader(file)}
+
+    def reply(body):
+        system, text = (message["content"] for message in body["messages"])
+        routed = {"agent": desks[text], "reasoning": f"It says: {text}", "confidence": 0.9}
+        return routed if "Route" in system else f"Thank you for writing: {text}"
+
+    def day(url):
+        """The application, which knows nothing of the gate."""
+        with openai.OpenAI(base_url=f"{url}/v1", api_key="test") as client:
+            for text in desks:
+                asked = chat("Route this.", text, response_format={"type": "json_object"})
+                routed = client.chat.completions.create(**asked)
+                written = client.chat.completions.create(**chat("Write back.", text))
+                assert written.model == "m"
+                yield routed.model, json.loads(routed.choices[0].message.content), desks[text]
+
+    folder, bundle = tmp_path / "calls", tmp_path / "desk"
+    with MockLLM(reply) as llm:
+        with start(llm.openai_url, "--record", folder) as proxy:
+            assert {model for model, *_ in day(proxy.url)} == {"m"}
+        report = json.loads(clingate("sites", folder, "--max-error=0.3", "--json"))
+        router, writer = sorted(report["sites"], key=lambda site: site["prompt"])
+        assert (router["calls"], router["tokens"]) == (len(desks), 10 * len(desks))
+        assert set(router["options"]) == set(desks.values())
+        assert 0 < router["saved"]["calls"] <= len(desks)
+        assert "free text" in writer["why_not"]
+
+        fit = ["--fit", router["site"], "--name=desk", "--out", bundle, "--max-error=0.3"]
+        route = clingate("sites", folder, *fit)
+        with start(llm.openai_url, "--model", bundle, routes=route) as proxy:
+            llm.requests.clear()
+            acts = [(got, right) for model, got, right in day(proxy.url) if model == "clingate"]
+    assert len(llm.requests) == 2 * len(desks) - len(acts)
+    assert len(acts) > router["saved"]["calls"] / 2
+    assert {tuple(got) for got, _ in acts} == {("agent", "reasoning", "confidence")}
+    assert sum(got["agent"] != right for got, right in acts) <= 0.3 * len(acts)

@@ -1,0 +1,1 @@
+"""`clingate proxy`: a request goes from `server` to `handler`, then to a route or `upstream`."""

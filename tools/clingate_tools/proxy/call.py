@@ -1,0 +1,86 @@
+"""An HTTP request to an LLM, as a call that the client's policy can run."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from aiohttp import web
+
+from clingate import Decision
+from clingate._recording.contents import source_of
+from clingate._rpc.conversation import prompt_in
+from clingate._rpc.request import Shown
+from clingate._wrap.apis import DIALECTS
+from clingate._wrap.apis.form import Form, Json, answer, encoded
+from clingate._wrap.call import Call, UnsupportedError
+from clingate_tools.proxy.replies import payloads_of
+from clingate_tools.proxy.upstream import CONVERSATION_HEADER, Relayed
+
+
+class UpstreamError(Exception):
+    """The LLM did not answer. As with an SDK's exception, there is nothing to record."""
+
+
+class ProxiedCall(Call):
+    """The functions of a route get the request's fields by keyword, as those of `wrap` do."""
+
+    def __init__(
+        self,
+        relay: Callable[[], Awaitable[Relayed]],
+        api: str,
+        body: Json,
+        headers: Mapping[str, str],
+    ) -> None:
+        super().__init__(relay, (), body)
+        self.api, self.dialect, self.headers = api, DIALECTS[api], headers
+        self.relayed: Relayed | None = None
+
+    @functools.cached_property
+    def prompt(self) -> str:
+        return prompt_in(self.kwargs)
+
+    @functools.cached_property
+    def form(self) -> Form | None:
+        """The form that the reply must have, if the gate can give one."""
+        try:
+            return self.dialect.form(self.kwargs)
+        except (UnsupportedError, AttributeError, KeyError, TypeError):  # or the request is invalid
+            return None
+
+    @functools.cached_property
+    def site(self) -> str:
+        """The same for all calls that put one question to one model."""
+        form = self.form and [self.form.tool, self.form.schema]
+        identity = json.dumps([self.api, source_of(self.kwargs), form], sort_keys=True)
+        return hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+    def shown(self) -> Shown:
+        return self.dialect.shown(self.kwargs)
+
+    def named(self) -> Json:
+        return self.kwargs
+
+    def conversation(self, namer: Callable[..., Hashable] | None) -> Hashable:
+        return self.headers.get(CONVERSATION_HEADER) or super().conversation(namer)
+
+    async def escalate(self) -> Relayed:
+        self.relayed = relayed = await self.llm()
+        if relayed.response.status != web.HTTPOk.status_code:
+            raise UpstreamError
+        return relayed
+
+    def reply(self, value: Any, decision: Decision) -> web.Response:
+        if self.form is None:
+            raise UnsupportedError
+        reply, stream = (
+            self.form.fill(value, decision, self.filling),
+            bool(self.kwargs.get("stream")),
+        )
+        payloads = answer(self.dialect, self.kwargs, reply, stream=stream)
+        kind, content = encoded(self.dialect, payloads, stream=stream)
+        return web.Response(text=content, content_type=kind)
+
+    def text(self, parts: Sequence[Relayed]) -> str:
+        return self.dialect.said(payloads_of(parts[0]))
