@@ -17,6 +17,7 @@ Cause: TypeAlias = Literal[
     "hold_ended",
     "shadow",
     "audit",
+    "bound_broken",
 ]
 
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 MAX_ERROR_GRID = (0.02, 0.05, 0.10, 0.15, 0.20, 0.25, 0.30)
 DEFAULT_MAX_ERROR = 0.10
@@ -37,6 +37,10 @@ class Certificate(Stored):
     cases: int
     labelled_by: str
     approximate: bool = False
+    # If the labels are an LLM's answers, its names. One is empty if it was not recorded.
+    llms: tuple[str, ...] = ()
+    # When the first and last of the recorded calls behind it were made.
+    period: tuple[AwareDatetime, AwareDatetime] | None = None
 
 
 class Question(Stored):

@@ -102,7 +102,7 @@ def test_a_record_and_its_outcome(site):
     times = [datetime.fromisoformat(line.pop("time")) for line in (call, outcome)]
     assert before <= times[0] <= times[1] <= datetime.now(UTC)
     assert call.pop("case")
-    assert call.pop("llm").endswith(".call" if site.runner else ".<lambda>")
+    assert call.pop("llm").endswith(".call()" if site.runner else ".<lambda>()")
     assert call == {
         "version": 1,
         "kind": "call",

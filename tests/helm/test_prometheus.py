@@ -168,6 +168,10 @@ SCENES = {
         audited(0.3, 5_000, 500) | audited(0.05, 200, 30),
         ["DisagreementAboveBound"],
     ),
+    "a question stops": (
+        {'clingate_client_broken_bounds_total{clingate_result="stopped",': "0x400 1x20"},
+        ["BoundBroken"],
+    ),
     "falling back": ({FALLBACKS: change(0, 10)}, ["CallersFallingBack"]),
     "a blip": ({FALLBACKS: counter((416, 0), (1, 50), (3, 0))}, []),
     "no model": ({"clingate_server_model_loaded{": "0x420"}, ["ModelNotLoaded"]),

@@ -13,8 +13,9 @@ from clingate._recording import log_file
 from clingate._recording.cases import Cases
 from clingate._recording.contents import Redact, RedactionError, redacted, state_fields
 from clingate._recording.labels import Options, as_text, bare, folded
+from clingate._recording.watch import watch_of
 from clingate._rpc.request import build
-from clingate._rpc.telemetry import Telemetry
+from clingate._rpc.transport import Transport
 from clingate.v1 import gate_pb2 as pb
 
 Skip: TypeAlias = Literal[
@@ -68,7 +69,7 @@ class Recorder:
         self,
         key: str,
         ask: Ask,
-        telemetry: Telemetry,
+        transport: Transport,
         *,
         file: str | os.PathLike[str] | None,
         path: Literal["answer", "fast", "draft"],
@@ -88,7 +89,8 @@ class Recorder:
             )
         self._label, self._labels, self._redact = label, labels, redact
         self._options = Options(self._question.get("options", ()), self._labels)
-        self.telemetry = telemetry
+        self._transport, self.telemetry = transport, transport.telemetry
+        self._watch = watch_of(transport)
         self._warned: set[str] = set()
 
     def label_of(self, said: Any, decision: Decision) -> str:
@@ -118,6 +120,10 @@ class Recorder:
             answer = entry.decision.answers[self._key]
             agreed = label == (answer.choice if ours is None else ours)
             self.telemetry.count_audit(answer.question, entry.decision.max_error, agreed)
+            # A shadow may be trying another prompt, and must not stop the wrapper that is live.
+            if entry.sampling != "shadow":
+                llm, case = entry.source.get("llm", ""), entry.case
+                self._watch.add(self._transport, entry.decision, self._key, llm, case, agreed)
         if self.file is not None:
             fields = self._fields(entry, label, ours, cheap or CheapReply(None))
             try:

@@ -42,6 +42,9 @@ class Telemetry:
         self._allowance = meter.create_counter(
             "clingate.client.audit_allowance", "{call}", "The sum of max_error over those acts."
         )
+        self._broken = meter.create_counter(
+            "clingate.client.broken_bounds", "{bound}", "Bounds that audits showed to be broken."
+        )
 
     def count_audit(self, question: str, max_error: float, agreed: bool) -> None:
         labels = {"clingate.question": question, "clingate.max_error": f"{max_error:g}"}
@@ -49,6 +52,12 @@ class Telemetry:
         self._audits.add(int(agreed), labels | {"clingate.result": "agree"})
         self._audits.add(int(not agreed), labels | {"clingate.result": "disagree"})
         self._allowance.add(max_error, labels)
+
+    def count_broken(self, question: str, result: str = "") -> None:
+        """With no result, it only makes the series exist."""
+        for each in ("stopped", "alert"):
+            labels = {"clingate.question": question, "clingate.result": each}
+            self._broken.add(int(each == result), labels)
 
     def rpc(self, method: str, system: str = "grpc") -> trace.Span:
         name = f"clingate.v1.GateService/{method}"

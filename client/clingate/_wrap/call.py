@@ -76,7 +76,7 @@ class Call:
     def named(self) -> Mapping[str, Any]:
         """The arguments by name, for a record to find the `model` and the system prompt in."""
         name = getattr(self.llm, "__qualname__", type(self.llm).__qualname__)
-        return {"model": name} | arguments.named(self.llm, self.args, self.kwargs)
+        return {"model": f"{name}()"} | arguments.named(self.llm, self.args, self.kwargs)
 
     def conversation(self, namer: Callable[..., Hashable] | None) -> Hashable:
         """The consultation's name, or None."""

@@ -19,6 +19,7 @@ from clingate._errors import (
 from clingate._outcome import LAST, Action, Cause, Outcome
 from clingate._questions import Ask, Asks, keyed
 from clingate._recording.recorder import CheapReply, Recorder
+from clingate._recording.watch import watch_of
 from clingate._rpc.request import Shown, State, build, evidence_in
 from clingate._rpc.telemetry import decision_attributes
 from clingate._rpc.transport import Transport, stand_in
@@ -58,12 +59,13 @@ class Policy:
         self.holds = Holds(settings.max_holds) if settings.on_insufficient else None
         if self.holds and all(ask.question != "sufficient" for ask in self.asks.values()):
             raise InvalidRequestError('on_insufficient= needs "sufficient" in ask=.')
+        self.watch = watch_of(transport)
         self.recorder = None
         if settings.record is not None or settings.audit:
             self.recorder = Recorder(
                 self.key,
                 self.asks[self.key],
-                transport.telemetry,
+                transport,
                 file=settings.record,
                 path=settings.path,
                 label=settings.label,
@@ -178,6 +180,8 @@ class _Run:
             raise _EscalateError("shadow")
         if holding:
             return "hold", await self._attempt("hold", self._run("hold", settings.on_insufficient))
+        if policy.watch.stops(decision):
+            raise _EscalateError("bound_broken")
         action, step = self._plan(draft)
         return action, await self._attempt(action, step())
 

@@ -50,7 +50,7 @@ class RecordedCall:
             if recorder.path != "answer" and self._sampling != "escalated":
                 self._aside = call.aside()
             entry = Entry(time.time(), self._sampling, state)
-            if recorder.file:
+            if recorder.file or self.drawn:
                 entry.case = recorder.cases.of(
                     state, call.conversation(self._settings.conversation)
                 )

@@ -647,6 +647,7 @@ class Certificate(google.protobuf.message.Message):
     CASES_FIELD_NUMBER: builtins.int
     LABELLED_BY_FIELD_NUMBER: builtins.int
     APPROXIMATE_FIELD_NUMBER: builtins.int
+    LLMS_FIELD_NUMBER: builtins.int
     population: builtins.str
     """The kind of state it covers."""
     option: builtins.str
@@ -665,6 +666,12 @@ class Certificate(google.protobuf.message.Message):
     def thresholds(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Threshold]:
         """One for each max_error that could be certified; possibly none."""
 
+    @property
+    def llms(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """If the labels are an LLM's answers, its names; one is empty if it was not recorded. The bound
+        is then on disagreement with that LLM, so audits can show it broken.
+        """
+
     def __init__(
         self,
         *,
@@ -676,8 +683,9 @@ class Certificate(google.protobuf.message.Message):
         cases: builtins.int = ...,
         labelled_by: builtins.str = ...,
         approximate: builtins.bool = ...,
+        llms: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["approximate", b"approximate", "cases", b"cases", "confidence_level", b"confidence_level", "data", b"data", "labelled_by", b"labelled_by", "option", b"option", "population", b"population", "thresholds", b"thresholds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["approximate", b"approximate", "cases", b"cases", "confidence_level", b"confidence_level", "data", b"data", "labelled_by", b"labelled_by", "llms", b"llms", "option", b"option", "population", b"population", "thresholds", b"thresholds"]) -> None: ...
 
 global___Certificate = Certificate
 

@@ -59,6 +59,14 @@ groups:
         annotations:
           summary: "Audited acts on {{ $question }} disagree with the LLM more often than the certified {{ "{{ $labels.clingate_max_error }}" }}."
           description: The traffic, the prompt or a model has changed. Go back to shadow mode, and fit again on new records.
+      - alert: ClingateBoundBroken
+        expr: |
+          sum by (namespace, job, clingate_question, clingate_result) (increase(clingate_client_broken_bounds_total{ {{- $callers }}}[{{ $window }}]))
+          > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A caller's audits show that {{ $question }} disagrees with the LLM above its bound: {{ "{{ $labels.clingate_result }}" }}."
+          description: If it stopped, that caller now sends the question to the LLM. The caller's log gives the counts and the cure.
       - alert: ClingateCallersFallingBack
         expr: |
           sum by (namespace, job, clingate_reason) (increase(clingate_client_fallbacks_total{ {{- $callers }}}[5m]))

@@ -11,6 +11,7 @@ import typer
 from clingate_lab.results import (
     ad_hoc,
     adjudication,
+    audits,
     consultations,
     criteria,
     emergencies,
@@ -34,6 +35,7 @@ _USUAL: _Measures = {
     "ad-hoc": [ad_hoc.measure],
     "criteria": [criteria.measure],
     "fit": [comparison.measure, probes.measure],
+    "audits": [audits.measure],
     "adjudication": [adjudication.measure],
 }
 PAGES = _USUAL | {"fit-validity": [validity.measure], "cheap-paths": [paths.measure]}

@@ -46,4 +46,5 @@ def _certificate(certificate: Certificate) -> pb.Certificate:
         cases=certificate.cases,
         labelled_by=certificate.labelled_by,
         approximate=certificate.approximate,
+        llms=certificate.llms,
     )
