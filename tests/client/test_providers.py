@@ -271,6 +271,20 @@ def test_a_reply_is_given_only_if_its_fields_fit_the_schema(rig, properties, fie
 
 
 @pytest.mark.parametrize("rig", [(Chat, False)], indirect=True)
+@pytest.mark.parametrize(
+    ("properties", "cure"),
+    [
+        ({"to": ENUM, "why": TEXT}, "give the rest fixed values"),
+        ({"to": {"enum": ["heart"]}}, "Map it in labels"),
+        ({"to": TEXT}, "$choice"),
+    ],
+)
+def test_a_schema_that_is_never_filled_says_what_to_pass(rig, caplog, properties, cure):
+    rig.call(rig.wrap(), **Chat.force(SCHEMA | {"properties": properties}))
+    assert cure in caplog.text
+
+
+@pytest.mark.parametrize("rig", [(Chat, False)], indirect=True)
 def test_json_without_a_schema_needs_a_place_for_the_choice(rig):
     client, wanted = rig.wrap(fields={"to": "$choice", "why": ""}), {"type": "json_object"}
     whole = {"to": "Cardiology", "why": ""}

@@ -422,6 +422,18 @@ def test_an_emergency_does_not_stop_a_draft_for_a_retrospective_question(site, e
     assert site.wrap(ask=EASY, **options)("x") == "Skin"
 
 
+@pytest.mark.parametrize(
+    "form", ["%A, %B %d, %Y, %I:%M %p", "%a %d %b %Y", "%dth of %B", "%B %Y", "%FT%T.%fZ"]
+)
+def test_a_prompt_is_the_same_on_another_day(plain, form):
+    route = plain.wrap(lambda text, system: "Skin")
+    for now in (datetime(2025, 5, 4, 9, 30), datetime(2026, 9, 23, 17, 5, 1, 7)):
+        route("A rash.", f"It is {now:{form}}. Rate it from 1 to 5.")
+    route("A rash.", f"It is {now:{form}}. Rate it from 1 to 10.")
+    first, second, third = plain.column("prompt")
+    assert first == second != third
+
+
 def test_a_record_names_the_llm_and_hashes_its_prompt(plain):
     route = plain.wrap(lambda text, system, model, vitals: "Skin")
     route("A rash.", "Route it. Today is 2025-03-04, 09:30.", "large", {"pulse": 70})

@@ -12,7 +12,9 @@ import httpx
 import openai
 import pytest
 
-from clingate_tools.proxy.sites import OpenError, sites_in
+from clingate.testing import FakeGate, act
+from clingate_tools.proxy.grouping import sites_in
+from clingate_tools.proxy.sites import OpenError
 from mock_llm import MockLLM
 
 NAMES = ["".join(letters) for letters in itertools.product("bcdfg", "aeiou", "lmn")][:30]
@@ -162,3 +164,43 @@ def test_watch_report_fit_and_switch_on(start, tmp_path):
     assert len(acts) > router["saved"]["calls"] / 2
     assert {tuple(got) for got, _ in acts} == {("agent", "reasoning", "confidence")}
     assert sum(got["agent"] != right for got, right in acts) <= 0.3 * len(acts)
+
+
+HELPFUL, PREAMBLE = "You are a helpful assistant.", "You work for the Riverside clinic."
+# The system prompt, the user's turn and the reply, for the nth patient.
+TEMPLATES = {
+    "Name the right desk": lambda n, who: (f"{who} Name the right desk.", "", DESKS[n % 3]),
+    "Write a kind reply": lambda n, who: (f"{who} Write a kind reply.", "", f"Dear {NAMES[n]}"),
+    "Is this a refill": lambda n, _: (HELPFUL, "Is this a refill? ", ["Yes", "No"][n % 2]),
+    "Sum this message up": lambda n, _: (HELPFUL, "Sum this message up:\n", f"On {NAMES[n]}"),
+    "Sort this by desk": lambda n, _: ("", "Sort this by desk: ", DESKS[n % 3]),
+    "Rate how soon": lambda n, _: ("", "Rate how soon: ", ["now", "later"][n % 2]),
+}
+
+
+def templated(template, n):
+    who = f"{PREAMBLE} The patient is {NAMES[n]} Canary. {'There are no allergies.' * (n % 5 > 0)}"
+    system, before, reply = template(n, who)
+    asked = chat(system, f"{before}I am {NAMES[n]}.")
+    return asked | {"messages": asked["messages"][not system :]}, reply
+
+
+def test_a_site_is_found_and_routed_by_the_sentence_that_its_calls_share(start, tmp_path):
+    with MockLLM() as llm, FakeGate(act("skin")) as fake, httpx.Client(trust_env=False) as http:
+        with start(llm.openai_url, "--record", tmp_path) as proxy:
+            for n, template in itertools.product(range(30), TEMPLATES.values()):
+                asked, llm.reply = templated(template, n)
+                http.post(f"{proxy.url}/v1/chat/completions", json=asked)
+        sites = {site.sentence: site for site in sites_in(tmp_path)}
+        assert {name: site.calls for name, site in sites.items()} == dict.fromkeys(TEMPLATES, 30)
+        assert "Canary" not in next(tmp_path.iterdir()).read_text()
+
+        routed = ["Name the right desk", "Sort this by desk"]
+        assert all(sorted(sites[name].answers().values) == sorted(DESKS) for name in routed)
+        routes = "".join(f'[[route]]\nsite = "{sites[name].id}"\nask = "desk"\n' for name in routed)
+        with start(llm.openai_url, "--address", fake.address, routes=routes) as proxy:
+            for name, template in TEMPLATES.items():
+                reply = http.post(
+                    f"{proxy.url}/v1/chat/completions", json=templated(template, 7)[0]
+                )
+                assert (reply.json()["model"] == "clingate") == (name in routed)

@@ -10,18 +10,30 @@ from clingate.v1 import gate_pb2 as pb
 
 Redact: TypeAlias = Callable[[str], str]
 
-# A prompt that says "Today is 2025-03-04, 09:30" is the same prompt tomorrow.
-_DATE_OR_TIME = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?:\d\d(:\d\d(\.\d{1,9})?)?")
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_DATE_OR_TIME = re.compile(
+    # The look-ahead lets the search pass quickly over the rest of a long prompt.
+    r"(?=[\dADFJMNOSTW])(?:\d{1,4}([-/.])\d\d?\1\d{1,4}"
+    r"|\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[AaPp][Mm]\b)?"
+    r"|(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:[a-z]{0,3}day)?\b"
+    rf"|(?:{_DAY} (?:of )?{_MONTH}|{_MONTH}\.? +(?:\d{{4}}|{_DAY}))\b(?:,? \d{{4}})?)"
+)
 
 
 class RedactionError(Exception):
     """Its message holds no patient text."""
 
 
+def timeless(prompt: str) -> str:
+    """A prompt that says "Today is Tuesday 4 March, 09:30" is the same prompt tomorrow."""
+    return _DATE_OR_TIME.sub("", prompt)
+
+
 def source_of(named: Mapping[str, Any]) -> dict[str, str]:
     """The fields `llm` and `prompt`, given a call's arguments. The prompt itself is not kept."""
     source = {"llm": model} if isinstance(model := named.get("model"), str) else {}
-    if prompt := _DATE_OR_TIME.sub("", prompt_in(named)):
+    if prompt := timeless(prompt_in(named)):
         source["prompt"] = hashlib.sha256(prompt.encode(errors="replace")).hexdigest()[:16]
     return source
 

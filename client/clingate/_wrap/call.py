@@ -25,7 +25,7 @@ CHOICE, PROBABILITY = "$choice", "$probability"
 
 
 class UnsupportedError(Exception):
-    """The call wants a reply that the gate cannot give."""
+    """The call wants a reply that the gate cannot give. A message, if any, is logged."""
 
 
 class Filling(NamedTuple):

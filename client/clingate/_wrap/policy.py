@@ -306,7 +306,9 @@ class _Run:
         """Runs a cheaper path. If it fails in any way, the LLM takes over."""
         try:
             return await step
-        except UnsupportedError:
+        except UnsupportedError as error:
+            if name == "answer" and str(error):
+                self.policy.warn(str(error))
             raise _EscalateError("unsupported") from None
         except Exception as error:
             self.policy.warn(f"The {name} path raised {type(error).__name__}.")

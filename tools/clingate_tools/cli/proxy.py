@@ -84,6 +84,7 @@ def proxy(
     server = Server(listen, security)
     if not (server.local or tls_cert):
         logging.warning("Without --tls-cert, keys and patient text cross the network unencrypted.")
+    sys.path.append(str(Path.cwd()))  # for the modules that --redact and the routes name
     redactor = _function(redact) if redact else None
     log = SiteLog(record, redactor) if record else None
     monitor = MetricsServer(metrics) if metrics else None
@@ -120,4 +121,4 @@ def _function(name: str) -> Any:
             return function
     except (ImportError, AttributeError, ValueError):
         pass
-    raise ValueError(f"--redact: {name} is not a function on PYTHONPATH. Give MODULE:FUNCTION.")
+    raise ValueError(f"--redact: {name} is not a function. For f in ./scrub.py, give scrub:f.")

@@ -44,7 +44,8 @@ def sites(
         raise BadParameter("--name, --out, --field and --retrospective need --fit SITE.")
 
     from clingate_tools.proxy import site_fit
-    from clingate_tools.proxy.sites import OpenError, sites_in
+    from clingate_tools.proxy.grouping import sites_in
+    from clingate_tools.proxy.sites import OpenError
 
     found = sites_in(folder)
     if not fit:
@@ -67,7 +68,8 @@ def sites(
     except OpenError as error:
         raise ValueError(f"{site.id} was not fitted: {printable(str(error))}") from None
     # Only the route goes to stdout, so that it can be appended to the routes file.
-    print(f"\n# Needs: clingate proxy --model {printable(str(out))}")
+    print(f"\n# {printable(site.sentence or site.prompt or site.llm)}")
+    print(f"# Needs: clingate proxy --model {printable(str(out))}")
     print(site_fit.route(site, answers, name, max_error))
 
 
@@ -77,7 +79,7 @@ def _row(folder: Path, site: "Site", max_error: float) -> dict[str, Any]:
 
     tokens = site.total_tokens
     row: dict[str, Any] = {"site": site.id, "api": site.api, "llm": site.llm, "prompt": site.prompt}
-    row |= {"calls": site.calls, "cases": site.cases, "tokens": tokens}
+    row |= {"sentence": site.sentence, "calls": site.calls, "cases": site.cases, "tokens": tokens}
     try:
         answers = site.answers()
         row |= {"field": answers.field, "options": list(answers.values)}
@@ -92,11 +94,8 @@ def _row(folder: Path, site: "Site", max_error: float) -> dict[str, Any]:
 def _report(rows: list[dict[str, Any]], folder: Path, max_error: float) -> str:
     blocks = ["\n    ".join(map(printable, _lines(row, max_error))) for row in rows[:_SITES_SHOWN]]
     if rest := rows[_SITES_SHOWN:]:
-        blocks.append(
-            f"{len(rest):,} smaller sites have {sum(row['calls'] for row in rest):,} calls. "
-            "A system prompt that changes with the patient makes a site of each call: give such "
-            "calls a route with system_contains and shadow."
-        )
+        total = {name: sum(row[name] or 0 for row in rest) for name in ("calls", "tokens")}
+        blocks.append(f"{len(rest):,} smaller sites have {_amount(total)}. --json lists them.")
     if best := max(
         (row for row in rows if "saved" in row), key=lambda row: row["saved"]["calls"], default=None
     ):
@@ -109,6 +108,7 @@ def _report(rows: list[dict[str, Any]], folder: Path, max_error: float) -> str:
 def _lines(row: dict[str, Any], max_error: float) -> list[str]:
     lines = [f"{row['site']}: {row['llm']}, {row['api']}"]
     lines += [f"Prompt: {row['prompt']}"] if row["prompt"] else []
+    lines += [f"Its calls say: {row['sentence']}"] if row["sentence"] else []
     lines.append(f"Cost: {_amount(row)}")
     if options := row.get("options"):
         more = ", ..." * (len(options) > _OPTIONS_SHOWN)

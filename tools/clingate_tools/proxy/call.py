@@ -1,21 +1,19 @@
 """An HTTP request to an LLM, as a call that the client's policy can run."""
 
 import functools
-import hashlib
-import json
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from aiohttp import web
 
 from clingate import Decision
-from clingate._recording.contents import source_of
 from clingate._rpc.conversation import prompt_in
 from clingate._rpc.request import Shown
 from clingate._wrap.apis import DIALECTS
 from clingate._wrap.apis.form import Form, Json, answer, encoded
 from clingate._wrap.call import Call, UnsupportedError
 from clingate_tools.proxy.replies import payloads_of
+from clingate_tools.proxy.site_ids import SiteIds
 from clingate_tools.proxy.upstream import CONVERSATION_HEADER, Relayed
 
 
@@ -50,11 +48,8 @@ class ProxiedCall(Call):
             return None
 
     @functools.cached_property
-    def site(self) -> str:
-        """The same for all calls that put one question to one model."""
-        form = self.form and [self.form.tool, self.form.schema]
-        identity = json.dumps([self.api, source_of(self.kwargs), form], sort_keys=True)
-        return hashlib.sha256(identity.encode()).hexdigest()[:12]
+    def sites(self) -> SiteIds:
+        return SiteIds(self.api, self.kwargs, self.prompt, self.form)
 
     def shown(self) -> Shown:
         return self.dialect.shown(self.kwargs)
@@ -74,10 +69,8 @@ class ProxiedCall(Call):
     def reply(self, value: Any, decision: Decision) -> web.Response:
         if self.form is None:
             raise UnsupportedError
-        reply, stream = (
-            self.form.fill(value, decision, self.filling),
-            bool(self.kwargs.get("stream")),
-        )
+        reply = self.form.fill(value, decision, self.filling)
+        stream = bool(self.kwargs.get("stream"))
         payloads = answer(self.dialect, self.kwargs, reply, stream=stream)
         kind, content = encoded(self.dialect, payloads, stream=stream)
         return web.Response(text=content, content_type=kind)

@@ -43,7 +43,7 @@ class _Match(_Table):
             self.model in (None, call.kwargs.get("model"))
             and all(call.headers.get(name) == value for name, value in self.header.items())
             and (self.system_contains is None or self.system_contains in call.prompt)
-            and (self.site is None or self.site == call.site)
+            and (self.site is None or self.site in call.sites)
         )
 
 

@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from clingate_server.question import NO_YES
-from clingate_tools.proxy.sites import Answers, OpenError, Site, records_in
+from clingate_tools.proxy.grouping import records_in
+from clingate_tools.proxy.sites import Answers, OpenError, Site
 
 _AUDIT = 0.02
 
@@ -25,7 +26,7 @@ def fit(folder: Path, site: Site, answers: Answers, name: str, out: Path, *flags
         log = Path(scratch, "site.jsonl")
         with log.open("w") as lines:
             for record, line in records_in(folder):
-                if record.site == site.id and record.state:
+                if site.id in (record.site, *record.wider, *record.narrower) and record.state:
                     changes = {"question": question, "label": answers.option_in(record.label)}
                     print(json.dumps(json.loads(line) | changes), file=lines)
         # A process of its own gives back the memory of one site before the next is fitted.

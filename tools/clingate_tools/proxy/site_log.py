@@ -4,6 +4,7 @@ import functools
 import logging
 import os
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,8 @@ PATTERN = "sites-*.jsonl"
 _LONGEST_REPLY = 4000
 _OPENING = 120
 # A system prompt can be about a patient. One that this many cases share is not.
-_SHARED_BY = 10
-_REMEMBERED = 4096
+SHARED_BY = 10
+_REMEMBERED = 50_000
 
 
 class SiteLog:
@@ -40,7 +41,7 @@ class SiteLog:
             raise ValueError(f"Cannot write in {folder}. Change --record.")
         self._folder, self._redact = folder.absolute(), redact
         self._cases = Cases()
-        self._cases_by_site: LRUCache[str, set[str]] = LRUCache(_REMEMBERED)
+        self._cases_by_site: LRUCache[tuple[str, str], set[str]] = LRUCache(_REMEMBERED)
 
     def add(self, call: ProxiedCall, relayed: Relayed, when: float) -> None:
         """Reads and writes it in the recorder's thread."""
@@ -51,9 +52,11 @@ class SiteLog:
             pending.add(lambda: self._write(call, relayed, when), after=None)
 
     def _write(self, call: ProxiedCall, relayed: Relayed, when: float) -> None:
-        path = self._folder / PATTERN.replace("*", time.strftime("%Y-%m-%d", time.gmtime(when)))
+        day = time.strftime("%Y-%m-%d", time.gmtime(when))
+        path = self._folder / PATTERN.replace("*", day)
         try:
-            log_file.append(path, "call", os.urandom(16).hex(), when, self._fields(call, relayed))
+            fields = self._fields(call, relayed, day)
+            log_file.append(path, "call", os.urandom(16).hex(), when, fields)
         except UnsupportedError:
             _warn("Its reply did not arrive whole.")
         except RedactionError as error:
@@ -63,7 +66,7 @@ class SiteLog:
         except Exception as error:
             _warn(f"Reading it raised {type(error).__name__}.")
 
-    def _fields(self, call: ProxiedCall, relayed: Relayed) -> dict[str, Any]:
+    def _fields(self, call: ProxiedCall, relayed: Relayed, day: str) -> dict[str, Any]:
         payloads, form = payloads_of(relayed), call.form
         # A call that the gate could not read or answer still counts toward what its site costs.
         state, reply = pb.State(), None
@@ -72,16 +75,20 @@ class SiteLog:
             if form:
                 reply = (call.dialect.said if form.tool else call.dialect.text)(payloads).strip()
         case = self._cases.of(state, call.conversation(None))
+        site = call.sites.exact
+        wider, narrower = self._harmless(call.sites.wider), self._harmless(call.sites.narrower)
         fields = {
             **source_of(call.kwargs),
-            "site": call.site,
+            "site": site,
+            "wider": list(wider),
+            "narrower": list(narrower),
             "api": call.api,
-            "prompt_opening": self._opening(call, case),
+            "openings": self._openings({site: call.prompt} | wider | narrower, case, day) or None,
             "schema": form and form.schema,
             "tokens": tokens_in(payloads),
             "case": case,
             "sampling": "shadow",
-            "question": {"name": f"site_{call.site}"},
+            "question": {"name": f"site_{site}"},
             "state": state_fields(state, self._redact) if form and state.messages else {},
             "path": "answer",
         }
@@ -89,12 +96,20 @@ class SiteLog:
             fields["label"] = redacted(reply, self._redact)
         return {name: value for name, value in fields.items() if value is not None}
 
-    def _opening(self, call: ProxiedCall, case: str) -> str | None:
-        """For the report to name the site by."""
-        cases = self._cases_by_site.setdefault(call.site, set())
-        if len(cases) < _SHARED_BY:
-            cases.add(case)
-        return redacted(call.prompt, self._redact)[:_OPENING] if len(cases) == _SHARED_BY else None
+    def _openings(self, texts: Mapping[str, str], case: str, day: str) -> dict[str, str]:
+        """For the report to name sites by. Each is written once in a day's log."""
+        shared = {}
+        for site, text in texts.items():
+            cases = self._cases_by_site.setdefault((day, site), set())
+            if len(cases) < SHARED_BY:
+                cases.add(case)
+                if len(cases) == SHARED_BY and text:
+                    shared[site] = redacted(text, self._redact)[:_OPENING]
+        return shared
+
+    def _harmless(self, sentences: Mapping[str, str]) -> dict[str, str]:
+        """A short sentence can be guessed from its hash, so one that needs redacting gets none."""
+        return {id: text for id, text in sentences.items() if redacted(text, self._redact) == text}
 
 
 @functools.cache

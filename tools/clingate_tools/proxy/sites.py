@@ -1,26 +1,24 @@
-"""Groups the proxy's logs by call site, and finds those whose answers come from a short list."""
+"""A call site: what it costs, and whether its answers come from a short list."""
 
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BeforeValidator, Field, TypeAdapter
 
 from clingate import Decision, Reason
 from clingate._recording.labels import as_text, folded
 from clingate._wrap.apis.form import Form
 from clingate._wrap.call import CHOICE, PROBABILITY, Filling, UnsupportedError
 from clingate_server.question import MAX_OPTIONS, NO_YES
-from clingate_tools.proxy.site_log import PATTERN
+from clingate_tools.proxy.site_log import SHARED_BY
 
 FEWEST_CASES = 20
 
 _LONGEST_OPTION = 80
-_SHARED_BY = 10
 # The share of answers seen only once estimates how often the next one will be new.
 _MOST_NEW = 0.25
 _REASONING = re.compile(r"reason|rationale|explanation|justification|thought|^why$", re.I)
@@ -28,19 +26,33 @@ _CONFIDENCE = re.compile(r"confiden|probabilit", re.I)
 _NO_REASONING = "Chosen by clingate."
 
 
-class Record(BaseModel):
-    """A line of the log, with its state left out."""
+_Id = Annotated[str, Field(pattern=r"^[0-9a-f]+$")]
 
-    id: str
-    site: str = Field(pattern=r"^[0-9a-f]+$")
+
+# Calls are told apart by identity, so that sets of them are quick.
+@dataclass(slots=True, eq=False, kw_only=True)
+class Record:
+    """A line of the log. A day's text need not fit in memory, so its state is left out."""
+
+    site: _Id
+    wider: tuple[_Id, ...] = ()
+    narrower: tuple[_Id, ...] = ()
+    openings: dict[str, str] = field(default_factory=dict)
     api: str
     case: str
     llm: str = ""
-    prompt_opening: str = ""
-    json_schema: dict[str, Any] | None = Field(None, alias="schema")
+    schema: dict[str, Any] | None = None
     tokens: dict[str, int] | None = None
-    state: dict[str, Any]
+    # Whether the gate could read the call, and reply in its form.
+    state: Annotated[bool, BeforeValidator(bool)]
     label: str | None = None
+
+    @staticmethod
+    def of(line: bytes) -> "Record":
+        return _RECORD.validate_json(line)
+
+
+_RECORD = TypeAdapter(Record)
 
 
 class OpenError(ValueError):
@@ -60,16 +72,17 @@ class Answers:
         return next((option for option in self.values if folded(option) == key), None)
 
 
-@dataclass
 class Site:
-    id: str
-    calls: int = 0
-    # Of the calls that the gate could read and answer.
-    usable: list[Record] = field(default_factory=list)
-    tokens: list[int] = field(default_factory=list)
-    api: str = ""
-    llm: str = ""
-    prompt: str = ""
+    def __init__(
+        self, id: str, records: Sequence[Record], texts: Mapping[str, str], *, apart: bool = True
+    ) -> None:
+        """Unless it is `apart`, a route to it would also take the calls of other sites."""
+        self.id, self.records, self._apart = id, records, apart
+        self.calls, self.api, self.llm = len(records), records[0].api, records[0].llm
+        self.usable = [record for record in records if record.state]
+        self.prompt = "" if id in records[0].wider else texts.get(records[0].site, "")
+        # The sentence that its calls share, if the system prompt does not identify them.
+        self.sentence = "" if id == records[0].site else texts.get(id, "")
 
     @property
     def cases(self) -> int:
@@ -78,24 +91,15 @@ class Site:
     @property
     def total_tokens(self) -> int | None:
         """Calls that reported no usage are taken to be like those that did."""
-        return round(sum(self.tokens) / len(self.tokens) * self.calls) if self.tokens else None
-
-    def add(self, record: Record) -> None:
-        self.calls += 1
-        self.api, self.llm, self.prompt = (
-            record.api,
-            record.llm,
-            record.prompt_opening or self.prompt,
-        )
-        self.tokens += [sum(record.tokens.values())] if record.tokens else []
-        if record.state:
-            record.state = {}  # a day's text need not fit in memory
-            self.usable.append(record)
+        known = [sum(record.tokens.values()) for record in self.records if record.tokens]
+        return round(sum(known) / len(known) * self.calls) if known else None
 
     def answers(self, chosen: str | None = None) -> Answers:
         """Raises OpenError. `chosen` names the field to learn, and lets the others be fixed."""
         if not self.usable:
             raise OpenError("the gate cannot read its requests, or cannot reply in their form")
+        if not self._apart:
+            raise OpenError("nothing in its requests tells them from another site's")
         if self.cases < FEWEST_CASES:
             raise OpenError(f"too few cases to tell: {self.cases} of {FEWEST_CASES}")
         objects = [_object(record.label) for record in self.usable]
@@ -106,7 +110,7 @@ class Site:
         else:
             raise OpenError("its replies are free text, tool calls, or always the same")
         try:
-            form, filling = Form(self.usable[-1].json_schema), Filling(answers.fields or {}, 1.0)
+            form, filling = Form(self.usable[-1].schema), Filling(answers.fields or {}, 1.0)
             form.fill(
                 next(iter(answers.values.values())), Decision(reason=Reason.CERTIFIED), filling
             )
@@ -137,7 +141,7 @@ class Site:
         """The commonest value, or an empty one: what few cases share could be about a patient."""
         pairs = {(r.case, v) for r, v in zip(self.usable, column, strict=True) if as_text(v)}
         for value, cases in Counter(value for _, value in pairs).most_common(1):
-            if cases >= _SHARED_BY:
+            if cases >= SHARED_BY:
                 return value
         return next((type(value)() for value in column if value is not None), "")
 
@@ -155,26 +159,6 @@ class Site:
         if common.keys() == set(NO_YES):
             return common
         return {str(as_text(value)): value for value in common.values()}
-
-
-def sites_in(folder: Path) -> list[Site]:
-    """The busiest first."""
-    sites: dict[str, Site] = {}
-    for record, _ in records_in(folder):
-        sites.setdefault(record.site, Site(record.site)).add(record)
-    if not sites:
-        raise ValueError(f"{folder} has no calls in a {PATTERN}. Give the proxy's --record folder.")
-    return sorted(sites.values(), key=lambda site: -site.calls)
-
-
-def records_in(folder: Path) -> Iterator[tuple[Record, bytes]]:
-    for path in sorted(folder.glob(PATTERN)):
-        with path.open("rb") as lines:
-            for line in lines:
-                try:
-                    yield Record.model_validate_json(line), line
-                except ValidationError:
-                    continue  # torn by a crash, or an outcome
 
 
 def _key(answer: Any) -> str | None:

@@ -45,7 +45,13 @@ class Schema:
             schema = self._resolved(schema, depth)
             if "enum" in schema and self._allows(schema, value, depth):
                 return value
-            if not (fields := schema.get("properties")) or schema.keys() - _ANNOTATIONS - _OBJECT:
+            if "enum" in schema:
+                raise UnsupportedError("The answer is not in the schema's enum. Map it in labels.")
+            if not (fields := schema.get("properties")):
+                raise UnsupportedError(
+                    'The schema has no enum for the answer. In fields, give its field "$choice".'
+                )
+            if schema.keys() - _ANNOTATIONS - _OBJECT:
                 raise UnsupportedError
             given = filling.values(value)
             for name in fields.keys() - given.keys():
@@ -56,9 +62,11 @@ class Schema:
             if not (
                 (len(left) == 1 and not placed) or ((left or placed) and left <= by_key.keys())
             ):
-                raise UnsupportedError
+                raise UnsupportedError(
+                    "The schema has more than the answer. In fields, give the rest fixed values."
+                )
             if not all(self._allows(fields[n], given[n], depth) for n in fields.keys() - left):
-                raise UnsupportedError
+                raise UnsupportedError("A value in fields does not fit the schema.")
             return {
                 name: fill(inner, by_key.get(name, value), depth + 1)
                 if name in left
