@@ -11,6 +11,7 @@ from clingate._errors import (
     UnreadableError,
 )
 from clingate._gate import AsyncGate, Gate
+from clingate._history import ask_missing, question_for
 from clingate._outcome import Outcome, last_decision, last_outcome
 from clingate._questions import Ask, Choice, Noul, Score
 from clingate._recording.log_file import record_outcome
@@ -36,8 +37,10 @@ __all__ = [
     "TooLargeError",
     "UnreadableError",
     "WrapOptions",
+    "ask_missing",
     "last_decision",
     "last_outcome",
+    "question_for",
     "record_outcome",
 ]
 

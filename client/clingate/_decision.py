@@ -55,6 +55,8 @@ class Answer:
     reason: Reason
     # Indexes into `Decision.facts`, most relevant first.
     supporting_facts: tuple[int, ...] = ()
+    # Of a hold: the parts of a history that are not covered yet, in the order in which to ask.
+    missing: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         # An ad hoc question's options are the caller's text, and can be about the patient.
@@ -75,6 +77,7 @@ class Answer:
             act=answer.verdict == pb.VERDICT_ACT and answer.reason in _ANSWER_ACTS,
             reason=reason_of(answer),
             supporting_facts=tuple(answer.supporting_facts),
+            missing=tuple(answer.missing),
         )
 
 
@@ -135,4 +138,5 @@ class Decision:
             part["reason"] = part["reason"].name
         for answer in whole["answers"].values():
             answer["supporting_facts"] = list(answer["supporting_facts"])
+            answer["missing"] = list(answer["missing"])
         return whole | {"facts": list(self.facts), "emergency_facts": list(self.emergency_facts)}

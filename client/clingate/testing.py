@@ -14,6 +14,7 @@ from typing import Any, Self, TypeAlias
 import grpc
 
 from clingate._decision import Reason
+from clingate._history import QUESTIONS
 from clingate._rpc.connection import PROBE
 from clingate._rpc.transport import NO_RETRY
 from clingate.v1 import gate_pb2 as pb
@@ -44,15 +45,22 @@ _OPTIONS = {
 _DEFAULT_ASKS = (pb.Ask(question="specialty"), pb.Ask(question="sufficient"))
 
 
-def act(choice: str = "yes", /, *, supporting_facts: Sequence[int] = (), **choices: str) -> Reply:
+def act(
+    choice: str = "yes",
+    /,
+    *,
+    supporting_facts: Sequence[int] = (),
+    missing: Sequence[str] = tuple(QUESTIONS),
+    **choices: str,
+) -> Reply:
     """Certified answers: `choices` by key, and `choice` for the other questions.
 
     As with a real gate, "no" to `sufficient` or `answer_ok` makes the decision escalate, and the
     urgency "emergency" never acts. An ad hoc question is answered as one fitted under the name
     "fake". It, `intent` and `urgency` get their first option if `choice` is not among them.
-    Answers about a subject cite `supporting_facts`.
+    Answers about a subject cite `supporting_facts`, and a hold names what is `missing`.
     """
-    return lambda request: _decide(request, choice, choices, None, supporting_facts)
+    return lambda request: _decide(request, choice, choices, None, supporting_facts, missing)
 
 
 def escalate(reason: Reason = Reason.LOW_CONFIDENCE, choice: str = "Other") -> Reply:
@@ -95,6 +103,7 @@ def _decide(
     choices: Mapping[str, str],
     veto: Reason | None,
     cited: Sequence[int] = (),
+    missing: Sequence[str] = (),
 ) -> pb.DecideResponse:
     state = request.state
     said = (turn.content for turn in state.messages if turn.role in ("user", "tool"))
@@ -139,6 +148,7 @@ def _decide(
             reason=(veto or never or objection or Reason.CERTIFIED).value,
             population="fake",
             supporting_facts=cited if ask.subject else (),
+            missing=missing if objection is Reason.INSUFFICIENT_EVIDENCE else (),
         )
     response.reason = min(answer.reason for answer in response.answers)
     acts = veto is None and response.reason == pb.REASON_CERTIFIED

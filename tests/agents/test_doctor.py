@@ -216,3 +216,13 @@ def test_a_failed_llm_call_names_its_cause(server, llm):
     assert caught.value.__context__ is None
     with pytest.raises(LLMError, match="base URL"):
         LLM("", "small")
+
+
+def test_a_hold_asks_only_what_is_missing_and_never_twice(fake, doctor):
+    fake.script(act("Dermatology", sufficient="no", missing=["medicines", "allergies"]))
+    steps = [step for step in doctor().consult(FACTS).steps if step.kind == "question"]
+    assert [(step.by, step.text) for step in steps] == [
+        ("gate", "Which medicines do you take?"),
+        ("gate", "Do you have any allergies?"),
+        ("llm", "Does it flake?"),
+    ]

@@ -52,7 +52,7 @@ def test_a_reply_becomes_a_decision(fake, gate):
 
     acted = {"act": True, "reason": "CERTIFIED"}
     answer |= {"probabilities": {"a": 0.25, "b": 0.75}, "threshold": None, "population": ""}
-    answer["supporting_facts"] = []
+    answer["supporting_facts"] = answer["missing"] = []
     whole |= {"answers": {"k": answer | acted}, "emergency": None, "timings": timings}
     whole |= {"emergency_facts": [], "self_harm": False}
     assert json.loads(json.dumps(decision.to_dict())) == whole | acted

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from clingate import Gate, Reason, last_outcome
+from clingate import Gate, Reason, ask_missing, last_outcome
 from clingate.testing import FakeGate, act, escalate
 
 
@@ -113,3 +113,12 @@ def test_other_patients_do_not_keep_a_rewritten_state_held(wrap):
 def test_consultations_that_finish_use_up_nothing(wrap):
     doctor = wrap(max_holds=1)
     assert {doctor(facts(name, 1)) + doctor(facts(name, 2)) for name in range(50)} == {"hL"}
+
+
+def test_ask_missing_asks_about_the_first_known_part_and_then_gives_way(fake):
+    fake.script(act("no", missing=["from_a_newer_gate", "allergies", "age"]), act("no", missing=[]))
+    with Gate(fake.address, timeout=10) as gate:
+        doctor = gate.wrap(lambda _: "L", ask="sufficient", on_insufficient=ask_missing)
+        assert doctor(chat("A rash.")) == "Do you have any allergies?"
+        assert doctor(chat("A rash.", "No.")) == "L"
+    assert last_outcome().cause == "hold_ended"

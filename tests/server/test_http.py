@@ -432,3 +432,9 @@ def test_a_guarded_sidecar_from_load_to_sigterm(serving, tmp_path, otlp, unseen,
     assert calls["RESOURCE_EXHAUSTED"] > 0
     assert not any(CANARY.encode() in data for _, data in otlp.exports)
     assert server.log.read_text() == ""
+
+
+def test_only_a_hold_says_what_is_missing(client):
+    said, asked = "I have been feeling tired for months.", {"x_question": "sufficient"}
+    assert answer(client, said, asked, x_max_error=0.3)["x_missing"][:2] == ["course", "severity"]
+    assert "x_missing" not in answer(client, said, asked, x_max_error=0.01)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import Literal, TypeAlias
 
-from clingate import Ask, Decision, Gate, InvalidRequestError, Reason, TooLargeError
+from clingate import Ask, Decision, Gate, InvalidRequestError, Reason, TooLargeError, question_for
 from clingate_agents.doctor.record import Check, Consultation, Kind, Step
 from clingate_agents.llm import LLM, LLMError, Reply
 from clingate_agents.tracing import span
@@ -88,7 +88,7 @@ class _Visit:
         self.chat: list[dict[str, str]] = []
         self.evidence: list[str | dict[str, str]] = []
         self.decision = Decision(reason=Reason.UNSPECIFIED)
-        self.holds = 0
+        self.asked: list[str] = []
 
     def interview(self, patient: Patient) -> None:
         question: str | None = _PROMPTS["opening"]
@@ -127,17 +127,22 @@ class _Visit:
         if last:
             self._diagnose()
             return None
-        enough = self.decision.answers.get("sufficient")
-        lacking = enough is not None and enough.act and enough.choice == "no"
-        if lacking and self.holds < self.doctor.max_holds and self.decision.fact_count > known:
-            questions = _PROMPTS["questions"]
-            self.holds += 1
-            return self._step("question", "gate", questions[(self.holds - 1) % len(questions)])
+        may_hold = len(self.asked) < self.doctor.max_holds and self.decision.fact_count > known
+        if may_hold and (question := self._unasked()):
+            self.asked.append(question)
+            return self._step("question", "gate", question)
         reply = self._llm("interview")
         if not _DIAGNOSIS.search(reply.text):
             return self._step("question", "llm", reply.text)
         self._diagnose(reply)
         return None
+
+    def _unasked(self) -> str | None:
+        """If the gate holds, a question about a part of the history that is still missing."""
+        enough = self.decision.answers.get("sufficient")
+        questions = map(question_for, enough.missing if enough and enough.act else ())
+        # A recorded case never answers a question, so its part can stay missing.
+        return next((each for each in questions if each and each not in self.asked), None)
 
     def _diagnose(self, reply: Reply | None = None) -> None:
         record = self.record

@@ -22,7 +22,7 @@ class WrapOptions(TypedDict, total=False):
     on_emergency: Callable[..., Any] | None
     """Replies when the emergency check flags the state. If it returns None, the LLM does."""
     on_insufficient: Callable[..., Any] | None
-    """Replies while `sufficient` is a certified "no", usually with a question for the patient."""
+    """Replies while `sufficient` is a certified "no", as `ask_missing` does. None calls the LLM."""
     max_holds: int
     """How often one consultation may be held by `on_insufficient`. Defaults to 5."""
     conversation: Callable[..., Hashable] | None

@@ -179,11 +179,18 @@ class _Run:
         if settings.shadow:
             raise _EscalateError("shadow")
         if holding:
-            return "hold", await self._attempt("hold", self._run("hold", settings.on_insufficient))
+            return "hold", await self._hold()
         if policy.watch.stops(decision):
             raise _EscalateError("bound_broken")
         action, step = self._plan(draft)
         return action, await self._attempt(action, step())
+
+    async def _hold(self) -> Any:
+        respond = self.settings.on_insufficient
+        reply = await self._attempt("hold", self._run("hold", respond, optional=True))
+        if reply is None:
+            raise _EscalateError("hold_ended")
+        return reply
 
     async def _answer_flag(self) -> Any:
         """No audit is drawn here: a patient in danger must not miss the reply by lot."""

@@ -358,6 +358,7 @@ class Answer(google.protobuf.message.Message):
     REASON_FIELD_NUMBER: builtins.int
     POPULATION_FIELD_NUMBER: builtins.int
     SUPPORTING_FACTS_FIELD_NUMBER: builtins.int
+    MISSING_FIELD_NUMBER: builtins.int
     key: builtins.str
     """The key of the Ask."""
     question: builtins.str
@@ -388,6 +389,13 @@ class Answer(google.protobuf.message.Message):
     def supporting_facts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The facts that bear on the subject, most relevant first, as indexes into the decision's facts."""
 
+    @property
+    def missing(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """With REASON_INSUFFICIENT_EVIDENCE: the parts of a history that the state does not cover yet, in
+        the order in which to ask. Of: onset, course, severity, triggers, other_symptoms, age,
+        past_history, medicines, allergies, family_history, social_history. It has no certificate.
+        """
+
     def __init__(
         self,
         *,
@@ -403,9 +411,10 @@ class Answer(google.protobuf.message.Message):
         reason: global___Reason.ValueType = ...,
         population: builtins.str = ...,
         supporting_facts: collections.abc.Iterable[builtins.int] | None = ...,
+        missing: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_threshold", b"_threshold", "threshold", b"threshold"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_threshold", b"_threshold", "choice", b"choice", "confidence", b"confidence", "key", b"key", "options", b"options", "p_act", b"p_act", "population", b"population", "probabilities", b"probabilities", "question", b"question", "reason", b"reason", "supporting_facts", b"supporting_facts", "threshold", b"threshold", "verdict", b"verdict"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_threshold", b"_threshold", "choice", b"choice", "confidence", b"confidence", "key", b"key", "missing", b"missing", "options", b"options", "p_act", b"p_act", "population", b"population", "probabilities", b"probabilities", "question", b"question", "reason", b"reason", "supporting_facts", b"supporting_facts", "threshold", b"threshold", "verdict", b"verdict"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_threshold", b"_threshold"]) -> typing.Literal["threshold"] | None: ...
 
 global___Answer = Answer

@@ -17,7 +17,7 @@ from clingate_server.engine.request import given_of, max_error_of, queries_of
 from clingate_server.engine.verdict import judge
 from clingate_server.question import Question
 from clingate_server.reading import Encoded, Plan, Posted, Raw
-from clingate_text import Fact
+from clingate_text import Fact, history
 
 # Of a fact and a question or an option. Past this, the heads can take longer than the encoder.
 _MANY_PAIRS = 20_000
@@ -102,6 +102,10 @@ class Engine:
 
         for answer, key in zip(decision.answers, queries, strict=True):
             answer.key = key
+        if holds := [a for a in decision.answers if a.reason == pb.REASON_INSUFFICIENT_EVIDENCE]:
+            missing = history.missing(facts)
+            for answer in holds:
+                answer.missing.extend(missing)
         decision.id = os.urandom(16).hex()
         decision.bundle_hash = model.hash
         decision.fact_count = len(facts)

@@ -212,6 +212,8 @@ def _answer(type: str, criteria: Any, answer: pb.Answer) -> Json:
         reply["confidence"] = _concentration(shares)
         # The certificate is for the most probable level, and not for the mean.
         reply["x_level"] = options.index(answer.choice)
+    if answer.reason == pb.REASON_INSUFFICIENT_EVIDENCE:
+        reply["x_missing"] = answer.missing[:]
     return reply | {
         **_verdict(answer),
         "x_question": answer.question,

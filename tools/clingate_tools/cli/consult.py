@@ -128,7 +128,7 @@ def _report(result: "Consultation", named: dict[str, str], console: Console, jso
     if result.check:
         console.print(Text(*_CHECKS[result.check]))
     if result.turns and result.emergency is None:
-        console.print("The gate could not check for an emergency.", style="yellow")
+        console.print("The gate could not rule out an emergency.", style="yellow")
     calls = f"{result.llm_calls} made, {result.avoided_calls} avoided"
     console.print(f"turns: {result.turns}; LLM calls: {calls}", style="dim")
     if result.error:

@@ -139,6 +139,8 @@ def _show_answers(decision: Decision, all_facts: bool) -> None:
         why = f" {answer.reason.name}", (f"  p_act {answer.p_act:.3f}, {needed}", "dim")
         console.print(Text.assemble("\n", (key, "bold"), "  ", verdict(answer), *why))
         console.print(_bars(answer, width))
+        if answer.missing:
+            console.print(Text(f"  missing: {printable(', '.join(answer.missing))}"))
         if decision.facts and answer.supporting_facts:
             console.print("  supporting facts:", style="dim")
             for index in answer.supporting_facts:
