@@ -9,8 +9,9 @@ image:
   pullPolicy: IfNotPresent
 
 # Your own bundle or checkpoint. Without a volume, the shipped bundle is served.
+# When its files change, each gate loads them with no restart.
 model:
-  volume: {}  # such as {persistentVolumeClaim: {claimName: bundles}}
+  volume: {}  # such as {configMap: {name: desk}} or {persistentVolumeClaim: {claimName: bundles}}
   paths: ["."]  # folders in the volume, each given as --model
 
 # For the encoder and any checkpoint, in an image built with EXTRAS=torch.

@@ -49,7 +49,7 @@ def train(
         status.update("Certifying")
         fitted = certified(fitted, data)
     text = card.render(fitted, f"seed {seed}, {epochs} epochs, objective {objective}")
-    folder.write(fitted, text, out)
+    folder.write(fitted, text, out, source="clingate train")
     return text
 
 

@@ -7,6 +7,7 @@ from starlette.testclient import TestClient
 
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
+from clingate_server.engine.live import Live
 from clingate_server.engine.model import Model
 from clingate_server.transports.http_app import HttpApp
 from clingate_server.transports.listener import Security
@@ -18,7 +19,7 @@ def post(old, pretrained):
     model = Model.load([str(old(name)) for name in SETUPS["recertified"][0]], encoder=pretrained)
     limits = Limits(max_request_bytes=20_000)
     engine = Engine(model, limits=limits, lanes=1, max_queue=0, cache_mb=1)
-    with TestClient(HttpApp(engine, Security(), (), None).asgi) as client:
+    with TestClient(HttpApp(Live(lambda: engine), Security(), (), None).asgi) as client:
         yield lambda body: client.post("/v1/systemone", json=body)
 
 

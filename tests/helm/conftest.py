@@ -129,6 +129,7 @@ class Pod:
         env = {
             "PATH": f"{Path(sys.executable).parent}:{os.defpath}",
             "CLINGATE_ENCODER": str(self._node / "encoder"),
+            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
             "HF_HUB_OFFLINE": "1",
             "ORT_DISABLE_TELEMETRY": "1",
             **dict.fromkeys(("HOME", "TMPDIR"), str(mounts.pop("/tmp", "/nonexistent"))),

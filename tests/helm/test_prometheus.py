@@ -133,6 +133,14 @@ def audited(max_error, count, disagreeing):
     return {series: counter((420, total / 420)) for series, total in totals.items()}
 
 
+def replicas(*serving):
+    return {
+        f'clingate_server_bundle{{clingate_bundle="{hash}",clingate_name="{name}",': values
+        for hash, values in serving
+        for name in ("default", "desk")
+    }
+
+
 FALLBACKS = 'clingate_client_fallbacks_total{clingate_reason="GATE_UNAVAILABLE",'
 SCENES = {
     "steady": (answers(CERTIFIED=change(40, 45), LOW_CONFIDENCE=change(60, 55)), []),
@@ -175,6 +183,12 @@ SCENES = {
     "falling back": ({FALLBACKS: change(0, 10)}, ["CallersFallingBack"]),
     "a blip": ({FALLBACKS: counter((416, 0), (1, 50), (3, 0))}, []),
     "no model": ({"clingate_server_model_loaded{": "0x420"}, ["ModelNotLoaded"]),
+    "a bad update": ({"clingate_server_reload_refused{": "0x418 1 1"}, ["BundleRefused"]),
+    "an update under way": (replicas(("old", "1x419"), ("new", "_x414 1x5")), []),
+    "a replica left behind": (
+        replicas(("old", "1x419"), ("new", "_x389 1x30")),
+        ["ReplicasDiffer"],
+    ),
     "down": ({'up{container="clingate",': "1x400 0x20"}, ["Down"]),
     "the agent is down": ({'up{container="agent",': "0x420"}, []),
 }

@@ -1,6 +1,7 @@
 """The example chart's containers, run as processes."""
 
 import shutil
+import signal
 
 import psutil
 import pytest
@@ -49,7 +50,11 @@ def test_a_killed_gate_comes_back_with_its_own_bundle_in_the_same_container(
     until(lambda: get(agent.probe("startupProbe")))
     with Gate(agent.container("agent")["env"][0]["value"], timeout=30) as gate:
         assert {question.bundle for question in gate.info().questions} == {"ours", "criteria"}
-        psutil.Process(sidecar.pid).children()[0].kill()
+        [server] = psutil.Process(sidecar.pid).children()
+        sidecar.send_signal(signal.SIGHUP)
+        until(lambda: "now serves" in agent.log("clingate"))
+        assert psutil.Process(sidecar.pid).children() == [server]
+        server.kill()
         until(lambda: gate.decide("A cough.").reason is Reason.GATE_UNAVAILABLE)
         until(lambda: gate.decide("A cough.").answers)
     assert sidecar.poll() is None
@@ -65,3 +70,6 @@ def test_with_a_bad_bundle_the_agent_runs_and_escalates(example, pod, get, until
     agent.run("agent")
     until(lambda: "the LLM's answer GATE_UNAVAILABLE" in agent.log("agent"))
     assert "is not the file that was certified" in agent.log("clingate")
+    shutil.copytree(bundle.SHIPPED, volume, dirs_exist_ok=True)
+    with Gate(agent.container("agent")["env"][0]["value"], timeout=30) as gate:
+        until(lambda: gate.decide("A cough.").answers)

@@ -14,6 +14,7 @@ from clingate.v1 import gate_pb2 as pb
 from clingate.v1.gate_pb2_grpc import GateServiceStub
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
+from clingate_server.engine.live import Live
 from clingate_server.engine.model import Model
 from clingate_server.transports.grpc_server import GrpcServer
 from clingate_server.transports.listener import Listener, Security
@@ -158,7 +159,7 @@ def test_a_failure_in_the_model_is_an_error_that_quotes_nothing(connect, unseen,
 
     model.encoder.encode = fails_once
     engine = Engine(model, limits=Limits(), lanes=1, max_queue=0, cache_mb=1)
-    server = GrpcServer(engine, Listener("127.0.0.1:0", Security()), None, 1)
+    server = GrpcServer(Live(lambda: engine), Listener("127.0.0.1:0", Security()), None, 1)
     try:
         decide = GateServiceStub(connect(server.address)).Decide
         failed = decide.future(unseen())

@@ -21,6 +21,7 @@ class ModelSettings(TypedDict, total=False):
     device: str
     accept_uncertified: str | Sequence[str]
     escalate_on_bad_model: bool
+    watch: bool
     threads: int
     cache_mb: int
     max_request_bytes: int

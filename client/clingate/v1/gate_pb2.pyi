@@ -799,6 +799,32 @@ class Limits(google.protobuf.message.Message):
 global___Limits = Limits
 
 @typing.final
+class Bundle(google.protobuf.message.Message):
+    """A bundle or checkpoint being served."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    CREATED_FIELD_NUMBER: builtins.int
+    SOURCE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """Its name."""
+    created: builtins.str
+    """When it was written, in UTC, as RFC 3339. Empty for a checkpoint or a bundle of format 1."""
+    source: builtins.str
+    """What it was made from. Empty for the same."""
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        created: builtins.str = ...,
+        source: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["created", b"created", "name", b"name", "source", b"source"]) -> None: ...
+
+global___Bundle = Bundle
+
+@typing.final
 class InfoResponse(google.protobuf.message.Message):
     """What is being served."""
 
@@ -810,6 +836,7 @@ class InfoResponse(google.protobuf.message.Message):
     LIMITS_FIELD_NUMBER: builtins.int
     MAX_ERROR_GRID_FIELD_NUMBER: builtins.int
     RETROSPECTIVE_FIELD_NUMBER: builtins.int
+    BUNDLES_FIELD_NUMBER: builtins.int
     version: builtins.str
     """The server's version."""
     bundle_hash: builtins.str
@@ -828,6 +855,10 @@ class InfoResponse(google.protobuf.message.Message):
     def max_error_grid(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """The values that max_error rounds down to."""
 
+    @property
+    def bundles(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Bundle]:
+        """The bundles that bundle_hash covers."""
+
     def __init__(
         self,
         *,
@@ -837,8 +868,9 @@ class InfoResponse(google.protobuf.message.Message):
         limits: global___Limits | None = ...,
         max_error_grid: collections.abc.Iterable[builtins.float] | None = ...,
         retrospective: builtins.bool = ...,
+        bundles: collections.abc.Iterable[global___Bundle] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["limits", b"limits"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["bundle_hash", b"bundle_hash", "limits", b"limits", "max_error_grid", b"max_error_grid", "questions", b"questions", "retrospective", b"retrospective", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bundle_hash", b"bundle_hash", "bundles", b"bundles", "limits", b"limits", "max_error_grid", b"max_error_grid", "questions", b"questions", "retrospective", b"retrospective", "version", b"version"]) -> None: ...
 
 global___InfoResponse = InfoResponse

@@ -81,7 +81,20 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The gate could not load its model, so every call escalates.
-          description: The gate's log gives the cause. Mend it and restart the pod.
+          description: The gate's log gives the cause. Mend the bundle, and the gate loads it.
+      - alert: ClingateBundleRefused
+        expr: clingate_server_reload_refused{ {{- $job }}} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The gate refused a changed bundle, and serves the one that it had.
+          description: The gate's log gives the cause. Put the last good bundle back now, since a pod that restarts cannot load this one either.
+      - alert: ClingateReplicasDiffer
+        expr: count by (namespace, job) (count by (namespace, job, clingate_bundle) (clingate_server_bundle{ {{- $job }}})) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The replicas serve different bundles.
+          description: An update has reached only some of them. clingate_server_bundle shows what each one serves.
       - alert: ClingateDown
         expr: up{ {{- $job }}, container="clingate"} == 0
         for: 5m

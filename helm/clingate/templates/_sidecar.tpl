@@ -3,7 +3,8 @@ For the `initContainers` of your pod: {{ include "clingate.sidecar" .Subcharts.c
 
 A pod is unready while any sidecar fails a readiness probe or is being restarted, and an agent works
 without its gate. So there is only a startup probe, and a gate that dies is restarted inside its
-container. The umask opens the socket to the agent, whatever its user.
+container. SIGHUP is passed on, and ends a `wait` early. The umask opens the socket to the agent,
+whatever its user.
 */}}
 {{- define "clingate.sidecar" -}}
 {{- if ne .Values.mode "sidecar" }}
@@ -17,10 +18,11 @@ container. The umask opens the socket to the agent, whatever its user.
     - |
       umask 0
       trap 'kill $!; wait; exit 0' TERM
+      trap 'kill -HUP $!; passed=1' HUP
       while true; do
         clingate "$@" &
-        wait $!
-        echo "The gate exited with status $?. Restarting it." >&2
+        while passed=; wait $!; status=$?; [ "$passed" ]; do :; done
+        echo "The gate exited with status $status. Restarting it." >&2
         sleep 1
       done
     - sh

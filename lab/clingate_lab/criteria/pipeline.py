@@ -66,7 +66,7 @@ def train(data: Path, out: Path, predictions: Path | None = None) -> str:
         **settings.model_dump(),
         **figures.tables(held_out, questions),
     )
-    bundle.write(HeadBundle(manifest, weights), card, out)
+    bundle.write(HeadBundle(manifest, weights), card, out, source="clingate train --criteria")
     if predictions:
         lines = (_line(each, questions[each.example.question]) for each in held_out)
         predictions.write_text("".join(f"{json.dumps(line)}\n" for line in lines), "utf-8")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
@@ -21,11 +22,13 @@ from clingate_server.bundles.manifests import (
     HeadManifest,
     Manifest,
 )
+from clingate_server.question import Stored
 from clingate_server.reading import Tensors
 
 MANIFEST, WEIGHTS, CARD = "bundle.json", "weights.safetensors", "MODEL_CARD.md"
 # Only a full bundle has these.
 ENCODER_MANIFEST, ENCODER_WEIGHTS = "encoder.json", "encoder.safetensors"
+LOADED = MANIFEST, WEIGHTS, ENCODER_MANIFEST, ENCODER_WEIGHTS
 SHIPPED = Path(__file__).with_name("default")
 SHIPPED_HEADS = sorted(
     f.parent for f in SHIPPED.parent.glob(f"*/{MANIFEST}") if f.parent != SHIPPED
@@ -89,33 +92,38 @@ def weights_hash(tensors: Tensors) -> str:
     return hashlib.sha256(serialised(tensors)).hexdigest()
 
 
-def write(bundle: Bundle | HeadBundle, card: str, folder: Path) -> None:
-    """The folder appears whole or not at all. Only an earlier bundle is ever replaced."""
+def write(bundle: Bundle | HeadBundle, card: str, folder: Path, source: str = "") -> None:
+    """The folder appears whole or not at all. Only an earlier bundle is ever replaced.
+
+    `source` says what the bundle was made from. It is shown in metrics, beside today's date.
+    """
     check_writable(folder)
+    created = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    stamp = {"created": created, "source": source or bundle.manifest.source}
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
         new = Path(scratch, "new")
         new.mkdir()
-        _write(bundle, new / MANIFEST, new / WEIGHTS)
+        _write(bundle.manifest.model_copy(update=stamp), bundle.tensors, new / MANIFEST, WEIGHTS)
         if isinstance(bundle, Bundle):
-            _write(bundle.encoder, new / ENCODER_MANIFEST, new / ENCODER_WEIGHTS)
+            _write(*bundle.encoder, new / ENCODER_MANIFEST, ENCODER_WEIGHTS)
         (new / CARD).write_text(card, encoding="utf-8")
         if folder.exists():
             folder.rename(Path(scratch, "old"))
         new.rename(folder)
 
 
-def _write(bundle: Bundle | HeadBundle | EncoderBundle, manifest: Path, weights: Path) -> None:
-    weights.write_bytes(serialised(bundle.tensors))
-    manifest.write_text(bundle.manifest.model_dump_json(indent=1) + "\n", "utf-8")
+def _write(manifest: Stored, tensors: Tensors, file: Path, weights: str) -> None:
+    file.with_name(weights).write_bytes(serialised(tensors))
+    file.write_text(manifest.model_dump_json(indent=1) + "\n", "utf-8")
 
 
 def check_writable(folder: Path) -> None:
     if os.path.ismount(folder) or folder.resolve() == Path.cwd():
         raise BundleError(f"{folder} cannot be replaced as a whole. Give a folder inside it.")
     held = {file.name for file in folder.iterdir()} if folder.exists() else set()
-    if not held <= {MANIFEST, WEIGHTS, CARD, ENCODER_MANIFEST, ENCODER_WEIGHTS}:
+    if not held <= {*LOADED, CARD}:
         raise BundleError(f"{folder} holds files that are not a bundle's. Give a new folder.")
 
 

@@ -76,10 +76,16 @@ class CutOffs(Stored):
     max_subject_tokens: int
 
 
-class Manifest(Stored):
+class Dated(Stored):
+    format: int = FORMAT
+    # When it was written, in UTC, and from what. Neither changes an answer, so neither is hashed.
+    created: str = ""
+    source: str = ""
+
+
+class Manifest(Dated):
     """Of a full bundle: the shipped kinds of question, and the vetoes, beside their encoder."""
 
-    format: int = FORMAT
     name: str
     # The encoder's hash.
     built_on: str
@@ -92,10 +98,9 @@ class Manifest(Stored):
     references: dict[str, list[Probability]] = Field(default_factory=dict)
 
 
-class HeadManifest(Stored):
+class HeadManifest(Dated):
     """Of a head bundle, which is served beside a full bundle and reads its encoder's vectors."""
 
-    format: int = FORMAT
     # "recertified" has no weights: it gives another bundle's question new certificates.
     kind: Literal["fitted", "criteria", "recertified"]
     name: str
@@ -137,4 +142,5 @@ class HeadBundle(NamedTuple):
 
 def _hash(manifest: Stored) -> str:
     # Without defaults, so that a release that adds a field leaves every hash as it was.
-    return hashlib.sha256(manifest.model_dump_json(exclude_defaults=True).encode()).hexdigest()
+    stored = manifest.model_dump_json(exclude_defaults=True, exclude={"created", "source"})
+    return hashlib.sha256(stored.encode()).hexdigest()

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from clingate import GateError
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.cache import Cache
+from clingate_server.engine.decider import Counts
 from clingate_server.engine.errors import Abandoned, Invalid, Refusal
 from clingate_server.engine.info import describe
 from clingate_server.engine.limits import Limits
@@ -46,9 +47,18 @@ class Engine:
             max_waiting=max_queue,
             batch_tokens=model.encoder.run_tokens,
         )
+        self.capacity = self.queue.capacity
         self._model = model
         self._slow_turn = threading.Lock()
         self._uncertified = frozenset(uncertified)
+
+    def counts(self) -> Counts:
+        cache, queue = self.cache, self.queue
+        levels = cache.bytes_used, queue.depth
+        return Counts(cache.hits, cache.misses, queue.jobs, queue.batches, *levels)
+
+    def close(self) -> None:
+        """It holds only memory."""
 
     def is_retrospective(self, asks: Sequence[pb.Ask]) -> bool:
         try:

@@ -30,6 +30,11 @@ def describe(model: Model, limits: Limits, uncertified: Collection[str]) -> pb.I
             bundle=model.catalogue.bundle_of[name],
             operator_threshold=question.uncertified_threshold if name in uncertified else None,
         )
+    dated = [model.full.manifest, *(each.manifest for each in model.beside)]
+    for each in dated:
+        info.bundles.add(name=each.name, created=each.created, source=each.source)
+    for name in sorted({*model.catalogue.bundle_of.values()} - {each.name for each in dated}):
+        info.bundles.add(name=name)
     return info
 
 

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from clingate_server.bundles import folder as bundle
@@ -82,6 +84,23 @@ def parts_of(
     if network and not (frozen and frozen.slow):
         checkpoint = Checkpoint(network, full, calibrated=bool(header))
     return full, checkpoint, [*shipped, *beside], frozen
+
+
+def file_stamps(sources: Sequence[str | Path]) -> dict[Path, tuple[int, ...]]:
+    """Changes when a file that would be loaded does, or a link on the way to it is moved."""
+    stamps: dict[Path, tuple[int, ...]] = {}
+    for source, name in product(sources, (*bundle.LOADED, *published.FILES, CALIBRATION)):
+        with suppress(OSError):
+            found = (file := Path(source, name)).stat()
+            stamps[file] = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    return stamps
+
+
+def names_checkpoint(sources: Sequence[str | Path]) -> bool:
+    return any(
+        _HUB_NAME.fullmatch(str(source)) or Path(source, published.SETTINGS).exists()
+        for source in sources
+    )
 
 
 def _refuse_unanswerable(

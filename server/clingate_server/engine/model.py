@@ -42,7 +42,7 @@ class Model:
         beside: Sequence[HeadBundle] = (),
         frozen: Frozen | None = None,
     ) -> None:
-        self.full, self.checkpoint, self.frozen = full, checkpoint, frozen
+        self.full, self.checkpoint, self.beside, self.frozen = full, checkpoint, beside, frozen
         self.encoder, self.memo = full.encoder, full.memo
         self.catalogue = Catalogue(full, checkpoint, beside, frozen)
         self.questions, self.heads = self.catalogue.questions, self.catalogue.heads

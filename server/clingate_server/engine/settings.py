@@ -1,13 +1,17 @@
 """The model's settings, which the sidecar and an in-process gate share, and the engine for them."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from loky import cpu_count
 from pydantic import BaseModel, ConfigDict, DirectoryPath, NonNegativeInt
 
+from clingate_server.engine.decider import Decider
 from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
+from clingate_server.engine.live import Live
+from clingate_server.engine.loading import names_checkpoint
 from clingate_server.engine.model import Model
 from clingate_server.engine.unloaded import Unloaded
 
@@ -24,33 +28,40 @@ class Settings(BaseModel):
     device: str = "cpu"
     accept_uncertified: tuple[str, ...] = ()
     escalate_on_bad_model: bool = False
+    watch: bool = False
     threads: NonNegativeInt = 0
     cache_mb: NonNegativeInt = 16
 
-    def engine(self, limits: Limits, max_queue: int, *, spread: bool) -> Engine | Unloaded:
-        """With `spread`, the runtime keeps threads of its own, to put a lone call on all cores."""
-        lanes = self.threads or cpu_count()
-        try:
-            model = Model.load(
-                [*map(str, self.model)],
-                encoder=self.encoder,
-                threads=lanes if spread else 1,
-                device=self.device,
-                cache_mb=self.cache_mb,
-            )
-            engine = Engine(
-                model,
-                limits=limits,
-                uncertified=self.accept_uncertified,
-                lanes=lanes,
-                max_queue=max_queue,
-                cache_mb=self.cache_mb,
-            )
-        except Exception as error:
-            if not self.escalate_on_bad_model:
-                raise
-            _log.error("No model is loaded, so every call will escalate. %s", error)
-            return Unloaded(limits)
+    @property
+    def lanes(self) -> int:
+        return self.threads or int(cpu_count())
+
+    @property
+    def uses_torch(self) -> bool:
+        return self.device != "cpu" or names_checkpoint(self.model)
+
+    def engine(self, limits: Limits, max_queue: int, *, forks: bool = False) -> Engine:
+        """If the process `forks`, torch gets no threads of its own: they would not survive it."""
+        lanes = self.lanes
+        model = Model.load(
+            [*map(str, self.model)],
+            encoder=self.encoder,
+            threads=1 if forks else lanes,
+            device=self.device,
+            cache_mb=self.cache_mb,
+        )
+        return Engine(
+            model,
+            limits=limits,
+            uncertified=self.accept_uncertified,
+            lanes=lanes,
+            max_queue=max_queue,
+            cache_mb=self.cache_mb,
+        )
+
+    def live(self, load: Callable[[], Decider], limits: Limits, max_queue: int) -> Live:
+        stand_in = Unloaded(limits, self.lanes + max_queue) if self.escalate_on_bad_model else None
+        live = Live(load, self.model, stand_in)
         for name in self.accept_uncertified:
             _log.warning("%s acts on an uncertified threshold: no error rate is promised.", name)
-        return engine
+        return live

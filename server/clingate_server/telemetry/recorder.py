@@ -2,25 +2,26 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from opentelemetry import metrics, trace
 from opentelemetry.metrics import CallbackOptions, Observation
 
 from clingate._decision import reason_of
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.engine.engine import Engine
-from clingate_server.engine.unloaded import Unloaded
+from clingate_server.engine.live import Live
 from clingate_server.telemetry.emergency import CLEARED, FLAGGED, SKIPPED, UNSURE
 from clingate_server.telemetry.spans import CHECK, TRACER, Call, record_span, result_of
 
 _BUCKETS = (0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 _VERDICT = ("clingate.verdict", "clingate.reason")
 _ANSWER = ("clingate.question", *_VERDICT)
+_BUNDLE = ("clingate.bundle", "clingate.name", "clingate.created", "clingate.source")
 
 
 class Recorder:
-    def __init__(self, engine: Engine | Unloaded) -> None:
+    def __init__(self, live: Live) -> None:
         self._tracer = trace.get_tracer(TRACER)
         meter = metrics.get_meter("clingate_server")
         self._duration = meter.create_histogram(
@@ -29,7 +30,7 @@ class Recorder:
             "From a request's arrival to its outcome.",
             explicit_bucket_boundaries_advisory=_BUCKETS,
         )
-        self._info = engine.info
+        self._live = live
         self._decisions = _Tally(meter, "decision", "By verdict and reason.", _VERDICT)
         self._answers = _Tally(meter, "answer", "By question, verdict and reason.", _ANSWER)
         self._checks = _Tally(meter, "emergency_check", "By result, and self-harm.", CHECK)
@@ -37,22 +38,18 @@ class Recorder:
         for result in (FLAGGED, CLEARED, UNSURE, SKIPPED):
             self._checks.add(result, "false", count=0)
         self._checks.add(FLAGGED, "true", count=0)
-        loaded = _callback(lambda: int(isinstance(engine, Engine)))
-        meter.create_observable_gauge(
-            "clingate.server.model.loaded", [loaded], "{model}", "0 while every call is refused."
-        )
-        if isinstance(engine, Engine):
-            _observe(meter, engine)
+        _observe(meter, live)
 
     def record(self, call: Call) -> None:
         self._duration.record((call.end_ns - call.start_ns) / 1e9, call.attributes)
-        record_span(self._tracer, call, self._info)
+        info = self._live.engine.info
+        record_span(self._tracer, call, info)
         if decision := call.decision:
             self._decisions.add(*_verdict(decision))
             for answer in decision.answers:
                 self._answers.add(answer.question, *_verdict(answer))
             self_harm = "true" if decision.self_harm else "false"
-            self._checks.add(result_of(decision, self._info), self_harm)
+            self._checks.add(result_of(decision, info), self_harm)
 
 
 def _verdict(judged: pb.DecideResponse | pb.Answer) -> tuple[str, str]:
@@ -79,20 +76,40 @@ class _Tally:
             yield Observation(count, dict(zip(self._labels, values, strict=True)))
 
 
-def _observe(meter: metrics.Meter, engine: Engine) -> None:
-    """Figures that the engine keeps anyway, read when metrics are collected."""
+def _observe(meter: metrics.Meter, live: Live) -> None:
+    """Figures that are kept anyway, read when metrics are collected."""
     counter, gauge = meter.create_observable_counter, meter.create_observable_gauge
-    cache, queue = engine.cache, engine.queue
-    for create, name, unit, description, read in (
-        (counter, "cache.hits", "{fact}", "Facts found in the cache.", lambda: cache.hits),
-        (counter, "cache.misses", "{fact}", "Facts not found in it.", lambda: cache.misses),
-        (gauge, "cache.size", "By", "Memory held by the cache.", lambda: cache.bytes_used),
-        (gauge, "queue.depth", "{request}", "Requests waiting to encode.", lambda: queue.depth),
-        (counter, "queue.jobs", "{job}", "Requests, or parts, encoded.", lambda: queue.jobs),
-        (counter, "queue.batches", "{batch}", "Calls to the encoder.", lambda: queue.batches),
+    for create, name, unit, description, field in (
+        (counter, "cache.hits", "{fact}", "Facts found in the cache.", "hits"),
+        (counter, "cache.misses", "{fact}", "Facts not found in it.", "misses"),
+        (gauge, "cache.size", "By", "Memory held by the cache.", "cache_bytes"),
+        (gauge, "queue.depth", "{request}", "Requests waiting to encode.", "depth"),
+        (counter, "queue.jobs", "{job}", "Requests, or parts, encoded.", "jobs"),
+        (counter, "queue.batches", "{batch}", "Calls to the encoder.", "batches"),
     ):
-        create(f"clingate.server.{name}", [_callback(read)], unit, description)
+        create(f"clingate.server.{name}", [partial(_count, live, field)], unit, description)
+    for name, unit, description, observe in (
+        ("model.loaded", "{model}", "0 while every call is refused.", _loaded),
+        ("reload.refused", "{change}", "1 while the changed bundles are bad.", _refused),
+        ("bundle", "{bundle}", "1 for each bundle being served.", _bundles),
+    ):
+        gauge(f"clingate.server.{name}", [partial(observe, live)], unit, description)
 
 
-def _callback(read: Callable[[], int]) -> Callable[[CallbackOptions], list[Observation]]:
-    return lambda options: [Observation(read())]
+def _count(live: Live, field: str, options: CallbackOptions) -> Iterator[Observation]:
+    yield Observation(getattr(live.counts(), field))
+
+
+def _loaded(live: Live, options: CallbackOptions) -> Iterator[Observation]:
+    yield Observation(int(bool(live.engine.info.bundle_hash)))
+
+
+def _refused(live: Live, options: CallbackOptions) -> Iterator[Observation]:
+    yield Observation(int(live.refused))
+
+
+def _bundles(live: Live, options: CallbackOptions) -> Iterator[Observation]:
+    info = live.engine.info
+    for each in info.bundles:
+        values = info.bundle_hash, each.name, each.created, each.source
+        yield Observation(1, dict(zip(_BUNDLE, values, strict=True)))

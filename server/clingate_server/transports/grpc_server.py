@@ -9,8 +9,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from clingate_server.engine.engine import Engine
-from clingate_server.engine.unloaded import Unloaded
+from clingate_server.engine.live import Live
 from clingate_server.telemetry.recorder import Recorder
 from clingate_server.transports.grpc_service import SERVICE, GateService
 from clingate_server.transports.listener import Listener, Security
@@ -25,7 +24,7 @@ class GrpcServer:
 
     def __init__(
         self,
-        engine: Engine | Unloaded,
+        live: Live,
         listener: Listener,
         recorder: Recorder | None,
         max_streams: int,
@@ -33,8 +32,8 @@ class GrpcServer:
         max_connection_age: float = 0,
         grace: float = 20,
     ) -> None:
-        queued = engine.queue.capacity if isinstance(engine, Engine) else 0
-        workers = queued + max_streams + SPARE_WORKERS
+        engine = live.engine
+        workers = engine.capacity + max_streams + SPARE_WORKERS
         # Clients look their address up again only when a connection ends.
         ageing = [
             ("grpc.max_connection_age_ms", int(max_connection_age * 1e3)),
@@ -57,7 +56,7 @@ class GrpcServer:
                 *(ageing if max_connection_age else ()),
             ],
         )
-        GateService(engine, recorder, max_streams).add_to(self._server)
+        GateService(live, recorder, max_streams).add_to(self._server)
         self._health = health.HealthServicer()
         self._health.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)

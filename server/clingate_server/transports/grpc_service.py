@@ -11,9 +11,8 @@ from google.protobuf.message import DecodeError
 
 from clingate._rpc.transport import NO_RETRY
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.engine.engine import Engine
 from clingate_server.engine.errors import Invalid
-from clingate_server.engine.unloaded import Unloaded
+from clingate_server.engine.live import Live
 from clingate_server.telemetry.recorder import Recorder
 from clingate_server.telemetry.spans import Call
 from clingate_server.transports.outcome import Failure, attempt
@@ -24,10 +23,8 @@ _Request = TypeVar("_Request", pb.DecideRequest, pb.DecideStreamRequest)
 
 
 class GateService:
-    def __init__(
-        self, engine: Engine | Unloaded, recorder: Recorder | None, max_streams: int
-    ) -> None:
-        self._engine = engine
+    def __init__(self, live: Live, recorder: Recorder | None, max_streams: int) -> None:
+        self._live = live
         self._recorder = recorder
         self._streams = threading.Semaphore(max_streams)
 
@@ -41,15 +38,14 @@ class GateService:
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, handlers)])
 
     def _info(self, request: pb.InfoRequest, context: grpc.ServicerContext) -> bytes:
-        info = pb.InfoResponse(retrospective=self._engine.is_retrospective(request.asks))
-        info.MergeFrom(self._engine.info)
-        return info.SerializeToString()
+        return self._live.describe(request.asks).SerializeToString()
 
     def _decide(self, data: bytes, context: grpc.ServicerContext) -> bytes:
         start = time.time_ns()
-        outcome = attempt(
-            lambda: self._engine.decide(_parse(pb.DecideRequest, data), context.is_active)
-        )
+        with self._live.held() as engine:
+            outcome = attempt(
+                lambda: engine.decide(_parse(pb.DecideRequest, data), context.is_active)
+            )
         if self._recorder:
             # Recorded once the reply has gone, so that the caller does not wait for telemetry.
             record = partial(self._recorder.record, _call("Decide", start, outcome, context))
@@ -84,7 +80,8 @@ class GateService:
 
     def _decide_item(self, data: bytes, context: grpc.ServicerContext) -> pb.DecideResponse:
         request = _parse(pb.DecideStreamRequest, data).request
-        return self._engine.decide(request, context.is_active, wait=True)
+        with self._live.held() as engine:
+            return engine.decide(request, context.is_active, wait=True)
 
 
 def _parse(kind: type[_Request], data: bytes) -> _Request:

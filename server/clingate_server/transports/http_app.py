@@ -20,9 +20,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.engine.engine import Engine
+from clingate_server.engine.live import Live
 from clingate_server.engine.queue import Alive
-from clingate_server.engine.unloaded import Unloaded
 from clingate_server.reading import Posted
 from clingate_server.telemetry.recorder import Recorder
 from clingate_server.telemetry.spans import Call
@@ -63,17 +62,17 @@ class HttpApp:
 
     def __init__(
         self,
-        engine: Engine | Unloaded,
+        live: Live,
         security: Security,
         hosts: Collection[str],
         recorder: Recorder | None,
     ) -> None:
-        self._engine, self._security, self._hosts = engine, security, hosts
+        self._live, self._security, self._hosts = live, security, hosts
         self._recorder = recorder
-        self._served = {question.name: question for question in engine.info.questions}
+        engine = live.engine
+        self._limits, self._started = engine.limits, date.today().isoformat()
         self._name = f"clingate-{engine.info.version}"
-        self._listing = systemone.listing(self._name, date.today().isoformat(), engine.info)
-        self._free = SPARE_WORKERS + (engine.queue.capacity if isinstance(engine, Engine) else 0)
+        self._free = SPARE_WORKERS + engine.capacity
         self._workers = ThreadPoolExecutor(self._free, thread_name_prefix="clingate-http")
         self.asgi = Starlette(
             routes=[
@@ -97,14 +96,14 @@ class HttpApp:
 
     async def _models(self, request: Request) -> Response:
         self._admit(request)
-        return _json(200, self._listing)
+        return _json(200, systemone.listing(self._name, self._started, self._live.engine.info))
 
     async def _systemone(self, request: Request) -> Response:
         self._admit(request)
         start = time.time_ns()
         try:
             coding = http_body.coding_of(request)
-            body = await http_body.receive(request, self._engine.limits.max_request_bytes)
+            body = await http_body.receive(request, self._limits.max_request_bytes)
             reply = await self._in_worker(request, body, coding)
         except HTTPException as refusal:
             reply = _refused(refusal)
@@ -136,7 +135,7 @@ class HttpApp:
         return _failed(outcome) if isinstance(outcome, Failure) else outcome
 
     def _decide(self, body: bytes, coding: str, alive: Alive) -> _Reply:
-        limits = self._engine.limits
+        limits = self._limits
         try:
             parsed = http_body.parse(body, coding, limits.max_request_bytes)
             request = systemone.Request.model_validate(parsed)
@@ -146,8 +145,10 @@ class HttpApp:
             detail = systemone.problems(error, parsed)
             return _Reply(_json(422, {"detail": detail}), "INVALID_ARGUMENT")
         posted = Posted(request.state, has_unread_turn(request.state))
-        decision = self._engine.decide(request.to_proto(self._served, limits), alive, posted=posted)
-        reply = {"model": self._name} | request.reply(decision, self._served)
+        with self._live.held() as engine:
+            served = {question.name: question for question in engine.info.questions}
+            decision = engine.decide(request.to_proto(served, limits), alive, posted=posted)
+        reply = {"model": self._name} | request.reply(decision, served)
         return _Reply(_json(200, reply, {"x-typesafe-request-id": decision.id}), "OK", decision)
 
 

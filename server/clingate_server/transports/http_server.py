@@ -6,8 +6,7 @@ import threading
 
 import uvicorn
 
-from clingate_server.engine.engine import Engine
-from clingate_server.engine.unloaded import Unloaded
+from clingate_server.engine.live import Live
 from clingate_server.telemetry.recorder import Recorder
 from clingate_server.transports.http_app import HttpApp
 from clingate_server.transports.listener import ListenError, Security, resolve
@@ -43,12 +42,10 @@ class HttpServer:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"{'https' if self._tls else 'http'}://{name}:{self._socket.getsockname()[1]}"
 
-    def start(
-        self, engine: Engine | Unloaded, recorder: Recorder | None, max_connection_age: float
-    ) -> None:
+    def start(self, live: Live, recorder: Recorder | None, max_connection_age: float) -> None:
         tls = self._tls
         config = uvicorn.Config(
-            HttpApp(engine, self._security, self._hosts, recorder).asgi,
+            HttpApp(live, self._security, self._hosts, recorder).asgi,
             # Unlike httptools, which is quicker, h11 bounds the size of a request's headers.
             http="h11",
             ws="none",

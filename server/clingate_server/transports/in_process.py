@@ -1,12 +1,14 @@
 """The client's transport for `Gate.in_process()`: it calls the engine on the caller's thread."""
 
 import asyncio
+import math
 import os
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import grpc
@@ -19,6 +21,7 @@ from clingate._rpc.telemetry import Telemetry, trace_metadata
 from clingate._rpc.transport import Transport
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.limits import Limits
+from clingate_server.engine.live import CHECK_SECONDS
 from clingate_server.engine.settings import Settings
 from clingate_server.telemetry.spans import TRACER, Call, record_span
 from clingate_server.transports.outcome import Failure, attempt
@@ -37,11 +40,11 @@ class InProcess(Transport):
         super().__init__(ADDRESS, telemetry)
         settings, limits = _checked(_with_variables(given))
         try:
-            # A runtime's own threads would not survive a fork.
-            self._engine = settings.engine(limits, max_queue=0, spread=False)
+            self._live = settings.live(partial(settings.engine, limits, 0, forks=True), limits, 0)
         except (ValueError, OSError) as error:
             raise InvalidRequestError(str(error)) from None
         self._tracer = trace.get_tracer(TRACER, tracer_provider=provider)
+        self._next_check = 0.0 if settings.watch else math.inf
 
     def decide(self, request: pb.DecideRequest, timeout: float) -> pb.DecideResponse:
         with self._pending(timeout) as pending:
@@ -58,9 +61,9 @@ class InProcess(Transport):
     def info(
         self, timeout: float, asks: Sequence[pb.Ask] = (), *, wait: bool = False
     ) -> pb.InfoResponse:
-        info = pb.InfoResponse(retrospective=self._engine.is_retrospective(asks))
-        info.MergeFrom(self._engine.info)
-        return info
+        self._watch()
+        with _BETWEEN_FORKS:
+            return self._live.describe(asks)
 
     def close(self) -> None:
         """There is no connection. The model goes when the gate and its wrappers do."""
@@ -71,8 +74,19 @@ class InProcess(Transport):
             return GateUnavailableError(f"The gate in this process gave no decision. {details}")
         return error
 
+    def _watch(self) -> None:
+        """Calls set off the checks, since a thread that stood watch would not survive a fork."""
+        if (now := time.monotonic()) >= self._next_check:
+            self._next_check = now + CHECK_SECONDS
+            threading.Thread(target=self._check, name="clingate-reload", daemon=True).start()
+
+    def _check(self) -> None:
+        with _BETWEEN_FORKS:
+            self._live.reload(if_stale=True)
+
     @contextmanager
     def _pending(self, timeout: float) -> Iterator["_Pending"]:
+        self._watch()
         pending = _Pending(self.telemetry.rpc("Decide", _SYSTEM), time.monotonic() + timeout)
         try:
             yield pending
@@ -81,10 +95,10 @@ class InProcess(Transport):
             pending.span.end()
 
     def _serve(self, request: pb.DecideRequest, pending: "_Pending") -> pb.DecideResponse | Failure:
-        with _BETWEEN_FORKS:
+        with _BETWEEN_FORKS, self._live.held() as engine:
             start = time.time_ns()
             # The application's own threads bound the queue, so it is never full.
-            outcome = attempt(lambda: self._engine.decide(request, pending.alive, wait=True))
+            outcome = attempt(lambda: engine.decide(request, pending.alive, wait=True))
             if isinstance(outcome, Failure) and outcome.status == "CANCELLED":
                 outcome = _LATE if pending.deadline and not pending.alive() else outcome
             if pending.span.is_recording():
@@ -93,7 +107,7 @@ class InProcess(Transport):
                 )
                 parent = trace_metadata(pending.span)
                 call = Call(_METHOD, parent, start, time.time_ns(), status, decision, _SYSTEM)
-                record_span(self._tracer, call, self._engine.info)
+                record_span(self._tracer, call, engine.info)
         return outcome
 
     def _delivered(

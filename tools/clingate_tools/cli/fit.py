@@ -148,7 +148,8 @@ def fit(
     # A question that was fitted here has to be served with its new certificates.
     summary = report.summary(examples, result, out, model or () if calibrate_only else ())
     text = "\n".join(report.lines(summary))
-    bundle.write(result.bundle, f"# {name}\n\n{text}\n", out)
+    span = " to ".join(dict.fromkeys([files[0].name, files[-1].name]))
+    bundle.write(result.bundle, f"# {name}\n\n{text}\n", out, source=f"{span}: {examples.data}")
     print(dumps(summary, indent=2) if json else f"{text}\nServe it with: {summary['serve']}")
 
 

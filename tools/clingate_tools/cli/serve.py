@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,6 +23,7 @@ from clingate_tools.embedded import READY
 from clingate_tools.interrupts import abrupt
 
 if TYPE_CHECKING:
+    from clingate_server.engine.live import Live
     from clingate_server.transports.metrics_server import MetricsServer
 
 _log = logging.getLogger(__name__)
@@ -62,6 +64,9 @@ def serve(
             "Also start, without exporting, if an OTEL_* variable is bad.",
         ),
     ] = False,
+    watch: Annotated[
+        bool, Option(help="Reload when the files of a --model change. SIGHUP always reloads.")
+    ] = True,
     encoder: Encoder = None,
     device: Device = "cpu",
     accept_uncertified: Annotated[
@@ -131,6 +136,7 @@ def serve(
         max_tokens=max_tokens,
         max_questions=max_questions,
     )
+    hangups = _signals("SIGHUP")
     with ExitStack() as stack:
         with abrupt():
             from loky import cpu_count
@@ -155,23 +161,24 @@ def serve(
                 device=device,
                 accept_uncertified=tuple(accept_uncertified or ()),
                 escalate_on_bad_model=escalate_on_bad_model,
+                watch=watch,
                 threads=threads,
                 cache_mb=cache_mb,
             )
-            engine = settings.engine(limits, max_queue, spread=True)
+            live = settings.live(partial(settings.engine, limits, max_queue), limits, max_queue)
         stops = _stop_requests(stop_with_stdin)
-        recorder = Recorder(engine) if exported else None
+        recorder = Recorder(live) if exported else None
         server = GrpcServer(
-            engine,
+            live,
             listener,
             recorder,
             max_streams,
             max_connection_age=max_connection_age,
             grace=grace,
         )
-        about = f"bundle {engine.info.bundle_hash[:12] or 'none'}, threads {threads}"
+        about = f"bundle {live.engine.info.bundle_hash[:12] or 'none'}, threads {threads}"
         if web:
-            web.start(engine, recorder, max_connection_age)
+            web.start(live, recorder, max_connection_age)
             about += f", systemone on {web.url}"
         _tune_interpreter()
         if monitor:
@@ -181,6 +188,7 @@ def serve(
         if stop_with_stdin:
             # The parent reads that line only. A console exporter would fill the pipe.
             os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        threading.Thread(target=_reload, args=(live, hangups, watch), daemon=True).start()
         _wait_for(stops)
         if web:
             web.begin_drain(drain_delay, grace)
@@ -220,11 +228,30 @@ def _telemetry(
     return monitor, exported
 
 
-def _stop_requests(with_stdin: bool) -> SimpleQueue[object]:
+def _signals(*names: str) -> SimpleQueue[object]:
     # Unlike an Event, this may be set from a signal handler without deadlock.
-    stops: SimpleQueue[object] = SimpleQueue()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda number, frame: stops.put(number))
+    received: SimpleQueue[object] = SimpleQueue()
+    for name in signal.Signals.__members__.keys() & names:  # Windows has no SIGHUP
+        signal.signal(signal.Signals[name], lambda number, frame: received.put(number))
+    return received
+
+
+def _reload(live: "Live", hangups: SimpleQueue[object], watch: bool) -> None:
+    from clingate_server.engine.live import CHECK_SECONDS
+
+    while True:
+        try:
+            hangups.get(timeout=CHECK_SECONDS if watch else None)
+        except Empty:
+            live.reload(if_stale=True)
+        else:
+            while not hangups.empty():  # one reload serves them all
+                hangups.get()
+            live.reload()
+
+
+def _stop_requests(with_stdin: bool) -> SimpleQueue[object]:
+    stops = _signals("SIGTERM", "SIGINT")
     if with_stdin:
         # The parent holds the other end, which closes however the parent dies.
         threading.Thread(target=lambda: stops.put(os.read(0, 1)), daemon=True).start()
