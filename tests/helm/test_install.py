@@ -1,10 +1,14 @@
 """Both modes against a real API server. It has no nodes, so pods are admitted but never run."""
 
+import base64
 import json
 import os
+import re
 import secrets
+import shutil
 import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 import trustme
@@ -130,6 +134,29 @@ def test_service_mode(cluster, charts):
     assert token() == made != ""
     cluster("helm", "uninstall", "ward")
     assert not installed(cluster)
+
+
+def test_the_manuals_update_and_rollback(cluster, charts, tmp_path):
+    root = Path(__file__).parents[2]
+    page = (root / "docs/how-to/kubernetes.md").read_text()
+    [commands] = re.findall(r"```sh\n(publish\(.*?)```", page, re.S)
+    (tmp_path / "helm").symlink_to(charts)
+    for version in ("desk-v1", "desk-v2"):
+        shutil.copytree(root / "tests/tools/fitting/desk", tmp_path / version)
+    (tmp_path / "desk-v2/weights.safetensors").write_bytes(b"\xff other weights")
+    cluster("helm", "install", "clingate", charts / "clingate")
+    cluster("sh", "-ec", f"cd {tmp_path}\n{commands}")
+
+    resources = installed(cluster)
+    pod = resources["Deployment"]["spec"]["template"]["spec"]
+    assert "--model=/models" in pod["containers"][0]["args"]
+    assert [each["configMap"]["name"] for each in pod["volumes"] if "configMap" in each] == ["desk"]
+    # The kubelet never updates a volume that is mounted by subPath.
+    assert not any("subPath" in mount for mount in pod["containers"][0]["volumeMounts"])
+    stored = base64.b64decode(resources["ConfigMap"]["binaryData"]["weights.safetensors"])
+    assert stored == (tmp_path / "desk-v1/weights.safetensors").read_bytes()
+    cluster("helm", "uninstall", "clingate")
+    cluster("kubectl", "delete", "configmap", "desk")
 
 
 def test_sidecar_mode(cluster, charts):

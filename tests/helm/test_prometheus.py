@@ -185,7 +185,7 @@ SCENES = {
     "no model": ({"clingate_server_model_loaded{": "0x420"}, ["ModelNotLoaded"]),
     "a bad update": ({"clingate_server_reload_refused{": "0x418 1 1"}, ["BundleRefused"]),
     "an update under way": (replicas(("old", "1x419"), ("new", "_x414 1x5")), []),
-    "a replica left behind": (
+    "one left behind": (
         replicas(("old", "1x419"), ("new", "_x389 1x30")),
         ["ReplicasDiffer"],
     ),

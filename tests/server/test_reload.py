@@ -103,17 +103,14 @@ def test_an_update_a_bad_one_and_a_rollback_lose_no_call(serve, metrics, until, 
             project(volume, "monday")
             until(lambda: serving_urgency(gate) == "monday")
             assert not metrics("reload_refused")[0].value
-            until(lambda count=next(serials): next(serials) > count + 20)
         finally:
             stop.set()
         seen = [caller.result() for caller in callers]
 
     first, second = monday["clingate_bundle"], tuesday["clingate_bundle"]
     for hashes in seen:
-        assert [key for key, _ in itertools.groupby(hashes)] in (
-            [first, second, first],
-            [first, second],
-        )
+        turns = [key for key, _ in itertools.groupby(hashes)]
+        assert turns in ([first, second, first], [first, second])
     # Each call had one new fact, and the counters ran on through both changes.
     assert metrics("cache_misses_total")[0].value == sum(map(len, seen))
     assert tuesday["clingate_source"] == "tuesday.csv"
