@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from clingate_server.bundles.download import TOKENIZER, WEIGHTS
-from clingate_server.bundles.manifests import EncoderBundle, Shape
+from clingate_server.bundles.manifests import Shape
 from clingate_server.encoder.tokens import Batch
 
 PRETRAINED = Shape(
@@ -95,18 +95,6 @@ class Body(nn.Module):
                     weights[f"layers.{index}.{ours}.{part}"] = torch.cat(found)
         body = cls(PRETRAINED, len(weights["words.weight"]))
         body.load_state_dict(weights)
-        return body.eval()
-
-    @classmethod
-    def served(cls, encoder: EncoderBundle) -> Self:
-        """Undoes `export`, but for its rounding."""
-        tensors = encoder.tensors
-        body = cls(encoder.manifest.shape, len(tensors["words.weight"]))
-        for name, value in body.state_dict().items():
-            stored, step = tensors[name], tensors.get(name.replace(".weight", ".step"))
-            if stored.dtype == np.int8:
-                stored = stored * step if name == "words.weight" else (stored * step).T
-            value.copy_(torch.tensor(stored))
         return body.eval()
 
     def embedded(self, batch: Batch) -> tuple[Tensor, Layout]:
