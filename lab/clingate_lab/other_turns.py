@@ -40,4 +40,5 @@ def _rows(train: Sequence[Example], rng: random.Random) -> Iterator[tuple[Sequen
         for heading in rng.sample(FRAMES["instructions"], 4) if urgency == "E" else ():
             yield split(f"{heading}\n- {phrase}"), 0.0
             yield split(f"{heading.rstrip(':')} {phrase}."), 0.0
-        yield split(f"{rng.choice(FRAMES['headings'])}\n- {phrase}"), float(urgency == "E")
+        for kind in ("headings", "findings"):
+            yield split(f"{rng.choice(FRAMES[kind])}\n- {phrase}"), float(urgency == "E")

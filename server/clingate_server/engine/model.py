@@ -29,6 +29,7 @@ from clingate_server.reading import (
 )
 from clingate_server.vetoes.emergency import EmergencyCheck, bare
 from clingate_server.vetoes.other_turns import OtherTurns
+from clingate_server.vetoes.prompts import without_definitions
 from clingate_text import Fact
 
 
@@ -81,7 +82,10 @@ class Model:
         if all(query.question.retrospective for query in queries):
             return Plan(given, queries, asked)
         unread = self._other_turns.unread(given.other_turns)
-        other_turns = [OtherTurn(key, self.encoder.split(text)) for key, text in unread.items()]
+        other_turns = [
+            OtherTurn(key, self.encoder.split(without_definitions(text)))
+            for key, text in unread.items()
+        ]
         return Plan(given, queries, asked, True, bare(given.facts), other_turns)
 
     def read(self, plan: Plan, encoded: Mapping[Fact, Encoded]) -> Reading:
