@@ -89,6 +89,7 @@ def cross_fit(
     lots = rng.random(len(cases)), labels(its[-1] for its in cases)
     folds = np.lexsort(lots).argsort() % count
 
+    trained = model.full.shared.weights["pool.state.weight"][: model.encoder.width]
     judged = sorted(certified, key=lambda case: folds[int(case.id)])
     votes, serials, fold = [], [], None
     checked = []
@@ -96,7 +97,7 @@ def cross_fit(
         if fold != folds[int(case.id)]:
             fold = folds[int(case.id)]
             others = lessons.where(folds[lessons.cases] != fold)
-            experts = Experts(learn.experts(others, len(index_of), numbers), numbers)
+            experts = Experts(learn.experts(others, len(index_of), numbers, trained), numbers)
         for state in case.states:
             votes.append(experts(reader.features(state)))
             checked.append(reader.vetoes(state))
@@ -113,7 +114,9 @@ def cross_fit(
         folds[[int(case.id) for case in judged for _ in case.states]],
         serials,
     )
-    (tensors,) = (learn.experts(x, len(index_of), numbers) for x in track([lessons], "Training"))
+    (tensors,) = (
+        learn.experts(x, len(index_of), numbers, trained) for x in track([lessons], "Training")
+    )
     return tensors, held
 
 

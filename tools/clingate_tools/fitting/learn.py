@@ -10,7 +10,7 @@ from scipy.linalg import eigh, solve
 
 from clingate_server.encoder.encoder import unit
 from clingate_server.heads.fitted.experts import LIKENESSES, hinges, scalars, weighted
-from clingate_server.heads.fitted.features import WORDS, Features
+from clingate_server.heads.fitted.features import WINDOWS, WORDS, Features
 from clingate_tools.evaluation.intervals import Array
 
 # Keeps the lexicon's table under 8 MB, however many options there are.
@@ -32,8 +32,13 @@ class Lessons(NamedTuple):
         return Lessons(kept, self.labels[keep], self.cases[keep])
 
 
-def experts(lessons: Lessons, options: int, numbers: Sequence[str]) -> dict[str, Array]:
-    """The tensors that `Experts` reads, in the precision in which they are stored."""
+def experts(
+    lessons: Lessons, options: int, numbers: Sequence[str], trained: Array
+) -> dict[str, Array]:
+    """The tensors that `Experts` reads, in the precision in which they are stored.
+
+    `trained` has a column for each direction in which the shipped questions read a window.
+    """
     # A case with many rows says more than a case with one, but far from in proportion.
     weights = np.bincount(lessons.cases)[lessons.cases].astype(np.float32) ** -0.75
     targets = np.eye(options, dtype=np.float32)[lessons.labels]
@@ -53,7 +58,12 @@ def experts(lessons: Lessons, options: int, numbers: Sequence[str]) -> dict[str,
     measured = np.array([scalars(each, numbers) for each in lessons.features]).clip(-1e30, 1e30)
     knots = np.quantile(measured, _KNOTS, 0).T.astype(np.float32)
     dense = [*views, hinges(measured, knots).astype(np.float32)]
-    slopes, biases = zip(*(_discriminant(each, targets, weights) for each in dense), strict=True)
+    fitted = (_discriminant(each, targets, weights) for each in dense)
+    slopes, biases = map(list, zip(*fitted, strict=True))
+    # Few cases cannot find those directions among hundreds, and most questions lie along them.
+    slope, bias = _discriminant(views[WINDOWS] @ trained, targets, weights)
+    slopes[WINDOWS] = slopes[WINDOWS] / 2 + trained @ slope
+    biases[WINDOWS] = biases[WINDOWS] / 2 + bias
     prior = np.log(weights @ targets + 0.1)
     centres = weights @ views[: LIKENESSES - 1] / weights.sum()
     offsets = views[: LIKENESSES - 1] - centres[:, None]

@@ -23,6 +23,8 @@ WORDS = 1 << TERM_BITS
 _PRIME = 2**31 - 1 - WORDS
 # The rows of `Features.views` without a subject, and how many a subject adds.
 VIEWS, SUBJECT_VIEWS = 4, 2
+# The row that is the mean of the encoder's own windows.
+WINDOWS = 2
 # The length of a subject's `Features.match`.
 MATCH = 4
 _WORD = re.compile(r"\w+")
