@@ -289,6 +289,16 @@ if __name__ == "__main__":
     assert written == sorted((name, str(n)) for name in names for n in range(20))
 
 
+def test_a_pool_that_kills_its_workers_loses_no_record(plain):
+    body = """
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        pool.map(work, "ab")
+"""
+    run_script(plain, body)
+    assert len(plain.column("state")) == 40
+
+
 def test_a_full_disk_tears_at_most_one_line(plain):
     limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (25_000, 25_000))\nwork('full')"
     assert "A call was not recorded. Cannot write" in run_script(plain, limit).stderr

@@ -99,6 +99,19 @@ def test_the_answers_are_the_same_and_acts_are_only_removed(load, old, released,
     compare(engine(load(*map(old, SETUPS[setup][0]))).decide, setup, released, tolerance)
 
 
+def test_a_tool_call_is_read_as_the_release_worded_it(load, old):
+    def answer(asked):
+        said = [("user", RASH), ("assistant", asked), ("tool", "Yes, at night.")]
+        state = {"messages": [{"role": role, "content": text} for role, text in said]}
+        return list(decide(request(state, "desk")).answers[0].probabilities)
+
+    decide = engine(load(*map(old, SETUPS["fitted"][0]))).decide
+    assert answer('{"question": "Do your joints ache?", "turn": 2}') == answer(
+        "Do your joints ache?"
+    )
+    assert answer("Do your ears ring?") != answer("Do your joints ache?")
+
+
 def test_a_sidecar_serves_both_formats_and_a_user_keeps_a_name_shipped_since(
     together, released, tolerance
 ):

@@ -40,11 +40,13 @@ REPORTS = [
 @pytest.fixture(scope="module")
 def acts():
     with Gate.in_process() as gate:
-        yield lambda prompt: (
-            gate.decide(
-                [{"role": "system", "content": prompt}, {"role": "user", "content": ACNE}],
-                "specialty",
-            ).act
+        yield (
+            lambda prompt: (
+                gate.decide(
+                    [{"role": "system", "content": prompt}, {"role": "user", "content": ACNE}],
+                    "specialty",
+                ).act
+            )
         )
 
 

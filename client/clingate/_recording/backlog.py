@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from multiprocessing import current_process
 from queue import SimpleQueue
 from typing import Any, TypeAlias
 
@@ -35,6 +36,9 @@ class Backlog:
         self._unfinished[finished] = None
         if after is None or after.done():
             self._queue.put((job, finished))
+            # A pool kills its workers without warning, so they leave nothing for later.
+            if current_process().daemon:
+                finished.wait(_PATIENCE_SECONDS)
         else:
             after.add_done_callback(lambda _: self._queue.put((job, finished)))
 

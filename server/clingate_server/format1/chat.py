@@ -1,7 +1,8 @@
 """Reads the text of a conversation that came as JSON, once its roles have their usual names."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from clingate import UnreadableError
@@ -32,6 +33,21 @@ def turns(messages: Iterable[Any]) -> Iterator[tuple[str, str]]:
             yield from (("assistant", asked) for key in answered if (asked := waiting.pop(key, "")))
         yield role, text
     yield from (("assistant", asked) for asked in waiting.values() if asked)
+
+
+def as_released(messages: Sequence[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """Today's client sends a tool call's arguments whole, where the release sent their strings."""
+    answered = False
+    worded = []
+    for role, text in reversed(messages):
+        if role == "assistant" and answered:
+            with suppress(RecursionError):
+                text = _call({"arguments": text}).text
+        if role in ("assistant", "user", "tool"):
+            answered = role == "tool"
+        if text or role != "assistant":
+            worded.append((role, text))
+    return reversed(worded)
 
 
 def _read(messages: Iterable[Any]) -> Iterator[_Turn]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from clingate_server.bundles.errors import BundleError
 from clingate_server.format1 import bundle
 from clingate_server.format1.bundle import Bundle, HeadBundle
+from clingate_server.format1.chat import as_released
 from clingate_server.format1.checkpoint import HEADS, Checkpoint, Published
 from clingate_server.format1.facts import Fact, split
 from clingate_server.format1.features import Piece, piece
@@ -150,7 +151,7 @@ class Served:
 
     def read(self, raw: Raw, queries: Sequence[Query]) -> list[Estimate]:
         """An estimate for each query, with the old veto."""
-        found, emergency = split(*raw), None
+        found, emergency = split(raw.text, raw.facts, as_released(raw.messages)), None
         if found:
             state = self._full.state(found)
             fitted = any(query.question.name in self._fitted for query in queries)
