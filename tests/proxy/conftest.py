@@ -37,6 +37,11 @@ shadow = true
 system_contains = "Audit me"
 ask = "specialty"
 audit = 1
+
+[[route]]
+system_contains = "Emergency: chest pain"
+ask = "specialty"
+read = "chat"
 """
 
 

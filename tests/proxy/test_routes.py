@@ -9,8 +9,8 @@ import grpc
 import httpx
 import pytest
 
-from clingate import Gate
-from clingate.testing import FakeGate, act, fail
+from clingate import Gate, Reason
+from clingate.testing import FakeGate, act, escalate, fail
 from clingate_tools.proxy import routes
 from mock_llm import MockLLM
 
@@ -63,6 +63,23 @@ def test_an_audit_calls_the_llm_and_is_counted(rig, until):
 )
 def test_what_the_gate_cannot_read_or_write_goes_to_the_llm(rig, fields):
     assert text(say(rig.url, "Name the specialty.", **fields)) == "from the LLM"
+
+
+def test_a_prompt_that_stops_every_call_is_pointed_out_and_can_be_left_unread(rig):
+    rig.fake.script(escalate(reason=Reason.OUT_OF_DOMAIN))
+    with httpx.Client(base_url=rig.url, trust_env=False) as http:
+        asked = {"model": "m", "instructions": "Name the specialty.", "input": "I itch."}
+        for _ in range(50):
+            assert 'read = "chat"' not in rig.proxy.log()
+            http.post("/v1/responses", json=asked)
+        assert 'read = "chat"' in rig.proxy.log()
+
+        said = [("system", "Emergency: chest pain"), ("user", "I itch."), ("assistant", "Where?")]
+        messages = [{"role": role, "content": content} for role, content in said]
+        messages[-1]["reasoning_content"] = "She may be choking."
+        http.post("/v1/chat/completions", json={"model": "m", "messages": messages})
+    sent = [turn.content for turn in rig.fake.requests[-1].state.messages]
+    assert sent == ["I itch.", "She may be choking.", "Where?"]
 
 
 def test_the_patient_cannot_choose_a_route(rig):

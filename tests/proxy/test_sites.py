@@ -17,6 +17,10 @@ from clingate_tools.proxy.grouping import sites_in
 from clingate_tools.proxy.sites import OpenError
 from mock_llm import MockLLM
 
+EXAMPLE = [
+    {"role": "user", "content": "My chest feels crushed and I cannot breathe."},
+    {"role": "assistant", "content": '{"agent": "emergency"}'},
+]
 NAMES = ["".join(letters) for letters in itertools.product("bcdfg", "aeiou", "lmn")][:30]
 DESKS = ["skin", "gut", "chest"]
 # For each system prompt, the LLM's reply to the nth patient.
@@ -130,7 +134,7 @@ def test_watch_report_fit_and_switch_on(start, tmp_path):
         desks = {row["text"]: row["label"] for row in csv.DictReader(file)}
 
     def reply(body):
-        system, text = (message["content"] for message in body["messages"])
+        system, *_, text = (message["content"] for message in body["messages"])
         routed = {"agent": desks[text], "reasoning": f"It says: {text}", "confidence": 0.9}
         return routed if "Route" in system else f"Thank you for writing: {text}"
 
@@ -138,7 +142,12 @@ def test_watch_report_fit_and_switch_on(start, tmp_path):
         """The application, which knows nothing of the gate."""
         with openai.OpenAI(base_url=f"{url}/v1", api_key="test") as client:
             for text in desks:
-                asked = chat("Route this.", text, response_format={"type": "json_object"})
+                asked = chat(
+                    "Route this. Emergency: chest pain, not breathing.",
+                    text,
+                    response_format={"type": "json_object"},
+                )
+                asked["messages"][1:1] = EXAMPLE
                 routed = client.chat.completions.create(**asked)
                 written = client.chat.completions.create(**chat("Write back.", text))
                 assert written.model == "m"
@@ -195,6 +204,8 @@ def test_a_site_is_found_and_routed_by_the_sentence_that_its_calls_share(start, 
         assert {name: site.calls for name, site in sites.items()} == dict.fromkeys(TEMPLATES, 30)
         assert "Canary" not in next(tmp_path.iterdir()).read_text()
 
+        assert [sites[name].read for name in TEMPLATES] == ["all"] * 2 + ["chat"] * 4
+
         routed = ["Name the right desk", "Sort this by desk"]
         assert all(sorted(sites[name].answers().values) == sorted(DESKS) for name in routed)
         routes = "".join(f'[[route]]\nsite = "{sites[name].id}"\nask = "desk"\n' for name in routed)
@@ -204,3 +215,17 @@ def test_a_site_is_found_and_routed_by_the_sentence_that_its_calls_share(start, 
                     f"{proxy.url}/v1/chat/completions", json=templated(template, 7)[0]
                 )
                 assert (reply.json()["model"] == "clingate") == (name in routed)
+
+
+@pytest.mark.parametrize(("opens_a_chat", "read"), [(False, "last"), (True, "chat")])
+def test_turns_are_left_unread_only_if_no_patient_sent_them(start, tmp_path, opens_a_chat, read):
+    calls = [[*EXAMPLE, {"role": "user", "content": name}] for name in NAMES]
+    with (
+        MockLLM() as llm,
+        start(llm.openai_url, "--record", tmp_path) as proxy,
+        httpx.Client(base_url=proxy.url, trust_env=False) as http,
+    ):
+        for messages in calls + [EXAMPLE[:1]] * opens_a_chat:
+            http.post("/v1/chat/completions", json={"model": "m", "messages": messages})
+    [site] = sites_in(tmp_path)
+    assert (site.read, site.cases) == (read, 1 if opens_a_chat else len(NAMES))

@@ -37,6 +37,8 @@ _NEVER_REPLIES = ("sufficient", "emergency")
 _EMERGENCY = {"emergency": Ask("emergency")}
 _UNREAD = pb.DecideResponse(verdict=pb.VERDICT_ESCALATE, reason=pb.REASON_OUT_OF_DOMAIN)
 _MAX_WARNINGS = 16
+# About half of real messages pass the vetoes, so this many in a row is no accident.
+_VETOED_IN_A_ROW = 50
 
 
 class Policy:
@@ -75,6 +77,7 @@ class Policy:
         # Whether the questions skip the emergency check, by the hash of the bundle that said so.
         self.retrospective: dict[str, bool] = {}
         self._warned: set[str] = set()
+        self._vetoed = 0
 
     def call(self, call: Call) -> Any:
         return complete(_Run(self, call).run())
@@ -86,6 +89,16 @@ class Policy:
     def explain(self, state: State | Shown) -> list[str]:
         request = build(state, {}, self.settings.max_error, include_facts=True)
         return list(self.transport.decide(request, self.timeout).facts)
+
+    def suspect_prompt(self, decision: Decision) -> None:
+        """Told each decision on a call that has a system prompt."""
+        self._vetoed = self._vetoed + 1 if decision.reason is Reason.OUT_OF_DOMAIN else 0
+        if self._vetoed == _VETOED_IN_A_ROW:
+            self.warn(
+                f"A safety check has stopped {self._vetoed} calls in a row. A system prompt that "
+                "lists dangers, or is not in English, can do that. If it says nothing about the "
+                'patient, leave it out with state=, or in a route with read = "chat".'
+            )
 
     def warn(self, message: str) -> None:
         """Once each: a wrapper that always escalates should say why, but not on every call."""
@@ -165,6 +178,8 @@ class _Run:
         decision = self.decision
         if decision.emergency:
             return "emergency", await self._answer_flag()
+        if len(evidence.messages) < len(request.state.messages):
+            policy.suspect_prompt(decision)
         if (drafts and draft is None) or decision.answers.keys() != policy.asks.keys():
             raise _EscalateError
         holding = self._holds(len(evidence.messages))

@@ -112,7 +112,7 @@ def _in_process(models: list[str] | None) -> Gate:
     # By default, a chunk on its way through would wait 5 ms for a thread that is deciding.
     sys.setswitchinterval(0.0005)
     with abrupt():
-        return Gate.in_process(model=models or (), escalate_on_bad_model=False)
+        return Gate.in_process(model=models or (), escalate_on_bad_model=False, watch=True)
 
 
 def _function(name: str) -> Any:

@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 
 _SITES_SHOWN = 20
 _OPTIONS_SHOWN = 8
+_READ = {
+    "all": "Its system prompt varies, and is not in the log. The gate will check it for danger on "
+    "each call, so it may save less.",
+    "chat": "Its system prompt never changes, so the gate will not read it.",
+    "last": "Only its last message changes. The gate will take the rest for instructions and "
+    "examples, and not read it.",
+}
 
 
 def sites(
@@ -69,6 +76,7 @@ def sites(
         raise ValueError(f"{site.id} was not fitted: {printable(str(error))}") from None
     # Only the route goes to stdout, so that it can be appended to the routes file.
     print(f"\n# {printable(site.sentence or site.prompt or site.llm)}")
+    print(f"# {_READ[site.read]}")
     print(f"# Needs: clingate proxy --model {printable(str(out))}")
     print(site_fit.route(site, answers, name, max_error))
 
@@ -79,7 +87,8 @@ def _row(folder: Path, site: "Site", max_error: float) -> dict[str, Any]:
 
     tokens = site.total_tokens
     row: dict[str, Any] = {"site": site.id, "api": site.api, "llm": site.llm, "prompt": site.prompt}
-    row |= {"sentence": site.sentence, "calls": site.calls, "cases": site.cases, "tokens": tokens}
+    row |= {"sentence": site.sentence, "read": site.read}
+    row |= {"calls": site.calls, "cases": site.cases, "tokens": tokens}
     try:
         answers = site.answers()
         row |= {"field": answers.field, "options": list(answers.values)}
@@ -118,7 +127,8 @@ def _lines(row: dict[str, Any], max_error: float) -> list[str]:
         return [*lines, f"No gate: {row['why_not']}"]
     verdict = f"A gate at max_error {max_error:g} would save"
     if saved["calls"]:
-        return [*lines, f"{verdict} about {saved['share']:.0%}: {_amount(saved)}"]
+        lines.append(f"{verdict} about {saved['share']:.0%}: {_amount(saved)}")
+        return lines + [_READ[row["read"]]] * (row["read"] != "chat")
     return [*lines, f"{verdict} nothing on {row['cases']:,} cases. --fit says what it lacks."]
 
 

@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from aiohttp import web
 
 from clingate import Decision
-from clingate._rpc.conversation import prompt_in
+from clingate._rpc.conversation import INSTRUCTIONS, prompt_in, turns
 from clingate._rpc.request import Shown
 from clingate._wrap.apis import DIALECTS
 from clingate._wrap.apis.form import Form, Json, answer, encoded
@@ -16,6 +16,9 @@ from clingate_tools.proxy.replies import payloads_of
 from clingate_tools.proxy.site_ids import SiteIds
 from clingate_tools.proxy.upstream import CONVERSATION_HEADER, Relayed
 
+# What the gate is sent: all of a request, all but its system prompt, or only its last message.
+Read = Literal["all", "chat", "last"]
+
 
 class UpstreamError(Exception):
     """The LLM did not answer. As with an SDK's exception, there is nothing to record."""
@@ -23,6 +26,8 @@ class UpstreamError(Exception):
 
 class ProxiedCall(Call):
     """The functions of a route get the request's fields by keyword, as those of `wrap` do."""
+
+    read: Read = "all"
 
     def __init__(
         self,
@@ -52,7 +57,18 @@ class ProxiedCall(Call):
         return SiteIds(self.api, self.kwargs, self.prompt, self.form)
 
     def shown(self) -> Shown:
-        return self.dialect.shown(self.kwargs)
+        shown = self.dialect.shown(self.kwargs)
+        if self.read == "all":
+            return shown
+        said = shown.evidence[-1:] if self.read == "last" else shown.evidence
+        # The model's own reasoning and unknown fields also come as a developer's turns.
+        return Shown(
+            [
+                {"role": role, "content": text}
+                for role, text in turns(said, strict=True)
+                if not (role in INSTRUCTIONS and text in self.prompt)
+            ]
+        )
 
     def named(self) -> Json:
         return self.kwargs

@@ -22,6 +22,7 @@ def sites_in(folder: Path) -> list[Site]:
     records = [record for record, _ in records_in(folder)]
     if not records:
         raise ValueError(f"{folder} has no calls in a {PATTERN}. Give the proxy's --record folder.")
+    _leave_out_examples(records)
     texts = {id: text for record in records for id, text in record.openings.items()}
     candidates = _candidates(records, texts)
     closed = []
@@ -53,6 +54,21 @@ def records_in(folder: Path) -> Iterator[tuple[Record, bytes]]:
                     skipped += bool(line.strip())
         if skipped:
             print(f"{path}: left out {skipped:,} lines that are not calls.", file=sys.stderr)
+
+
+def _leave_out_examples(records: Sequence[Record]) -> None:
+    """Turns are examples if many different messages follow them, and they never come alone."""
+    cases, alone = defaultdict(set), set()
+    for record in records:
+        if record.examples:
+            cases[record.examples[0]].add(record.examples[1])
+        else:
+            alone.add((record.site, record.case))
+    for record in records:
+        examples, opens_a_chat = record.examples, (record.site, record.case) in alone
+        if examples and len(cases[examples[0]]) >= FEWEST_CASES and not opens_a_chat:
+            record.site, record.case = examples
+            record.wider = record.narrower = ()
 
 
 def _candidates(records: Sequence[Record], texts: Mapping[str, str]) -> list[Site]:

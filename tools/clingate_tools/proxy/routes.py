@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ImportString, ValidationError
 from clingate import Choice, Gate, InvalidRequestError, Noul, WrapOptions
 from clingate._recording.contents import Redact
 from clingate._wrap.policy import Policy
-from clingate_tools.proxy.call import ProxiedCall
+from clingate_tools.proxy.call import ProxiedCall, Read
 
 _WORD = re.compile(r"[\w.-]+")
 _Text = Annotated[str, Field(min_length=1)]
@@ -60,6 +60,7 @@ class _Route(_Match):
     ask: _Text | list[str] | _OwnQuestion
     labels: dict[str, str | bool | int | float] | None = None
     fields: dict[str, Any] | None = None
+    read: Read = "all"
     shadow: bool = False
     record: _Text | None = None
     audit: float = 0
@@ -73,7 +74,7 @@ class _Route(_Match):
 
     def policy(self, gate: Gate, folder: Path | None, redact: Redact | None) -> Policy:
         ask = self.ask.question if isinstance(self.ask, _OwnQuestion) else self.ask
-        given = self.model_fields_set - _Match.model_fields.keys() - {"ask"}
+        given = self.model_fields_set - _Match.model_fields.keys() - {"ask", "read"}
         options: dict[str, Any] = {"redact": redact} | {name: getattr(self, name) for name in given}
         if self.on_emergency:
             options["on_emergency"] = lambda **_: self.on_emergency
@@ -89,6 +90,7 @@ class _File(_Table):
 
 class Route(NamedTuple):
     takes: Callable[[ProxiedCall], bool]
+    read: Read
     policy: Policy
 
 
@@ -100,7 +102,7 @@ def read(path: Path, gate: Gate, folder: Path | None, redact: Redact | None) -> 
         for number, table in enumerate(tables, 1):
             where = f"{path}, route {number}"
             route = _Route.model_validate(table)
-            routes.append(Route(route.takes, route.policy(gate, folder, redact)))
+            routes.append(Route(route.takes, route.read, route.policy(gate, folder, redact)))
     except ValidationError as error:
         raise ValueError(f"{where}: {_problem(error)}") from None
     except (tomllib.TOMLDecodeError, UnicodeError, InvalidRequestError) as error:

@@ -26,9 +26,15 @@ def fit(folder: Path, site: Site, answers: Answers, name: str, out: Path, *flags
         log = Path(scratch, "site.jsonl")
         with log.open("w") as lines:
             for record, line in records_in(folder):
-                if site.id in (record.site, *record.wider, *record.narrower) and record.state:
-                    changes = {"question": question, "label": answers.option_in(record.label)}
-                    print(json.dumps(json.loads(line) | changes), file=lines)
+                examples, last_case = record.examples or (None, None)
+                ids = record.site, examples, *record.wider, *record.narrower
+                if record.state and site.id in ids:
+                    row = json.loads(line)
+                    row |= {"question": question, "label": answers.option_in(record.label)}
+                    if site.read == "last":
+                        last = row["state"]["messages"][-1:]
+                        row |= {"case": last_case, "state": {"messages": last}}
+                    print(json.dumps(row), file=lines)
         # A process of its own gives back the memory of one site before the next is fitted.
         command = [sys.executable, "-P", "-m", "clingate_tools", "fit", str(log)]
         command += [f"--name={name}", f"--out={out}", *flags]
@@ -50,7 +56,8 @@ def share_saved(folder: Path, site: Site, answers: Answers, max_error: float, *f
 
 def route(site: Site, answers: Answers, name: str, max_error: float) -> str:
     renamed = any(option != value for option, value in answers.values.items())
-    keys = {"site": site.id, "ask": name, "max_error": max_error, "audit": _AUDIT}
+    keys = {"site": site.id, "ask": name, "read": site.read}
+    keys |= {"max_error": max_error, "audit": _AUDIT}
     keys |= {"labels": answers.values if renamed else None, "fields": answers.fields}
     lines = (f"{key} = {_toml(value)}" for key, value in keys.items() if value is not None)
     return "\n".join(["[[route]]", *lines])

@@ -6,7 +6,7 @@ import re
 from functools import cached_property
 
 from clingate._recording.contents import timeless
-from clingate._rpc.conversation import prompt_in
+from clingate._rpc.conversation import INSTRUCTIONS, prompt_in
 from clingate._rpc.fields import field
 from clingate._wrap.apis.form import Form, Json
 
@@ -18,11 +18,18 @@ _END = 2000
 
 class SiteIds:
     def __init__(self, api: str, body: Json, prompt: str, form: Form | None) -> None:
-        self._body, self._prompt = body, prompt
+        self._prompt = prompt
+        said = body.get("messages") or body.get("input")
+        self._messages = said if isinstance(said, list) else [{"role": "user", "content": said}]
         self._frame = json.dumps([api, body.get("model"), form and [form.tool, form.schema]])
 
     def __contains__(self, site: str) -> bool:
-        return site == self.exact or site in self.narrower or site in self.wider
+        return (
+            site == self.exact
+            or site == self.examples
+            or site in self.narrower
+            or site in self.wider
+        )
 
     @cached_property
     def exact(self) -> str:
@@ -37,10 +44,17 @@ class SiteIds:
     @cached_property
     def narrower(self) -> dict[str, str]:
         """For instructions in the user's turn: an id for each sentence of the first one."""
-        said = self._body.get("messages") or self._body.get("input")
-        if isinstance(said, list):
-            said = next((field(m, "content") for m in said if field(m, "role") == "user"), "")
+        said = next((field(m, "content") for m in self._messages if field(m, "role") == "user"), "")
         return _by_sentence(self.exact, prompt_in({"system": said}), 3)
+
+    @cached_property
+    def examples(self) -> str | None:
+        """For worked examples before the patient's message: an id for all the turns before it."""
+        match self._messages:
+            case [*before, {"role": "assistant"} as answer, {"role": "user"}]:
+                shown = [each for each in before if field(each, "role") not in INSTRUCTIONS]
+                return _id(self.exact, json.dumps([*shown, answer]))
+        return None
 
 
 def _by_sentence(scope: str, text: str, at_each_end: int) -> dict[str, str]:

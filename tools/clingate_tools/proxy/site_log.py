@@ -77,13 +77,21 @@ class SiteLog:
         case = self._cases.of(state, call.conversation(None))
         site = call.sites.exact
         wider, narrower = self._harmless(call.sites.wider), self._harmless(call.sites.narrower)
+        openings = self._openings({site: call.prompt} | wider | narrower, case, day)
+        examples = None
+        if call.sites.examples and state.messages:
+            # All calls open with the same example, so the last message tells patients apart.
+            last = self._cases.of(pb.State(messages=state.messages[-1:]), call.conversation(None))
+            examples = call.sites.examples, last
+            openings |= self._openings({call.sites.examples: call.prompt}, last, day)
         fields = {
             **source_of(call.kwargs),
             "site": site,
             "wider": list(wider),
             "narrower": list(narrower),
             "api": call.api,
-            "openings": self._openings({site: call.prompt} | wider | narrower, case, day) or None,
+            "openings": openings or None,
+            "examples": examples,
             "schema": form and form.schema,
             "tokens": tokens_in(payloads),
             "case": case,

@@ -14,6 +14,7 @@ from clingate._recording.labels import as_text, folded
 from clingate._wrap.apis.form import Form
 from clingate._wrap.call import CHOICE, PROBABILITY, Filling, UnsupportedError
 from clingate_server.question import MAX_OPTIONS, NO_YES
+from clingate_tools.proxy.call import Read
 from clingate_tools.proxy.site_log import SHARED_BY
 
 FEWEST_CASES = 20
@@ -37,6 +38,8 @@ class Record:
     site: _Id
     wider: tuple[_Id, ...] = ()
     narrower: tuple[_Id, ...] = ()
+    # The site and the case, if all turns but the last turn out to be worked examples.
+    examples: tuple[_Id, str] | None = None
     openings: dict[str, str] = field(default_factory=dict)
     api: str
     case: str
@@ -83,6 +86,10 @@ class Site:
         self.prompt = "" if id in records[0].wider else texts.get(records[0].site, "")
         # The sentence that its calls share, if the system prompt does not identify them.
         self.sentence = "" if id == records[0].site else texts.get(id, "")
+        # What its id fixes is the same for every patient, so the gate need not read it.
+        self.read: Read = "all" if id in records[0].wider else "chat"
+        if records[0].examples == (id, records[0].case):
+            self.read = "last"
 
     @property
     def cases(self) -> int:
