@@ -1,6 +1,7 @@
 """What the model is asked and what it gives back, before any verdict."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
 from itertools import chain
 from typing import Any, Literal, NamedTuple
@@ -63,6 +64,17 @@ class Encoded(NamedTuple):
     tokens: int
 
 
+@dataclass(slots=True)
+class Notes:
+    """What the emergency check's rules have made of one fact so far. It holds no text, and is
+    cached beside the fact's vectors."""
+
+    finding: int | None = None
+    misread: bool | None = None
+    # The start and length of each clause that follows a denial.
+    affirmed: Sequence[tuple[int, int]] | None = None
+
+
 class Query(NamedTuple):
     question: Question
     subject: str = ""
@@ -86,6 +98,8 @@ class Plan(NamedTuple):
     # What only the vetoes read: facts without their heading or denial, and the other turns.
     bare: Sequence[Fact] = ()
     other_turns: Sequence[OtherTurn] = ()
+    # One for each of the state's facts, if it is checked.
+    notes: Sequence[Notes] = ()
 
     @property
     def counted(self) -> list[Fact]:

@@ -146,7 +146,7 @@ def test_a_bad_setting_is_named(bad):
 def test_ctrl_c_in_a_shared_batch_fails_the_other_callers_too(until):
     proceed = threading.Event()
 
-    def encode(tokens, alone):
+    def encode(tokens, alone, meanwhile):
         proceed.wait()
         if len(tokens) > 1:
             raise KeyboardInterrupt
@@ -166,7 +166,7 @@ FORKS = """
 import itertools, os, signal, threading
 from clingate import Gate
 
-gate, serials = Gate.in_process(timeout=30, threads=1), itertools.count()
+gate, serials = Gate.in_process(timeout=30, threads=2), itertools.count()
 expected = gate.decide("An itchy rash.").answers
 
 def busy():
@@ -182,7 +182,7 @@ for _ in range(10):
     if not (child := os.fork()):
         signal.alarm(10)
         same = gate.decide("An itchy rash.").answers == expected
-        os._exit(not (same and gate.decide("A sore knee.").answers))
+        os._exit(not (same and gate.decide([f"Sore for {n} days." for n in range(9)]).answers))
     statuses.append(os.waitpid(child, 0)[1])
 done.set()
 print(statuses)

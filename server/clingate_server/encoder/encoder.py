@@ -1,14 +1,15 @@
 """The served encoder, in int8 on ONNX Runtime."""
 
-from collections.abc import Iterable, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 import onnxruntime
 
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import EncoderBundle
-from clingate_server.encoder import graph
+from clingate_server.encoder import graph, sharing
 from clingate_server.encoder.tokens import Ids, Tokens
 from clingate_server.reading import Encoded, Floats, Ints
 from clingate_text import Fact, Splitter
@@ -18,6 +19,8 @@ from clingate_text import Fact, Splitter
 _RUN_TOKENS, _GPU_RUN_TOKENS = 1024, 8192
 # A run is too little work to share among more.
 _MAX_THREADS = 4
+# What a caller has to do meanwhile takes about this share of the time to encode the same text.
+_MEANWHILE = 0.25
 # Processors round floats differently, which can move an int8 activation by a step.
 _REFERENCE_TOLERANCE = 0.02
 _REFERENCE_VALUES = 16
@@ -28,16 +31,14 @@ def unit(vectors: Floats) -> Floats:
     return vectors / lengths[..., None]  # type: ignore[no-any-return]
 
 
-def _session(model: bytes, threads: int) -> onnxruntime.InferenceSession:
+def _session(model: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = 1
     options.inter_op_num_threads = 1
     # The optimiser's fused attention and skip-norm kernels are slower than the plain ones.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # Shapes change with every call, so a memory plan for one is never used again.
     options.enable_mem_pattern = False
-    # Spin within a run, but leave the cores to the transport between runs.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
@@ -55,15 +56,13 @@ class Encoder:
         self._meaning = tensors["meaning.weight"], tensors["meaning.bias"]
         model = graph.build(shape, tensors)
         self.run_tokens = _RUN_TOKENS if device == "cpu" else _GPU_RUN_TOKENS
+        self._threads = min(threads, _MAX_THREADS) if device == "cpu" else 1
         if device == "cpu":
-            self._narrow = _session(model, 1)
-            self._wide = (
-                _session(model, min(threads, _MAX_THREADS)) if threads > 1 else self._narrow
-            )
+            self._session = _session(model)
         else:
             from clingate_server.encoder.torch_runtime import TorchSession
 
-            self._narrow = self._wide = TorchSession(model, device)
+            self._session = TorchSession(model, device)
         for text, expected in manifest.references.items():
             found = self.reference(text)
             if len(found) != len(expected) or not np.allclose(
@@ -94,26 +93,54 @@ class Encoder:
         distinct = list(dict.fromkeys(texts))
         return dict(zip(distinct, self.encode(self.tokens.tokenize(distinct)), strict=True))
 
-    def encode(self, tokens: Sequence[Ids], alone: bool = True) -> list[Encoded]:
+    def encode(
+        self,
+        tokens: Sequence[Ids],
+        alone: bool = True,
+        meanwhile: Callable[[], object] | None = None,
+    ) -> list[Encoded]:
         """Each fact's vectors and terms, identical to the bit whatever else is in the batch.
 
-        A call that is `alone` spreads over the cores. That is quicker, but takes more CPU.
+        A call that is `alone` spreads over the cores. That is quicker, but takes more CPU. If it
+        does spread, it may run `meanwhile`, which is other work on these facts, as it waits.
         """
-        session = self._wide if alone else self._narrow
+        threads = self._threads if alone else 1
         encoded, start, total = [], 0, 0
         for end, fact in enumerate(tokens, 1):
             total += len(fact)
             if total >= self.run_tokens or end == len(tokens):
-                encoded += self._run(session, tokens[start:end])
+                encoded += self._run(tokens[start:end], threads, None if start else meanwhile)
                 start, total = end, 0
         return encoded
 
-    def _run(self, session: onnxruntime.InferenceSession, tokens: Sequence[Ids]) -> list[Encoded]:
-        batch = self.tokens.pack(tokens)
-        (vectors,) = session.run([graph.OUTPUT], graph.inputs(batch, self.words(batch.ids)))
-        spans = pairwise(accumulate(batch.windows_per_fact, initial=0))
+    def _run(
+        self, tokens: Sequence[Ids], threads: int, meanwhile: Callable[[], object] | None
+    ) -> list[Encoded]:
+        by_fact = [*map(self.tokens.windows, tokens)]
+        windows = [*chain(*by_fact)]
+        sizes = [len(window) + 1 for window in windows]
+        own, *others = sharing.shares(sizes, threads, sum(sizes) * _MEANWHILE if meanwhile else 0)
+        results = [
+            sharing.start(partial(self._vectors, [windows[at] for at in share]), threads - 1)
+            for share in others
+        ]
+        vectors = mine = self._vectors([windows[at] for at in own])
+        terms = self.tokens.terms(tokens)
+        if others:
+            vectors = np.empty((len(windows), self.width), np.float32)
+            vectors[own] = mine
+            if meanwhile:
+                meanwhile()
+            for share, result in zip(others, results, strict=True):
+                vectors[share] = result()
+        spans = pairwise(accumulate(map(len, by_fact), initial=0))
         # Copied, so that a cached fact does not keep its whole batch in memory.
         return [
-            Encoded(vectors[start:end, 0].copy(), terms, len(fact))
-            for (start, end), terms, fact in zip(spans, batch.terms, tokens, strict=True)
+            Encoded(vectors[start:end].copy(), its, len(fact))
+            for (start, end), its, fact in zip(spans, terms, tokens, strict=True)
         ]
+
+    def _vectors(self, windows: Sequence[Ids]) -> Floats:
+        layout = self.tokens.lay_out(windows)
+        (vectors,) = self._session.run([graph.OUTPUT], graph.inputs(layout, self.words(layout.ids)))
+        return vectors[:, 0]  # type: ignore[no-any-return]

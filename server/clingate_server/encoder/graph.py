@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from clingate_server.bundles.manifests import Shape
-from clingate_server.encoder.tokens import Batch
+from clingate_server.encoder.tokens import Layout
 from clingate_server.reading import Floats, Tensors
 
 OUTPUT = "vectors"
@@ -82,7 +82,7 @@ class _Graph:
         return self.norm(self.linear(wide, f"{name}.down"), x, f"{name}.output_norm")
 
 
-def inputs(batch: Batch, words: Floats) -> dict[str, NDArray[Any]]:
+def inputs(batch: Layout, words: Floats) -> dict[str, NDArray[Any]]:
     """What the graph takes for a batch. `words` has a vector for each of its tokens."""
     return {"words": words, "slots": batch.slots, "sizes": batch.window_sizes, "grid": batch.grid}
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _WORD = re.compile(r"[a-z0-9]+|\S")
 
 
-class Batch(NamedTuple):
+class Layout(NamedTuple):
     """Windows end to end, with no padding."""
 
     ids: Ints
@@ -30,8 +30,16 @@ class Batch(NamedTuple):
     window_sizes: Ints
     # The token at each place of each window. Empty places repeat the window's last token.
     grid: Ints
+
+
+class Batch(NamedTuple):
+    """The `Layout` of whole facts."""
+
+    ids: Ints
+    slots: Ints
+    window_sizes: Ints
+    grid: Ints
     windows_per_fact: list[int]
-    # Each fact's lexical features, hashed.
     terms: list[Ints]
 
 
@@ -78,34 +86,41 @@ class Tokens:
         return ids or [self._unknown]
 
     def pack(self, tokens: Sequence[Ids]) -> Batch:
+        windows = [*map(self.windows, tokens)]
+        return Batch(*self.lay_out([*chain(*windows)]), [*map(len, windows)], self.terms(tokens))
+
+    def lay_out(self, windows: Sequence[Ids]) -> Layout:
         ids: Ids = []
-        sizes: list[int] = []
-        keys: list[int] = []
-        windows_per_fact, ends = [], [0]
-        for fact in tokens:
-            text = fact[fact.index(self._separator) + 1 :] if self._separator in fact else fact
-            windows = [fact] if len(fact) <= self._room else self._windows(fact, text)
-            for window in windows:
-                ids.append(self._start)
-                ids += window
-                sizes.append(len(window) + 1)
-            windows_per_fact.append(len(windows))
-            keys += self._term_keys(text)
-            ends.append(len(keys))
-        terms = (np.array(keys, np.uint64) * _MIXER >> np.uint64(64 - TERM_BITS)).view(np.int64)
-        window_sizes = np.array(sizes, np.int64)
-        starts = window_sizes.cumsum() - window_sizes
-        return Batch(
+        starts = []
+        for window in windows:
+            starts.append(len(ids))
+            ids.append(self._start)
+            ids += window
+        sizes = np.array([len(window) + 1 for window in windows], np.int64)
+        return Layout(
             ids=np.array(ids, np.int64),
-            slots=self._taken.take(window_sizes, 0).ravel().nonzero()[0],
-            window_sizes=window_sizes,
-            grid=self._shown.take(window_sizes, 0) + starts[:, None],
-            windows_per_fact=windows_per_fact,
-            terms=[terms[start:end].copy() for start, end in pairwise(ends)],
+            slots=self._taken.take(sizes, 0).ravel().nonzero()[0],
+            window_sizes=sizes,
+            grid=self._shown.take(sizes, 0) + np.array(starts, np.int64)[:, None],
         )
 
-    def _windows(self, fact: Ids, text: Ids) -> list[Ids]:
-        if text is fact:
+    def terms(self, tokens: Sequence[Ids]) -> list[Ints]:
+        """Each fact's lexical features, hashed."""
+        keys: list[int] = []
+        ends = [0]
+        for fact in tokens:
+            keys += self._term_keys(self._text(fact))
+            ends.append(len(keys))
+        terms = (np.array(keys, np.uint64) * _MIXER >> np.uint64(64 - TERM_BITS)).view(np.int64)
+        return [terms[start:end].copy() for start, end in pairwise(ends)]
+
+    def _text(self, fact: Ids) -> Ids:
+        return fact[fact.index(self._separator) + 1 :] if self._separator in fact else fact
+
+    def windows(self, fact: Ids) -> list[Ids]:
+        if len(fact) <= self._room:
+            return [fact]
+        if (text := self._text(fact)) is fact:
             return self._spans(text, self._room)
         # Every part of a long question is read beside the first words of its answer.
         context = fact[: -len(text) - 1]

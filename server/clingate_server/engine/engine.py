@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from clingate import GateError
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.engine.cache import Cache
+from clingate_server.engine.cache import Cache, Entry
 from clingate_server.engine.decider import Counts
 from clingate_server.engine.errors import Abandoned, Invalid, Refusal
 from clingate_server.engine.info import describe
@@ -17,7 +17,7 @@ from clingate_server.engine.queue import Alive, EncodeQueue
 from clingate_server.engine.request import given_of, max_error_of, queries_of
 from clingate_server.engine.verdict import judge
 from clingate_server.question import Question
-from clingate_server.reading import Encoded, Plan, Posted, Raw
+from clingate_server.reading import Encoded, Notes, Plan, Posted, Raw
 from clingate_text import Fact, history
 
 # Of a fact and a question or an option. Past this, the heads can take longer than the encoder.
@@ -91,11 +91,13 @@ class Engine:
         given = given_of(request, model.encoder, self.limits)
         if posted:
             given = given._replace(raw=self._in_old_words(posted, questions))
-        plan = model.plan(given, list(queries.values()))
+        cached = self.cache.find(given.facts)
+        notes = {fact: cached[fact].notes if fact in cached else Notes() for fact in given.facts}
+        plan = model.plan(given, list(queries.values()), [notes[fact] for fact in given.facts])
         others = sum([len(turn.facts) for turn in plan.other_turns])
         self.limits.check("max_facts", "state, in its other turns,", others, "facts")
 
-        facts, encoded = given.facts, self._encode(plan, timings, alive, wait)
+        facts, encoded = given.facts, self._encode(plan, cached, notes, timings, alive, wait)
         pairs = len(facts) * sum([len(texts) or 1 for texts in plan.asked])
         if pairs > _MANY_PAIRS or any(question.name in model.slow for question in questions):
             # Slow readings go one at a time, and count toward the queue even if all was cached.
@@ -142,27 +144,44 @@ class Engine:
             raise Invalid(f"state: {error}") from None
 
     def _encode(
-        self, plan: Plan, timings: pb.Timings, alive: Alive, wait: bool
+        self,
+        plan: Plan,
+        cached: Mapping[Fact, Entry],
+        notes: Mapping[Fact, Notes],
+        timings: pb.Timings,
+        alive: Alive,
+        wait: bool,
     ) -> dict[Fact, Encoded]:
-        """The limits on tokens are checked before anything is encoded."""
-        keys = {text: self.cache.key(text) for text in plan.texts}
-        cached = self.cache.find(list(keys.values()))
-        known = {text: cached[key] for text, key in keys.items() if key in cached}
+        """The limits on tokens are checked before anything is encoded.
+
+        `cached` and `notes` are those of the state's own facts.
+        """
+        texts = dict.fromkeys(plan.texts)
+        if rest := [text for text in texts if text not in notes]:
+            cached = {**cached, **self.cache.find(rest)}
+        known = {text: entry.encoded for text, entry in cached.items()}
         counts = {text: encoded.tokens for text, encoded in known.items()}
-        missing = [text for text in keys if text not in known]
+        missing = [text for text in texts if text not in known]
         if not missing:
             self._check_tokens(plan, counts)
             return known
+
+        def prepare(start: int, end: int) -> None:
+            for text in missing[start:end]:
+                if text in notes:
+                    self._model.prepare(text, notes[text])
 
         with self.queue.admit(wait=wait):
             tokens = self._model.encoder.tokens.tokenize(missing)
             self._check_tokens(plan, counts | dict(zip(missing, map(len, tokens), strict=True)))
             start = time.perf_counter()
             pending = iter(missing)
-            for job in self.queue.encode(tokens, alive):
+            for job in self.queue.encode(tokens, alive, prepare if plan.checked else None):
                 # Kept part by part, so the retry of a request that timed out resumes its work.
                 fresh = {next(pending): encoded for encoded in job.encoded}
-                self.cache.keep((keys[text], encoded) for text, encoded in fresh.items())
+                self.cache.keep(
+                    (text, Entry(its, notes.get(text) or Notes())) for text, its in fresh.items()
+                )
                 known.update(fresh)
                 timings.encode_ms += job.encode_seconds * 1e3
             timings.queue_ms = (time.perf_counter() - start) * 1e3 - timings.encode_ms

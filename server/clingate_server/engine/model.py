@@ -21,6 +21,7 @@ from clingate_server.reading import (
     Encoded,
     Estimate,
     Given,
+    Notes,
     OtherTurn,
     Plan,
     Query,
@@ -56,6 +57,7 @@ class Model:
         cut_offs, known = full.manifest.cut_offs, self.encoder.tokens.vocabulary.__contains__
         self._emergency = EmergencyCheck(full.shared, cut_offs.emergency, known)
         self._other_turns = OtherTurns(full.shared, cut_offs.emergency.danger_stated, known)
+        self.prepare = self._emergency.prepare
         self._other_subject = cut_offs.other_subject
 
     @classmethod
@@ -76,7 +78,8 @@ class Model:
         """
         return cls(*parts_of(bundles, encoder, threads, device, cache_mb, calibrated))
 
-    def plan(self, given: Given, queries: Sequence[Query]) -> Plan:
+    def plan(self, given: Given, queries: Sequence[Query], notes: Sequence[Notes] = ()) -> Plan:
+        """`notes` has one for each fact, from a caller that keeps them."""
         # Format 1 encodes a subject itself, but the limits on its size still apply.
         asked = [self.heads.get(query.question.name, self.full).texts(query) for query in queries]
         if all(query.question.retrospective for query in queries):
@@ -86,7 +89,8 @@ class Model:
             OtherTurn(key, self.encoder.split(without_definitions(text)))
             for key, text in unread.items()
         ]
-        return Plan(given, queries, asked, True, bare(given.facts), other_turns)
+        notes = notes or [Notes() for _ in given.facts]
+        return Plan(given, queries, asked, True, bare(given.facts, notes), other_turns, notes)
 
     def read(self, plan: Plan, encoded: Mapping[Fact, Encoded]) -> Reading:
         """`encoded` has the plan's `texts`."""
@@ -117,7 +121,7 @@ class Model:
         """The emergency check, and whether there is a second patient, an animal or a retraction."""
         if not plan.checked:
             return Emergency(), False
-        emergency = self._emergency(state, encoded)
+        emergency = self._emergency(state, encoded, plan.notes)
         if emergency.flagged is False and not all(
             self._other_turns.harmless(turn, encoded) for turn in plan.other_turns
         ):

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 from clingate_server.encoder.tokens import Ids
@@ -20,6 +21,7 @@ from clingate_server.reading import Encoded
 _CROWDED_SECONDS = 0.25
 
 Alive = Callable[[], bool]
+Meanwhile = Callable[[], object] | None
 
 
 @dataclass(slots=True)
@@ -29,6 +31,7 @@ class Job:
     tokens: Sequence[Ids]
     size: int
     alive: Alive
+    meanwhile: Meanwhile
     encoded: list[Encoded] = field(default_factory=list)
     encode_seconds: float = 0.0
     error: Exception | None = None
@@ -39,7 +42,7 @@ class Job:
 class EncodeQueue:
     def __init__(
         self,
-        encode: Callable[[Sequence[Ids], bool], list[Encoded]],
+        encode: Callable[[Sequence[Ids], bool, Meanwhile], list[Encoded]],
         *,
         lanes: int,
         max_waiting: int,
@@ -75,15 +78,26 @@ class EncodeQueue:
             with self._lock:
                 self._admitted -= 1
 
-    def encode(self, tokens: Sequence[Ids], alive: Alive) -> Iterator[Job]:
-        """Encode in order, yielding each part as it is done."""
+    def encode(
+        self,
+        tokens: Sequence[Ids],
+        alive: Alive,
+        meanwhile: Callable[[int, int], object] | None = None,
+    ) -> Iterator[Job]:
+        """Encode in order, yielding each part as it is done. While other cores encode a part,
+        `meanwhile` may be called with its start and end."""
+
+        def part(start: int, end: int, size: int) -> Job:
+            beside = partial(meanwhile, start, end) if meanwhile else None
+            return self._complete(Job(tokens[start:end], size, alive, beside))
+
         start = size = 0
         for index, fact in enumerate(tokens):
             if size and size + len(fact) > self._batch_tokens:
-                yield self._complete(Job(tokens[start:index], size, alive))
+                yield part(start, index, size)
                 start, size = index, 0
             size += len(fact)
-        yield self._complete(Job(tokens[start:], size, alive))
+        yield part(start, len(tokens), size)
 
     def _complete(self, job: Job) -> Job:
         job.turn.acquire()
@@ -124,7 +138,8 @@ class EncodeQueue:
         try:
             start = time.perf_counter()
             alone = self._admitted == 1 and start > self._crowded_until
-            encoded = iter(self._encode([fact for job in batch for fact in job.tokens], alone))
+            tokens = [fact for job in batch for fact in job.tokens]
+            encoded = iter(self._encode(tokens, alone, batch[0].meanwhile))
             for job in batch:
                 job.encode_seconds = time.perf_counter() - start
                 job.encoded = list(islice(encoded, len(job.tokens)))

@@ -46,7 +46,7 @@ class Settings(BaseModel):
         model = Model.load(
             [*map(str, self.model)],
             encoder=self.encoder,
-            threads=1 if forks else lanes,
+            threads=1 if forks and self.uses_torch else lanes,
             device=self.device,
             cache_mb=self.cache_mb,
         )

@@ -6,13 +6,14 @@ fact with such a window is judged again as if it were the whole message.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
 
 from clingate_server.bundles.manifests import EmergencyCutOffs
 from clingate_server.heads.outputs import CLINICAL, Outputs, Shared
 from clingate_server.heads.state import State
-from clingate_server.reading import Emergency, Encoded
-from clingate_server.vetoes import clauses, rules
-from clingate_server.vetoes.legibility import Known, legible
+from clingate_server.reading import Emergency, Encoded, Notes
+from clingate_server.vetoes import clauses, noted
+from clingate_server.vetoes.legibility import Known
 from clingate_server.vetoes.rules import Finding
 from clingate_text import Fact
 
@@ -27,11 +28,11 @@ def _unheaded(facts: Sequence[Fact]) -> list[Fact]:
     return [Fact(fact.text) for fact in facts if fact.context]
 
 
-def bare(facts: Sequence[Fact]) -> list[Fact]:
+def bare(facts: Sequence[Fact], notes: Sequence[Notes]) -> list[Fact]:
     """What the network must also read alone, so that no heading, question or denial hides it."""
     return [
         *_unheaded(facts),
-        *(clause for fact in facts for clause in clauses.after_denials(fact.text)),
+        *chain.from_iterable(map(noted.after_denials, facts, notes)),
     ]
 
 
@@ -39,12 +40,19 @@ class EmergencyCheck:
     def __init__(self, shared: Shared, cut_offs: EmergencyCutOffs, known: Known) -> None:
         self._shared, self._cut_offs, self._known = shared, cut_offs, known
 
-    def __call__(self, state: State, encoded: Mapping[Fact, Encoded]) -> Emergency:
+    def prepare(self, fact: Fact, notes: Notes) -> None:
+        """Do ahead of time what needs no vectors."""
+        noted.finding(fact, notes)
+        noted.misread(fact, notes, self._known)
+
+    def __call__(
+        self, state: State, encoded: Mapping[Fact, Encoded], notes: Sequence[Notes]
+    ) -> Emergency:
         """`encoded` has the state's `bare` facts."""
         outputs, cut_offs = state.outputs, self._cut_offs
         risk, evidence = outputs.risk, outputs.evidence
         note = outputs.wording == CLINICAL and len(state.facts) > 1
-        findings = list(map(rules.check, state.facts))
+        findings = list(map(noted.finding, state.facts, notes))
         reasons = [index for index, found in enumerate(findings) if found == Finding.FLAG]
         values = len(state.facts) == 1 and clauses.only_values(state.facts[0].text)
         if self._flags(outputs) and not (outputs.unreadable or values):
@@ -56,8 +64,9 @@ class EmergencyCheck:
                 reasons.append(worst)
         reasons += [
             index
-            for index, fact in enumerate(state.facts)
-            if any(self._flagged_alone(c, encoded[c]) for c in clauses.after_denials(fact.text))
+            for index, affirmed in enumerate(map(noted.after_denials, state.facts, notes))
+            for clause in affirmed
+            if self._flagged_alone(clause, encoded[clause])
         ]
         if reasons:
             reasons = list(dict.fromkeys(reasons))[:_MAX_REASONS]
@@ -69,8 +78,7 @@ class EmergencyCheck:
             risk >= (cut_offs.note if note else cut_offs.message).clear
             or evidence.garbled >= cut_offs.garbled
             or Finding.UNSURE in findings
-            or not all(legible(fact, self._known) for fact in state.facts)
-            or any(clauses.misleading(fact.text, self._known) for fact in state.facts)
+            or any(map(noted.misread, state.facts, notes, repeat(self._known)))
             or (near and any(map(self._flagged_alone, state.facts, state.encoded)))
             or any(self._flagged_alone(fact, encoded[fact]) for fact in _unheaded(state.facts))
         )
