@@ -53,6 +53,29 @@ otlp:
   sampleRatio: 1  # of calls that arrive without a trace; metrics count every call
   headersSecret: ""  # a Secret whose key `headers` holds OTEL_EXPORTER_OTLP_HEADERS
 
+# `clingate proxy`: a second sidecar, or a Deployment with the service's token, TLS and NetworkPolicy.
+proxy:
+  upstream: ""  # turns it on. The base URL that the agent used, such as https://api.openai.com/v1
+  variable: OPENAI_BASE_URL  # which "clingate.clientEnv" points at the proxy
+  routes: ""  # --set-file proxy.routes=routes.toml
+  redact: ""  # --set-file proxy.redact=scrub.py, which defines redact(text)
+  port: 8787
+  metricsPort: 9466
+  replicas: 2  # in service mode
+  grace: 120  # seconds that open streams get to finish
+  extraEnv: []
+  resources:
+    requests:
+      cpu: 100m
+      memory: 128Mi
+    limits:
+      memory: 512Mi
+
+# Decision logs, which hold patient text. With a volume the proxy records its calls, and
+# "clingate.clientMounts" gives an agent /var/log/clingate for `record=`.
+logs:
+  volume: {}  # such as {persistentVolumeClaim: {claimName: logs}}; ReadWriteMany for several pods
+
 sidecar:
   socket: false  # a Unix socket in place of 127.0.0.1
 

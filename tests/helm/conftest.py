@@ -44,14 +44,20 @@ def charts(tool, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def render(charts):
-    """A chart's resources by kind, as release `ward` in namespace `clinic`."""
+    """A chart's resources by kind, as release `ward` in namespace `clinic`.
+
+    The proxy's are "proxy KIND".
+    """
 
     def render(chart, **values):
         command = ["helm", "template", "ward", charts / chart, "-n", "clinic", "-f", "-"]
         result = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
         if result.returncode:
             raise ValueError(result.stderr)
-        return {each["kind"]: each for each in yaml.safe_load_all(result.stdout) if each}
+        return {
+            "proxy " * each["metadata"]["name"].endswith("-proxy") + each["kind"]: each
+            for each in filter(None, yaml.safe_load_all(result.stdout))
+        }
 
     return render
 

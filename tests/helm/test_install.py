@@ -159,6 +159,18 @@ def test_the_manuals_update_and_rollback(cluster, charts, tmp_path):
     cluster("kubectl", "delete", "configmap", "desk")
 
 
+@pytest.mark.parametrize(("chart", "pods"), [("clingate", 2), ("example-agent", 1)])
+def test_the_proxy_is_admitted(cluster, charts, chart, pods):
+    values = {"proxy": {"upstream": "http://127.0.0.1:8000/v1"}, "monitoring": MONITORING}
+    values["logs"] = {"volume": {"persistentVolumeClaim": {"claimName": "logs"}}}
+    values = values if chart == "clingate" else {"clingate": values}
+    cluster("helm", "install", "ward", charts / chart, "-f", "-", stdin=values)
+    deployments = json.loads(cluster("kubectl", "get", "deploy", "-o=json").stdout)["items"]
+    specs = [each["spec"]["template"]["spec"] for each in deployments]
+    assert [admit(cluster, spec).stderr for spec in specs] == [""] * pods
+    cluster("helm", "uninstall", "ward")
+
+
 def test_sidecar_mode(cluster, charts):
     assert deploy(cluster, charts / "example-agent", {}).keys() == {"Deployment"}
     values = {"clingate": EXTRAS | {"sidecar": {"socket": True}}}

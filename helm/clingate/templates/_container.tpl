@@ -78,7 +78,7 @@ volumeMounts:
     mountPath: /models
     readOnly: true
   {{- end }}
-  {{- include "clingate.clientMounts" . | nindent 2 }}
+  {{- include "clingate.linkMounts" . | nindent 2 }}
 {{- end }}
 
 {{/* A gRPC probe can reach neither loopback, nor a socket, nor a server that speaks TLS. */}}
@@ -120,6 +120,18 @@ timeoutSeconds: 5
 {{- end }}
 {{- end }}
 
+{{/* For the chart's own callers of the service. */}}
+{{- define "clingate.credentialsEnv" -}}
+{{- include "clingate.tokenEnv" . }}
+{{- if .Values.service.tls.secret }}
+- {name: CLINGATE_TLS_CA, value: /etc/clingate/tls/ca.crt}
+{{- end }}
+{{- if .Values.service.tls.mutual }}
+- {name: CLINGATE_TLS_CLIENT_CERT, value: /etc/clingate/tls/tls.crt}
+- {name: CLINGATE_TLS_CLIENT_KEY, value: /etc/clingate/tls/tls.key}
+{{- end }}
+{{- end }}
+
 {{/* For the `volumes` of a pod that holds a gate. */}}
 {{- define "clingate.volumes" -}}
 - name: clingate-tmp
@@ -137,10 +149,21 @@ timeoutSeconds: 5
 - name: clingate-socket
   emptyDir: {medium: Memory, sizeLimit: 1Mi}
 {{- end }}
+{{- if eq .Values.mode "sidecar" }}
+{{- include "clingate.callerVolumes" . }}
+{{- end }}
 {{- end }}
 
 {{/* For the `volumeMounts` of a container that calls it. */}}
 {{- define "clingate.clientMounts" -}}
+{{- include "clingate.linkMounts" . }}
+{{- if .Values.logs.volume }}
+- {name: clingate-logs, mountPath: /var/log/clingate}
+{{- end }}
+{{- end }}
+
+{{/* What both ends of a connection to the gate need. */}}
+{{- define "clingate.linkMounts" -}}
 {{- if eq .Values.mode "service" }}
 {{- if .Values.service.tls.secret -}}
 - name: clingate-tls

@@ -26,10 +26,18 @@ whatever its user.
         sleep 1
       done
     - sh
+{{- if .Values.proxy.upstream }}
+- {{ include "clingate.proxyContainer" . | indent 2 | trim }}
+  restartPolicy: Always
+{{- end }}
 {{- end }}
 
 {{/* For the `env` of the agent's container. */}}
 {{- define "clingate.clientEnv" -}}
 - name: CLINGATE_ADDRESS
   value: {{ include "clingate.address" . | quote }}
+{{- if .Values.proxy.upstream }}
+- name: {{ .Values.proxy.variable }}
+  value: {{ include "clingate.proxyUrl" . | quote }}
+{{- end }}
 {{- end }}

@@ -18,6 +18,11 @@ spec:
         - podSelector:
             matchLabels:
               clingate/test: {{ .Release.Name | quote }}
+        {{- if .Values.proxy.upstream }}
+        - podSelector:
+            matchLabels:
+              {{- include "clingate.proxyLabels" . | nindent 14 }}
+        {{- end }}
         {{- toYaml .Values.service.networkPolicy.from | nindent 8 }}
     - ports:
         - port: {{ .Values.metricsPort }}

@@ -20,14 +20,7 @@ spec:
       args: [decide, A 30-year-old man has an itchy rash.]
       env:
         {{- include "clingate.clientEnv" . | nindent 8 }}
-        {{- include "clingate.tokenEnv" . | nindent 8 }}
-        {{- if $tls.secret }}
-        - {name: CLINGATE_TLS_CA, value: /etc/clingate/tls/ca.crt}
-        {{- end }}
-        {{- if $tls.mutual }}
-        - {name: CLINGATE_TLS_CLIENT_CERT, value: /etc/clingate/tls/tls.crt}
-        - {name: CLINGATE_TLS_CLIENT_KEY, value: /etc/clingate/tls/tls.key}
-        {{- end }}
+        {{- include "clingate.credentialsEnv" . | nindent 8 }}
       resources:
         requests: {cpu: 100m}
         limits: {memory: 256Mi}
@@ -35,7 +28,7 @@ spec:
         {{- toYaml .Values.securityContext | nindent 8 }}
       {{- if $tls.secret }}
       volumeMounts:
-        {{- include "clingate.clientMounts" . | nindent 8 }}
+        {{- include "clingate.linkMounts" . | nindent 8 }}
   volumes:
     - name: clingate-tls
       secret: {secretName: {{ quote $tls.secret }}}
