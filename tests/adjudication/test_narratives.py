@@ -44,7 +44,7 @@ def test_a_wrapped_abbreviation_is_no_bullet(rules):
 
 
 def test_a_relatives_death_and_a_denied_event_change_nothing(rules):
-    preface = "His father died of a myocardial infarction. No history of stroke or cancer.\n\n"
+    preface = "Father died of a myocardial infarction. No history of stroke or cancer.\n\n"
     for text, cause in CASES.values():
         if cause != "undetermined":
             assert rules.adjudicate(preface + text).cause == cause, text

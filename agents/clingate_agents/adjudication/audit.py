@@ -10,7 +10,7 @@ from clingate_agents.adjudication.case import MINUTES, Case
 from clingate_agents.adjudication.events import DEATHS, Event
 from clingate_agents.adjudication.evidence import cited, key_events, quote_pattern
 from clingate_agents.adjudication.moments import YEARLESS, Range
-from clingate_agents.adjudication.readings import cues
+from clingate_agents.adjudication.scan import cues
 from clingate_agents.adjudication.sentences import split
 from clingate_text.context import Context
 from clingate_text.phrases import tokenize

@@ -2,16 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from clingate_agents.adjudication.events import DEATHS, ENDS, SYMPTOMS, Event
+from clingate_agents.adjudication.events import DEATH_RECORD, DEATHS, ENDS, SYMPTOMS, Event
 from clingate_agents.adjudication.extraction import Extraction
 from clingate_agents.adjudication.moments import Range
 from clingate_agents.adjudication.tree import Tree
-from clingate_agents.adjudication.vocabulary import Vocabulary
+from clingate_agents.adjudication.vocabulary import Kind, Vocabulary
 
 # How many mentions of the death are compared with each event, and how many intervals a node gets.
 _DEATHS, _INTERVALS = 6, 8
@@ -53,16 +53,11 @@ class Interval:
 class Case:
     def __init__(self, extraction: Extraction, tree: Tree, vocabulary: Vocabulary) -> None:
         self.extraction, self.tree, self.kinds = extraction, tree, vocabulary.kinds
-        self.events = _standing(extraction.events)
+        self.events = _unmasked(_standing(extraction.events), self.kinds)
         self._named: dict[str, list[Event]] = defaultdict(list)
         for event in self.events:
             self._named[event.name].append(event)
-        deaths = self.named(*DEATHS)
-        # Talk of death, or an empty field on a form, does not outweigh a later "is alive".
-        alive = max((event.number for event in self.named("alive")), default=0)
-        if all(death.number < alive and death.words.lower() == "death" for death in deaths):
-            deaths = []
-        self.deaths = deaths = deaths or ([] if alive else self.named("death_record"))
+        self.deaths = deaths = self.named(*DEATHS) or self.named(DEATH_RECORD)
         dated = [death for death in deaths if death.dated]
         self._timed = [*{d.moments: d for d in dated or deaths[:1]}.values()][:_DEATHS]
         ends = (
@@ -81,6 +76,22 @@ class Case:
         found = [event for name in names for event in self._named.get(name, ())]
         return sorted(found, key=lambda event: event.number) if names[1:] else found
 
+    def weight(self, event: Event) -> str | None:
+        """That of its kind, unless it is only a sign of an illness that has a diagnosis."""
+        if "sign" in event.marks and "cause" not in event.marks:
+            # ST elevation and then cardiogenic shock is still an infarction.
+            causes = self.tree.causes
+            own = (cause for cause in causes.values() if event.name in cause.events)
+            lesser = (causes[name].events for cause in own for name in cause.outranks)
+            if self._diagnosed.difference(*lesser):
+                return "minor"
+        return self.kinds[event.name].weight
+
+    @cached_property
+    def _diagnosed(self) -> set[str]:
+        acute = (e for e in self.events if self.kinds[e.name].weight == "acute")
+        return {event.name for event in acute if "sign" not in event.marks and self.final(event)}
+
     def label(self, event: Event) -> str:
         return self.kinds[event.name].label
 
@@ -91,7 +102,7 @@ class Case:
     def deceased(self) -> bool | None:
         if self.deaths or self.extraction.record.deceased:
             return True
-        return False if self.extraction.about_someone and not self.named("unknown_status") else None
+        return False if self.extraction.alive else None
 
     def days(self, event: Event) -> Range:
         """Calendar days from the event to the death."""
@@ -220,13 +231,31 @@ class Case:
         return Range(min(each.low for each in readings), max(each.high for each in readings))
 
 
+def _unmasked(events: list[Event], kinds: Mapping[str, Kind]) -> list[Event]:
+    """Drops a working diagnosis, such as an acute coronary syndrome, that proved to be another."""
+    last = {(e.episode, e.name): e.number for e in events if not e.marks & {"past", "stable"}}
+
+    def mistaken(event: Event) -> bool:
+        if event.marks & {"cause", "autopsy"}:
+            return False
+        clear = last.get((event.episode, "normal_coronaries"), 0) > event.number
+        # A weak heart may be the infarction's doing, unless the arteries are clear.
+        mimics = (
+            name for name in kinds[event.name].mimics if clear or kinds[name].weight == "acute"
+        )
+        found = any((event.episode, name) in last for name in mimics)
+        return found and (clear or "provisional" in event.marks)
+
+    return [event for event in events if not mistaken(event)]
+
+
 def _standing(events: list[Event]) -> list[Event]:
     """The affirmed events, less those that were later ruled out, or not found at autopsy."""
     refuted: dict[str, Event] = {}
     kept = []
     for event in reversed(events):
         if event.status == "negated" and event.marks & {"ruled_out", "autopsy"}:
-            if "new" not in event.marks and event.name not in (*DEATHS, "death_record"):
+            if "new" not in event.marks and event.name not in (*DEATHS, DEATH_RECORD):
                 refuted[event.name] = event
         elif event.happened:
             denial = refuted.get(event.name)

@@ -39,6 +39,8 @@ def link(
         reading.events.sort(key=lambda event: event.start)
         for event in reading.events:
             story.add(event, times.get(event), reading)
+        if "ward" in reading.cues and not any(e.name == "discharge" for e in reading.events):
+            story.inpatient = True
     return gaps
 
 
@@ -80,6 +82,8 @@ class _Story:
             event.episode = -1
         if not event.happened:
             return
+        if event.name == "cv_procedure" and self._answers_pain(event):
+            event.marks.add("urgent")
         if event.name in DEATHS and "of_it" in event.marks:
             named = reversed(self._latest.values())
             ills = (e for e in named if self._kinds[e.name].weight in ("acute", "chronic"))
@@ -94,9 +98,18 @@ class _Story:
         elif event.name == "enrolment" and not self.inpatient and event is reading.events[-1]:
             self._away = True
 
+    def _answers_pain(self, procedure: Event) -> bool:
+        """Whether it was done for the chest pain or the ECG that brought the patient in."""
+        pain = self._latest.get("st_elevation") or self._latest.get("chest_pain")
+        if not (pain and self.inpatient and pain.episode == self.episode):
+            return False
+        first = "cv_procedure" not in self._latest or "urgent" in self._latest["cv_procedure"].marks
+        return first and not (pain.marks | procedure.marks) & {"elective", "stable", "past"}
+
     def _specify(self, event: Event) -> None:
         becomes = self._kinds[event.name].becomes
-        names = chain(reversed(self._latest), self._chronic)
+        cued = (name for name in becomes if name in event.marks)
+        names = chain(cued, reversed(self._latest), self._chronic)
         if becomes and (known := next((n for n in names if n in becomes), None)):
             event.name = becomes[known]
             if known == event.name and not event.marks & {"new", "onset"}:

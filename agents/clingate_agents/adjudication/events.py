@@ -12,7 +12,9 @@ Status = Literal["affirmed", "negated", "possible", "hypothetical", "relative"]
 DEATHS = ("death", "found_dead", "sudden_death")
 ENDS = ("collapse", "cardiac_arrest", "arrhythmia", "unwitnessed", "resuscitation")
 SYMPTOMS = ("chest_pain", "cardiac_symptom")
-UNLISTED = "unlisted_cause"
+DEATH_RECORD, UNLISTED = "death_record", "unlisted_cause"
+DIAGNOSIS, HEART_DISEASE = "other_diagnosis", "heart_disease"
+UNKNOWN_CAUSES = (UNLISTED, "unlisted_cardiovascular")
 PROCEDURES = ("cv_procedure", "other_surgery", "procedure")
 
 
@@ -58,6 +60,12 @@ class Event:
     @property
     def happened(self) -> bool:
         return self.status == "affirmed"
+
+    @property
+    def certified(self) -> bool:
+        """Whether an autopsy or a certificate gives it as the cause of death."""
+        formal = self.marks & {"autopsy", "certified"} or self.sentence.section == "cause"
+        return bool(formal) and "cause" in self.marks
 
     @property
     def place(self) -> tuple[int, int, int, int]:

@@ -12,6 +12,7 @@ from clingate_agents.adjudication.events import Event
 from clingate_agents.adjudication.readings import Reading, read
 from clingate_agents.adjudication.sentences import Sentence, split
 from clingate_agents.adjudication.timeline import Timeline
+from clingate_agents.adjudication.vital import settle
 from clingate_agents.adjudication.vocabulary import Vocabulary
 from clingate_agents.records import Record
 from clingate_text.times import NO_YEAR
@@ -21,14 +22,17 @@ DateOrder = Literal["month-first", "day-first"]
 
 @dataclass(frozen=True)
 class Extraction:
-    """`dropped` counts the LLM's events whose quoted sentence is not in the record."""
+    """`dropped` counts the LLM's events whose quoted sentence is not in the record.
+
+    `alive` is false if the patient died, and if the record does not say.
+    """
 
     record: Record
     sentences: list[Sentence] = field(repr=False)
     events: list[Event] = field(repr=False)
     dropped: int = 0
     ambiguous_dates: bool = False
-    about_someone: bool = False
+    alive: bool = False
 
 
 def extract(
@@ -51,6 +55,7 @@ def extract(
     sentences = [each for at in order for each in split(documents[at].text, at)]
     readings = list(read(sentences, vocabulary))
     dropped = revise(readings) if revise else 0
+    alive = settle(readings)
     clauses = {reading.sentence: divide(reading) for reading in readings}
     gaps = link(readings, clauses, record, vocabulary)
     orders = _orders(readings, date_order)
@@ -75,8 +80,7 @@ def extract(
         event.number = number
         if all(event in timeline.moments for timeline in timelines):
             event.moments = tuple(timeline.moments[event] for timeline in timelines)
-    someone = bool(events) or any("person" in reading.cues for reading in readings)
-    return Extraction(record, sentences, events, dropped, len(orders) > 1, someone)
+    return Extraction(record, sentences, events, dropped, len(orders) > 1, alive)
 
 
 def _orders(readings: Sequence[Reading], given: DateOrder | None) -> tuple[bool, ...]:

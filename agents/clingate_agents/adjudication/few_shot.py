@@ -35,7 +35,7 @@ def revise(record: Record, vocabulary: Vocabulary, calls: Calls, readings: list[
     kinds = {
         name: [*vocabulary.synonyms.get(name, [])[:_SYNONYMS], *examples(kind.terms)[:_SYNONYMS]]
         for name, kind in vocabulary.kinds.items()
-        if not kind.becomes and name != "birth"
+        if vocabulary.kinds.keys().isdisjoint(kind.becomes) and name != "birth"
     }
     listed = "\n".join(
         f"- {name}: {', '.join(dict.fromkeys([vocabulary.kinds[name].label, *terms]))}"

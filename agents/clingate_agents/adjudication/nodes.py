@@ -57,7 +57,7 @@ def settled(case: Case) -> dict[str, tuple[Answer, str]]:
             found[name] = "no", str(first)
         elif first.within is None:
             found = dict.fromkeys([name, *cause.outranks], ("unknown", str(first))) | found
-        elif case.kinds[first.event.name].weight == "acute":
+        elif case.weight(first.event) == "acute":
             why = f"Outranked by {case.cite(first.event)}, {first.span.words('day')} before death."
             found |= dict.fromkeys(cause.outranks, ("no", why))
     return found

@@ -66,6 +66,7 @@ class Adjudication:
         unsupported = cause and cause.events and not case.named(*cause.events, *UNSEEN)
         disputed = self.cause and self.rules_propose not in (None, self.cause, UNDETERMINED)
         said = {
+            self._overruled(): True,
             f"The rules propose another cause: {self.rules_propose}.": disputed,
             "No event that supports this cause was found.": unsupported
             and self.decided_by != "rules",
@@ -81,7 +82,27 @@ class Adjudication:
             in reasons,
             f"Not read: {', '.join(extraction.record.unread)}.": extraction.record.unread,
         }
-        return [warning for warning, applies in said.items() if applies]
+        return [warning for warning, applies in said.items() if warning and applies]
+
+    def _overruled(self) -> str:
+        """Says so if the record states a cause of death, and the proposal is of another kind."""
+        case, causes = self.case, self.case.tree.causes
+        if not (self.cause and case.deceased):
+            return ""
+        stated = [
+            event
+            for event in case.named(*(name for each in causes.values() for name in each.events))
+            if event.certified
+            or ("cause" in event.marks and case.kinds[event.name].weight != "mechanism")
+        ]
+        stated = [event for event in stated if event.certified] or stated
+        own = causes[self.cause].events if self.cause in causes else ()
+        if not stated or any(event.name in own for event in stated):
+            return ""
+        return (
+            f"The record states another cause of death: {case.label(stated[0])} ({stated[0].id}). "
+            "The rationale says why it is not the one proposed."
+        )
 
     def gating(self) -> str:
         """One line on what the gate did."""

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from clingate_agents.adjudication.case import Case
 from clingate_agents.adjudication.course import Course
-from clingate_agents.adjudication.events import UNLISTED, Event
+from clingate_agents.adjudication.events import ENDS, HEART_DISEASE, UNKNOWN_CAUSES, UNLISTED, Event
 from clingate_agents.adjudication.sudden import sudden
 from clingate_agents.adjudication.tree import NOT_DECEASED, UNDETERMINED
+
+_NO_CAUSE = "No cause of death was recognized"
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ def propose(case: Case) -> Proposal:
     if not case.deceased:
         return Proposal(NOT_DECEASED, "No report of the patient's death was found.")
     course = Course(case)
-    stated, ends = _stated(course), dict[str, list[Event]]()
+    stated, ends = course.stated(), dict[str, list[Event]]()
     for each in map(course.underlying, stated):
         ends.setdefault(each[-1].name, each)
     chains = list(ends.values())
@@ -31,27 +33,15 @@ def propose(case: Case) -> Proposal:
         both = " and ".join(case.cite(chain[0]) for chain in chains[:2])
         return Proposal(UNDETERMINED, f"The record gives two causes of death: {both}.")
     chain, why = _chain(case, course, chains[0] if chains else [])
-    if chain and chain[0].name == UNLISTED:
+    if chain and chain[-1].name in UNKNOWN_CAUSES:
         return Proposal(UNDETERMINED, why[0])
     name = course.node[chain[-1].name] if chain else None
     if name is None or case.tree.causes[name].sudden:
         name, reason = _circumstances(case)
         why = [*why, reason] if chain else [reason]
+    elif chain[-1].name == HEART_DISEASE and (abrupt := _circumstances(case))[0]:
+        name, why = abrupt[0], [*why, abrupt[1].replace("no other cause", "no acute cause")]
     return _ranked(case, course, name, why)
-
-
-def _stated(course: Course) -> list[Event]:
-    """The causes that the record names. An autopsy's findings replace earlier opinions."""
-    said = [e for e in course.possible if "cause" in e.marks and course.weight(e) != "mechanism"]
-    found = [e for e in course.possible if "autopsy" in e.marks and course.weight(e) == "acute"]
-    if found := [event for event in found if not event.marks & {"past", "stable"}]:
-        after = [event for event in said if event.number >= found[0].number]
-        agreed = {event.name for event in said} & {event.name for event in found}
-        said = after or (said if agreed else found)
-    firsts: dict[str, Event] = {}
-    for event in [each for each in said if course.weight(each) != "minor"] or said:
-        firsts.setdefault(event.name, event)
-    return list(firsts.values())
 
 
 def _rivals(course: Course, first: list[Event], second: list[Event]) -> bool:
@@ -71,25 +61,45 @@ def _rivals(course: Course, first: list[Event], second: list[Event]) -> bool:
 def _chain(case: Case, course: Course, stated: list[Event]) -> tuple[list[Event], list[str]]:
     """From the stated cause, or else the last illness, back to the underlying one."""
     why = [f"The record gives {case.cite(event)} as the cause of death." for event in stated[:1]]
-    chain, last = stated, course.last_serious()
+    chain, (last, lead) = stated, _illness(case, course)
     # "Died of respiratory failure" says how. An illness that was under way says why.
     how = stated and course.weight(stated[-1]) == "minor" and not course.is_procedure(stated[-1])
-    if how and last and not course.in_window(last):
+    how = how and not stated[0].certified
+    # Words that name nothing cardiovascular agree with an illness that is not.
+    cause = course.cause(course.underlying(last)[-1]) if last else None
+    agrees = stated and stated[0].name == UNLISTED and cause and not cause.cardiovascular
+    if stated and stated[-1].name == HEART_DISEASE:
+        how, agrees = False, bool(cause and cause.cardiovascular and not stated[0].certified)
+    if last and (agrees or (how and not course.in_window(last))):
         chain = [stated[0], *course.underlying(last)]
     elif not stated:
         unknown = case.named("unknown_cause") and not (last and course.in_window(last))
         if not unknown and (last := last or course.last_resort()):
-            chain, why = course.underlying(last), [f"The last illness was {case.cite(last)}."]
+            chain, why = course.underlying(last), [f"The {lead} illness was {case.cite(last)}."]
     return chain, why + [f"That followed from {case.cite(event)}." for event in chain[1:]]
 
 
+def _illness(case: Case, course: Course) -> tuple[Event | None, str]:
+    """The last serious illness, unless it is named only in passing, and a word for which it is."""
+    last = course.last_serious()
+    if last and course.ends_the_story(last) and course.underlying(last)[-1].name not in ENDS:
+        return last, "last"
+    if not last:
+        resort = course.last_resort()
+        if course.unexpected() or (resort and course.is_procedure(resort)):
+            return None, "last"
+    main = course.main_illness(course.underlying(last) if last else ())
+    main = main or (None if last else course.diagnosis())
+    return (main, "main") if main else (last, "last")
+
+
 def _circumstances(case: Case) -> tuple[str | None, str]:
-    reason = "No cause of death was recognized."
+    reason = f"{_NO_CAUSE}."
     for name in (name for name, cause in case.tree.causes.items() if cause.sudden):
         holds, reason = sudden(case, name)
         if holds:
             return name, reason
-    return None, reason
+    return None, reason if reason.startswith(_NO_CAUSE) else f"{_NO_CAUSE}. {reason}"
 
 
 def _ranked(case: Case, course: Course, name: str | None, why: list[str]) -> Proposal:

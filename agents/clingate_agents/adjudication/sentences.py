@@ -7,7 +7,10 @@ from functools import cache
 
 from clingate_agents.adjudication.lists import data
 from clingate_text import SPLITTER_RULES, SentenceFinder
+from clingate_text import Sentence as Found
+from clingate_text.replies import Replies, is_question
 
+_REPLY = 5
 _PART_TWO = re.compile(r"(?:2|II)\b")
 
 
@@ -27,7 +30,7 @@ class Sentence:
 
 def split(text: str, document: int) -> Iterator[Sentence]:
     part_two = titled = False
-    for found in _finder().find(text):
+    for found in _answered(text):
         section = "negated" if found.section == "denied" else found.section
         titled = section == "cause" and (titled or found.is_heading)
         # "Cause of death: sepsis. Gout was stable." The heading is for the first only.
@@ -36,6 +39,24 @@ def split(text: str, document: int) -> Iterator[Sentence]:
         # Part two of a certificate is what only contributed.
         part_two = section == "cause" and (part_two or bool(_PART_TWO.match(found.text)))
         yield Sentence(document, found.start, found.text, "past" if part_two else section)
+
+
+def _answered(text: str) -> list[Found]:
+    """A question on a form is one sentence with its yes or no."""
+    replies, sentences = _replies(), list[Found]()
+    for found in _finder().find(text):
+        asked = sentences and is_question(sentences[-1].text) and len(found.text) <= _REPLY
+        if asked and replies.answer(found.text) is not None:
+            start = sentences[-1].start
+            sentences[-1] = sentences[-1]._replace(end=found.end, text=text[start : found.end])
+        else:
+            sentences.append(found)
+    return sentences
+
+
+@cache
+def _replies() -> Replies:
+    return Replies(SPLITTER_RULES["replies"])
 
 
 @cache

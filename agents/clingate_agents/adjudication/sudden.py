@@ -37,6 +37,8 @@ def sudden(case: Case, name: str) -> tuple[bool | None, str]:
         return seen.within, f"The death was not witnessed [{unseen.id}]. {seen}"
     if symptoms and symptoms.within is not None:
         return symptoms.within, str(symptoms)
+    if "collapse" in signs and case.days(signs["collapse"]).low > 1:
+        del signs["collapse"]  # a faint, since the patient lived for days
     if abrupt := signs.get("sudden_death") or signs.get("collapse"):
         if symptoms and symptoms.span.low > 0:
             return None, str(symptoms)

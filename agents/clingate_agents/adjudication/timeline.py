@@ -66,6 +66,7 @@ class Timeline(Days):
 
     def _inherit(self, events: list[Event], clause: Clause, reading: Reading, stated: bool) -> None:
         lasting, own = clause.has("lasting"), bool(clause.times and stated)
+        dies = any(event.name in DEATHS for event in reading.events)
         for event in events:
             if lasting and event.name in _LOOK_BACK:
                 self._place([event], self._now.plus(-lasting.high, -lasting.low), clause, reading)
@@ -75,6 +76,8 @@ class Timeline(Days):
                 self.moments[event] = self._now = self._latest.get("admission", self._now)
             elif own and "past" not in event.marks:
                 self._place([event], self._now, clause, reading)
+            elif "cause" in event.marks and not (stated or dies):
+                continue  # A certificate's line is no part of the story around it.
             elif not (stated or event.name in DEATHS) and self._now is self._latest.get("death"):
                 # Told after the death, it came some time before.
                 if not event.marks & {"past", "recent"}:

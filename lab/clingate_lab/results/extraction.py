@@ -18,7 +18,8 @@ import numpy as np
 import typer
 
 from clingate_agents.adjudication import Adjudicator, Event
-from clingate_agents.adjudication.readings import cues, status_of
+from clingate_agents.adjudication.readings import status_of
+from clingate_agents.adjudication.scan import cues
 from clingate_agents.records import Document, Record
 from clingate_lab.markdown import shown
 from clingate_text.context import Context

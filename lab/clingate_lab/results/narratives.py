@@ -1,0 +1,54 @@
+"""Real narratives of a death, and of the living, in a development half and a held-out half."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from clingate_lab.results.extraction import Split, in_split
+from clingate_tools.datasets import sources
+
+CLINIC, WORKED_ON = "clinic-notes", "death-narratives"
+# Fixed before the held-out half was read. It uses none of the extractor's vocabulary.
+_DEATH = re.compile(
+    r"\b(died|dies|die|dying|death|dead|deceased|demise|expired|passed away|succumb\w*|autopsy"
+    r"|post-? ?mortem|fatal|exitus|killed|not survive|revived|breathed \w+ last|lost \w+ (life|battle)"
+    r"|was pronounced)\b",
+    re.IGNORECASE,
+)
+
+
+class Narrative(NamedTuple):
+    source: str
+    id: str
+    text: str
+
+    @property
+    def speaks_of_death(self) -> bool:
+        return self.source == WORKED_ON or bool(_DEATH.search(self.text))
+
+
+def narratives(data: Path, split: Split) -> list[Narrative]:
+    """All of `death-narratives` is for development, wherever else its narratives appear."""
+    distinct: dict[str, Narrative] = {}
+    for each in _all(data):
+        distinct.setdefault(each.id, each)
+    return [
+        each
+        for each in distinct.values()
+        if (split == "development" if each.source == WORKED_ON else in_split(each.id, split))
+    ]
+
+
+def _all(data: Path) -> Iterator[Narrative]:
+    closed = data / "evaluation-only"
+    for source, name in ((WORKED_ON, "narratives"), (CLINIC, "notes")):
+        for row in sources.json_lines(closed / f"{source}/{name}.jsonl"):
+            yield Narrative(source, row["id"], row["text"])
+    for row in sources.csv_rows(closed / "medcalc-bench/test_data.csv"):
+        if row["Note ID"].startswith("pmc-"):  # the others are exam questions and templates
+            yield Narrative("medcalc-bench", row["Note ID"], row["Patient Note"])
+    for path in sorted((data / "open/maccrobat/brat").glob("*.txt")):
+        yield Narrative("maccrobat", path.stem, path.read_text("utf-8"))
+    for row in sources.json_lines(closed / "evimed-rdc/RDC_segmented.jsonl"):
+        yield Narrative("evimed-rdc", row["_id"], f"{row['case_report']}\n\n{row['test_results']}")
