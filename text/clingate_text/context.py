@@ -128,7 +128,8 @@ class Context:
         general, own = self.stops("scope"), self.stops(name)
         # "His father, who died at 50" is still about the father.
         passed = ("who", "whose", "and", ",") if name == "relative" else ()
-        if name == "hypothetical":  # "if you get a rash, a fever or a cough"
+        # "If you get a rash, a fever or a cough". A caller's cues may ask for the same.
+        if name == "hypothetical" or name in self._traits["enumerates"]:
             general = {at for at in general if self._keys[at + 1 : at + 2] not in (["a"], ["an"])}
         return any(
             key == ";" or at in own or (at in general and key not in passed)

@@ -14,7 +14,7 @@ from clingate_agents.adjudication.tree import Cause
 _LONGEST_CHAIN = 6
 # How long after other surgery a death with no other cause is put down to it, in days.
 _AFTER_SURGERY = 2
-# In how many sentences a record's main illness is named, and how many events before the death is near it.
+# In how many sentences a main illness is named, and how many events before the death is near it.
 _OFTEN, _NEAR_END = 3, 6
 _OVER = {"past", "stable", "resolved"}
 
@@ -63,7 +63,7 @@ class Course:
         return list(firsts.values())
 
     def unexpected(self) -> bool:
-        """Whether the death came away from any sickbed: at home, unseen, or of an arrest outside."""
+        """Whether it came away from any sickbed: at home, unseen, or of an arrest outside."""
         case = self._case
         if any(map(case.final, case.named("decline"))):
             return False
@@ -155,11 +155,11 @@ class Course:
         case = self._case
         arrest = self._latest(e for e in self._final if self.weight(e) == "mechanism")
         ends = [arrest] if arrest else case.deaths[:1]
-        for event in reversed(self._final):
-            looks = "diagnostic" in event.marks and not event.marks & {"procedural", "cause"}
-            if self.is_procedure(event) and any(self._soon_after(event, end) for end in ends):
-                if not looks or (arrest and "procedural" in arrest.marks):
-                    return event
+        for event in filter(self.is_procedure, reversed(self._final)):
+            marks = event.marks | (arrest.marks & {"procedural"} if arrest else set())
+            harmless = "diagnostic" in marks and not marks & {"procedural", "cause"}
+            if not harmless and any(self._soon_after(event, end) for end in ends):
+                return event
         minor = [e for e in self._final if self.weight(e) == "minor" and not self.is_procedure(e)]
         minor = [event for event in minor if event.name != DIAGNOSIS]
         if cardiac := [e for e in minor if (cause := self.cause(e)) and cause.cardiovascular]:

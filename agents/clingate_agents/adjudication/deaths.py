@@ -4,7 +4,7 @@ With none of these marks, it is plain: "she died". The marks, from the strongest
 
 named     It is a heading or a field: "date of death". Only "is alive" outweighs it.
 implied   Any later sign of life outweighs it: "no ROSC", "sudden death at 45".
-unsure    It shows nothing alone, but leaves a doubt until a sign of life: "he died", after a father.
+unsure    It leaves a doubt, until a sign of life: "he died", just after a father is named.
 stray     The same, until the record goes on about the patient: "the driver was killed".
 """
 
@@ -44,9 +44,8 @@ def _of_noun(scan: Scan, term: Match, marks: set[str], persons: Persons) -> str:
     if owner and not beside and words("patient").isdisjoint(owner) and term.label == "death":
         return "relative" if "hypothetical" not in marks else ""  # "the death of a colleague"
     # "A sister died young. The cause of death is unknown."
-    if persons.in_mourning(term.first) or words("young").intersection(
-        scan.keys[term.first - 1 :][:1]
-    ):
+    young = term.first > 0 and scan.keys[term.first - 1] in words("young")
+    if young or persons.in_mourning(term.first):
         return "stray"
     told = any(c.first < term.last and term.first < c.last for c in scan.context.cues("told"))
     if told or scan.sentence.section in ("cause", "autopsy"):

@@ -80,10 +80,7 @@ class Persons:
         named |= {match.last: match for match in scan.aliases}
         self._cited &= all(match.label != "patient" for match in named.values())
         for match in sorted(_phrases("cited").find(scan.tokens)):
-            if match.label == "age":
-                self._cited |= (
-                    "age" in self._seen and self._count - self._seen.get("authors", -1) <= 1
-                )
+            self._cited |= match.label == "age" and "age" in self._seen and self._just("authors")
             self._seen[match.label] = self._count
         for _, match in sorted((kin | named).items()):
             pronoun = _PRONOUNS.get(match.label, "")
@@ -112,7 +109,7 @@ class Persons:
     def in_mourning(self, at: int) -> bool:
         """Whether someone else has just died, and the patient is not named again by this token."""
         named = any(match.first <= at and whose == "patient" for match, whose in self._found)
-        return self._count - self._seen.get("death", -1) <= 1 and not named
+        return self._just("death") and not named
 
     def is_another(self, at: int) -> bool:
         """Whether this token is told of a "he" or "she" who is not the patient."""
@@ -153,6 +150,9 @@ class Persons:
         if not match:
             return "unnamed" if start else "patient"
         return "unsure" if whose == "other" and match.label not in ("he", "she") else whose
+
+    def _just(self, seen: str) -> bool:
+        return seen in self._seen and self._count - self._seen[seen] <= 1
 
     def _owns(self, match: Match) -> bool:
         return self._scan.words(match.first, match.last).endswith(("'s", "’s"))

@@ -65,9 +65,10 @@ class Adjudication:
         cause = case.tree.causes.get(self.cause or "")
         unsupported = cause and cause.events and not case.named(*cause.events, *UNSEEN)
         disputed = self.cause and self.rules_propose not in (None, self.cause, UNDETERMINED)
+        second = case.tree.title(self.rules_propose or UNDETERMINED).lower()
         said = {
             self._overruled(): True,
-            f"The rules propose another cause: {self.rules_propose}.": disputed,
+            f"The rules propose another cause: {second}.": disputed,
             "No event that supports this cause was found.": unsupported
             and self.decided_by != "rules",
             "The record is empty.": not extraction.sentences,
@@ -78,7 +79,7 @@ class Adjudication:
             f"Events dropped because the LLM's quote is not in the record: "
             f"{extraction.dropped}.": extraction.dropped,
             f"Claims in the rationale that the record does not bear out: {false}.": false,
-            "The gate could not be reached, so every node escalated.": "GATE_UNAVAILABLE"
+            "The gate could not be reached, so it answered no question.": "GATE_UNAVAILABLE"
             in reasons,
             f"Not read: {', '.join(extraction.record.unread)}.": extraction.record.unread,
         }
@@ -99,10 +100,8 @@ class Adjudication:
         own = causes[self.cause].events if self.cause in causes else ()
         if not stated or any(event.name in own for event in stated):
             return ""
-        return (
-            f"The record states another cause of death: {case.label(stated[0])} ({stated[0].id}). "
-            "The rationale says why it is not the one proposed."
-        )
+        source = "An autopsy or a certificate" if stated[0].certified else "The record"
+        return f"{source} states another cause of death: {case.cite(stated[0])}."
 
     def gating(self) -> str:
         """One line on what the gate did."""

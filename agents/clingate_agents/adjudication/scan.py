@@ -1,6 +1,5 @@
 """One sentence as the reader finds it: its words, times, terms and cues."""
 
-import re
 from collections.abc import Iterator
 from functools import cache
 
@@ -8,11 +7,9 @@ from clingate_agents.adjudication.lists import data
 from clingate_agents.adjudication.sentences import Sentence
 from clingate_agents.adjudication.vocabulary import Vocabulary
 from clingate_text.context import Context, Cues
-from clingate_text.phrases import Match, Phrases, tokenize
+from clingate_text.forms import tokenize_form
+from clingate_text.phrases import Match, Phrases
 from clingate_text.times import find_times
-
-# What parts a form's field from its answer, as a colon does: "| Stroke | No |", "Stroke - no".
-_FIELD = re.compile(r"[|\t]|[-–=](?=\s*no\W*$)", re.IGNORECASE)
 
 
 @cache
@@ -32,7 +29,7 @@ class Scan:
         self, sentence: Sentence, vocabulary: Vocabulary, redefined: set[str], aliases: Phrases
     ) -> None:
         self.sentence = sentence
-        self.tokens = tokens = tokenize(_FIELD.sub(":", sentence.text))
+        self.tokens = tokens = tokenize_form(sentence.text)
         self.keys = [token.key for token in tokens]
         self.times = find_times(sentence.text)
         self.timed = {

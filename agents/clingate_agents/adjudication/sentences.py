@@ -42,10 +42,11 @@ def split(text: str, document: int) -> Iterator[Sentence]:
 
 
 def _answered(text: str) -> list[Found]:
-    """A question on a form is one sentence with its yes or no."""
+    """A question on a form, or a field with a row of dots, is one sentence with its yes or no."""
     replies, sentences = _replies(), list[Found]()
     for found in _finder().find(text):
-        asked = sentences and is_question(sentences[-1].text) and len(found.text) <= _REPLY
+        last = sentences[-1].text if sentences else ""
+        asked = (is_question(last) or last.endswith("...")) and len(found.text) <= _REPLY
         if asked and replies.answer(found.text) is not None:
             start = sentences[-1].start
             sentences[-1] = sentences[-1]._replace(end=found.end, text=text[start : found.end])

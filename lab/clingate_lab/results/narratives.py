@@ -12,8 +12,8 @@ CLINIC, WORKED_ON = "clinic-notes", "death-narratives"
 # Fixed before the held-out half was read. It uses none of the extractor's vocabulary.
 _DEATH = re.compile(
     r"\b(died|dies|die|dying|death|dead|deceased|demise|expired|passed away|succumb\w*|autopsy"
-    r"|post-? ?mortem|fatal|exitus|killed|not survive|revived|breathed \w+ last|lost \w+ (life|battle)"
-    r"|was pronounced)\b",
+    r"|post-? ?mortem|fatal|exitus|killed|not survive|revived|breathed \w+ last"
+    r"|lost \w+ (life|battle)|was pronounced)\b",
     re.IGNORECASE,
 )
 
