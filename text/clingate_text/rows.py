@@ -125,6 +125,7 @@ class Reader:
         required: Sequence[str],
         objects: Objects | None = None,
         *,
+        text: str = "",
         cure: str = "",
     ) -> list[Row]:
         """A table's rows. Case, spaces, hyphens and underscores in a header do not count.
@@ -132,9 +133,10 @@ class Reader:
         Args:
             required: The columns that a CSV's header must have. `cure` is said if it lacks one.
             objects: The file's objects, if they have been read already.
+            text: Its text, if that has. A pipe can be read only once.
         """
         known = {name: list(map(_key, headers)) for name, headers in columns.items()}
-        text = "" if objects else self.text(path)
+        text = "" if objects else text or self.text(path)
         if objects or is_json(path) or _OPENS_AS_JSON.match(text):
             table = (
                 (number, list(map(_key, cells)), list(cells.values()))

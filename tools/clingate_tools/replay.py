@@ -3,19 +3,32 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clingate import Decision, Gate, Outcome
+
+if TYPE_CHECKING:
+    from clingate_tools.transcripts import Calls, Entry
 
 State = str | list[Any]
 
 # Any other message starts a call, so that an unknown role is reported and not passed over.
 _AGENTS_OWN = ("system", "developer", "assistant", "ai", "function_call", "reasoning")
+_FORM = 'Give each as {"messages": [...]}, {"facts": [...]} or {"text": "..."}.'
 
 
 class Case(NamedTuple):
     id: str
     state: State
+
+
+class Chat(NamedTuple):
+    """One consultation's states, turn by turn."""
+
+    id: str
+    states: list[State]
+    # Whether each is known to have been a call to the LLM.
+    recorded: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,38 @@ class Act:
     choice: str
     p_act: float
     state: State = field(repr=False)
+
+
+def case_of(entry: "Entry") -> Case:
+    row, state = entry
+    if not state and isinstance(row.cells.get("text"), str):
+        raise row.error("`text` is empty. Fill it in, or remove the row.")
+    if not (state and _is_state(state)):
+        raise row.error(f"it does not hold one case. {_FORM} A message needs a role.")
+    return Case(row.text("id") or f"line {row.number}", state)
+
+
+def _is_state(state: Any) -> bool:
+    if not isinstance(state, list):
+        return isinstance(state, str)
+    return all(isinstance(fact, str) for fact in state) or all(
+        isinstance(message, dict) and isinstance(message.get("role") or message.get("type"), str)
+        for message in state
+    )
+
+
+def chats_in(log: "Calls") -> list[Chat]:
+    """A call that adds to the one before it in its case is the next turn of the same chat."""
+    chats: list[Chat] = []
+    latest: dict[str, Chat] = {}
+    for call in log.calls:
+        state, chat = call.state.given, latest.get(call.case)
+        before = chat.states[-1] if chat else state
+        if not (chat and len(state) > len(before) and state[: len(before)] == before):
+            chat = latest[call.case] = Chat(call.id, [], recorded=True)
+            chats.append(chat)
+        chat.states.append(state)
+    return chats
 
 
 def turns(state: State) -> list[State]:
@@ -69,7 +114,8 @@ def outcomes(
 class Tally:
     """One question at one max_error.
 
-    `sufficient` is asked at every turn, and any other question once, at the last.
+    `sufficient` is asked at every turn, and any other question once, at the last. Of recorded
+    calls, every one is asked about.
     """
 
     question: str
@@ -85,9 +131,10 @@ class Tally:
     def calls(self) -> int:
         return len(self.acts) + self.escalated.total()
 
-    def add(self, gate: Gate, id: str, whole: Sequence[State], first_turns: int | None) -> None:
+    def add(self, gate: Gate, chat: Chat, first_turns: int | None) -> None:
+        id, whole, recorded = chat
         states = whole[:first_turns]
-        first = 0 if self.question == "sufficient" else len(states) - 1
+        first = 0 if recorded or self.question == "sufficient" else len(states) - 1
         done = outcomes(gate, self.question, states[first:], self.max_error, self.max_holds)
         for turn, outcome in enumerate(done, first + 1):
             if turn == len(states):

@@ -85,6 +85,11 @@ class LLM:
 
         return self._exchange(instructions, data, {"response_format": _form(form)} | options, take)
 
+    def knows(self, instructions: str, data: Mapping[str, Any]) -> bool:
+        """Whether `ask` would answer from the journal, and so cost nothing."""
+        content, key = self._request(instructions, data, self._options)
+        return self._resumed(key, f"{instructions} {content}") is not None
+
     def close(self) -> None:
         self._server.close()
         if self._journal:
@@ -104,10 +109,8 @@ class LLM:
         take: Callable[[Reply], tuple[T, bool]],
     ) -> tuple[T, Reply]:
         """`take` gives the reply's value, and whether the journal should keep the reply."""
-        content = _CONTROL.sub(r"\\u003c", json.dumps(data, ensure_ascii=False))
         options = self._options | options
-        request = [self._server.url, self.model, instructions, content, options]
-        key = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
+        content, key = self._request(instructions, data, options)
         if reply := self._resumed(key, f"{instructions} {content}"):
             return take(reply)[0], reply
         attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": self.model}
@@ -121,6 +124,14 @@ class LLM:
         if self._journal and keep:
             self._journal.put(key, asdict(reply) | {"checked": True})
         return value, reply
+
+    def _request(
+        self, instructions: str, data: Mapping[str, Any], options: dict[str, Any]
+    ) -> tuple[str, str]:
+        """The user's message, and the request's key in the journal."""
+        content = _CONTROL.sub(r"\\u003c", json.dumps(data, ensure_ascii=False))
+        request = [self._server.url, self.model, instructions, content, options]
+        return content, hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
 
     def _resumed(self, key: str, prompt: str) -> Reply | None:
         if not (self._journal and (kept := self._journal.get(key))):

@@ -14,6 +14,7 @@ from clingate_tools.evaluation import intervals, labelled, metrics, own_file, pa
 from clingate_tools.evaluation.answers import ask
 from clingate_tools.evaluation.cases import Case, State
 from clingate_tools.evaluation.report import Report
+from clingate_tools.evaluation.sample import Sample
 from clingate_tools.suite import emergencies
 
 CERTIFICATE = Certificate(
@@ -59,7 +60,7 @@ def evaluate(tmp_path):
         (question,) = model.questions.values()
         (tmp_path / "cases.csv").write_text(content)
         rows = labelled.read(tmp_path / "cases.csv", model.encoder, question.options)
-        return own_file.evaluate(model, question, rows)
+        return own_file.evaluate(model, question.name, Sample(rows), 0.10)
 
     return evaluate
 

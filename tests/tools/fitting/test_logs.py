@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 
@@ -105,3 +106,61 @@ def test_an_error_names_the_cause_and_quotes_no_text(fit, messages, fields, flag
     with pytest.raises(ValueError, match=named) as error:
         fit(calls(messages, **fields), *flags)
     assert "itchy" not in str(error.value)
+
+
+def dated(messages, day, **fields):
+    return calls(messages, time=f"2026-03-{day:02}T09:00:00+00:00", **fields)
+
+
+def test_a_replaced_prompt_is_named_and_only_trains(fit, messages):
+    records = dated(messages[:100], 1, llm="old", prompt="a" * 16)
+    records += dated(messages[100:], 9, llm="new", prompt="b" * 16)
+    found = fit(records)
+    assert "prompt aaaaaaaa, old: 100 calls, from 2026-03-01" in found.report["notes"][0]
+    assert (found.report["cases"], found.question.certificates[0].llms) == (80, ("new",))
+    for flags, cases in {"--since=2026-03-05": 80, "--until=2026-03-05": 100}.items():
+        report = fit(records, flags).report
+        assert (report["cases"], "mix" in str(report["notes"])) == (cases, False)
+
+
+def test_prompts_that_change_with_the_patient_all_certify(fit, messages):
+    records = [each | {"prompt": f"{n:016x}"} for n, each in enumerate(dated(messages[:40], 1))]
+    report = fit(records).report
+    assert (report["cases"], "mix 40 prompts" in report["notes"][0]) == (40, True)
+
+
+@pytest.mark.parametrize(
+    "before", [CHOICE | {"options": dict.fromkeys(DESKS[:3], "")}, {"name": "desk"}]
+)
+def test_calls_from_before_an_option_was_added_train_and_never_certify(fit, messages, before):
+    old = [(text, label) for text, label in messages[:120] if label != "ears"]
+    found = fit(dated(old, 1, question=before) + dated(messages[120:], 9), "--retrospective")
+    assert (found.report["cases"], sorted(found.question.options)) == (60, sorted(DESKS))
+    assert "option was added, which train but never certify: 90." in found.report["notes"][0]
+    assert found.decide(RASH, Choice("Desk?", DESKS)).answers[0].question == "mine"
+
+
+def exported(messages, reply, prompt="Name the desk."):
+    return [
+        {"id": prompt + text, "type": "GENERATION", "startTime": "2026-03-01T09:00:00Z"}
+        | {"input": [{"role": "system", "content": prompt}, {"role": "user", "content": text}]}
+        | {"model": "m", "output": {"role": "assistant", "content": reply(label)}}
+        for text, label in messages
+    ]
+
+
+def test_an_export_teaches_the_field_that_is_named_and_keeps_no_odd_reply(fit, messages):
+    lines = exported(messages[:60], lambda label: json.dumps({"desk": label, "why": "Zebulon"}))
+    with pytest.raises(ValueError, match="--label-column one of their fields: desk, why"):
+        fit(lines)
+    found = fit(lines + exported(messages[60:61], lambda _: "Ask Zebulon."), "--label-column=desk")
+    assert (found.question.options, found.report["cases"]) == (tuple(sorted(DESKS)), 61)
+    assert found.question.certificates[0].llms == ("m",)
+
+
+def test_an_export_of_two_call_sites_needs_one_picked(fit, messages):
+    lines = exported(messages[:30], str) + exported(messages[:40], "Go to {}".format, "Advise.")
+    with pytest.raises(ValueError, match="several questions") as error:
+        fit(lines)
+    prompt = re.search(r"prompt (\w+), m: 30 calls", str(error.value))[1]
+    assert fit(lines, "--prompt", prompt).report["cases"] == 30

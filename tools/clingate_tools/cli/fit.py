@@ -9,23 +9,28 @@ from typing import Annotated, TypeVar
 
 from typer import Argument, BadParameter, Option
 
+from clingate_tools.cli import labelling
+from clingate_tools.cli.llm_options import (
+    Journal,
+    LlmMaxTokens,
+    LlmModel,
+    LlmTimeout,
+    LlmUrl,
+    Prices,
+    Workers,
+    check_outputs,
+    open_llm,
+)
 from clingate_tools.cli.options import Device, Encoder, Json, Models
 from clingate_tools.cli.terminal import plain_console
+from clingate_tools.cli.transcript_options import FILES, Prompts, Since, Until, filter_of
 
 T = TypeVar("T")
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
 def fit(
-    files: Annotated[
-        list[Path],
-        Argument(
-            exists=True,
-            dir_okay=False,
-            metavar="FILE...",
-            help="A labelled CSV or JSONL file, or decision logs from wrap(record=...).",
-        ),
-    ],
+    files: Annotated[list[Path], Argument(exists=True, metavar="FILE...", help=FILES)],
     name: Annotated[str, Option(help="The name by which to ask the question.")],
     out: Annotated[Path, Option(file_okay=False, help="The bundle's folder.")],
     retrospective: Annotated[
@@ -39,8 +44,10 @@ def fit(
         bool,
         Option("--calibrate-only", help="Train nothing: certify the served question NAME on FILE."),
     ] = False,
-    text_column: Annotated[str, Option(help="A labelled file's column of states.")] = "text",
-    label_column: Annotated[str, Option(help="A labelled file's column of answers.")] = "label",
+    text_column: Annotated[str, Option(help="A table's column of states.")] = "text",
+    label_column: Annotated[
+        str, Option(help="A table's column of answers, or their field in JSON replies.")
+    ] = "label",
     takes_subject: Annotated[
         bool, Option("--takes-subject", help="The question is about the column `subject`.")
     ] = False,
@@ -67,13 +74,27 @@ def fit(
     labelled_by: Annotated[
         str | None, Option(help="Who made the labels, for the certificate to name.")
     ] = None,
+    since: Since = None,
+    until: Until = None,
+    prompt: Prompts = None,
+    ask_llm: labelling.AskLlm = False,
+    option: labelling.Options = None,
+    estimate: labelling.Estimate = False,
+    save_labels: labelling.SaveLabels = None,
+    llm_url: LlmUrl = None,
+    llm_model: LlmModel = None,
+    llm_max_tokens: LlmMaxTokens = None,
+    llm_timeout: LlmTimeout = 120,
+    prices: Prices = None,
+    journal: Journal = None,
+    workers: Workers = 4,
     seed: Annotated[int, Option(min=0, help="Decides the folds.")] = 0,
     model: Models = None,
     encoder: Encoder = None,
     device: Device = "cpu",
     json: Json = False,
 ) -> None:
-    """Train and certify your own question, from labelled cases or from recorded LLM calls."""
+    """Train and certify your own question, from labelled cases, recorded calls or your LLM."""
     if not _NAME.fullmatch(name):
         raise BadParameter("--name takes up to 64 letters, digits, dots, dashes and underscores.")
     if name == "ad_hoc":
@@ -83,6 +104,14 @@ def fit(
             "--calibrate-only leaves the question as it is, so it takes no --retrospective, "
             "--takes-subject, --levels, --all-labels or --instructions."
         )
+    if not ask_llm and (option or estimate or save_labels):
+        raise BadParameter("--option, --estimate and --save-labels need --ask-llm.")
+    if ask_llm and not (llm_url and llm_model):
+        raise BadParameter("--ask-llm needs --llm-url and --llm-model.")
+    if ask_llm and outcomes:
+        raise BadParameter("give --ask-llm or --outcomes, not both.")
+    if ask_llm and not calibrate_only and not (instructions and (option or levels)):
+        raise BadParameter("--ask-llm needs --instructions, and --option for each answer.")
 
     from dataclasses import replace
 
@@ -90,20 +119,32 @@ def fit(
 
     from clingate_server.bundles import folder as bundle
     from clingate_server.engine.model import Model
-    from clingate_tools.fitting import log, pipeline, report
-    from clingate_tools.fitting.examples import from_file
+    from clingate_tools import transcripts
+    from clingate_tools.evaluation import labelled
+    from clingate_tools.fitting import pipeline, report
+    from clingate_tools.fitting.examples import Wording
+    from clingate_tools.fitting.source import Source
 
-    logs = all(map(log.is_log, files))
-    if logs and (takes_subject or instructions or levels):
-        raise BadParameter(
-            "a log defines its question: give no --takes-subject, --levels or --instructions."
-        )
-    if not logs and (len(files) > 1 or question or outcomes):
-        raise BadParameter("several files, --question and --outcomes are for decision logs only.")
-    scale = _levels(levels) if levels is not None else []
+    wording = Wording(
+        instructions,
+        _levels(levels) if levels is not None else [],
+        takes_subject,
+        labelling.options_of(option) if option else {},
+    )
+    wanted = filter_of(since, until, prompt)
     _check_out(
         out, *(("recertified", f"{name}-recertified") if calibrate_only else ("fitted", name))
     )
+    found = transcripts.read(
+        files,
+        wanted,
+        text_column=text_column,
+        label_column=label_column,
+        columns=labelled.COLUMNS,
+        labelled=not ask_llm,
+    )
+    if isinstance(found, list) and (question or outcomes):
+        raise BadParameter("--question and --outcomes are for decision logs only.")
     served = Model.load(model or (), encoder=encoder, threads=cpu_count(), device=device)
     replaces = not calibrate_only and name in served.catalogue.replaceable
     asked = None if replaces else served.questions.get(name)
@@ -118,21 +159,29 @@ def fit(
             f"your data, add --calibrate-only; its labels are: {', '.join(asked.options)}."
         )
 
-    if logs:
-        calls = log.read(files, served.encoder, question)
-        examples = log.examples_of(calls, served.encoder, name, asked, on_outcomes=outcomes)
+    source = Source(
+        found, served.encoder, name, asked, wording, text_column, label_column, question
+    )
+    if ask_llm:
+        rows, definition = source.unlabelled()
+        journal = journal or out.resolve().with_name(f"{out.resolve().name}.journal")
+        if not estimate:
+            out.resolve().parent.mkdir(parents=True, exist_ok=True)
+            check_outputs([journal, save_labels], [*files, out])
+        kept = journal if journal.exists() or not estimate else None
+        with open_llm(llm_url, llm_model, llm_max_tokens, llm_timeout, kept) as llm:
+            assert llm, "both flags were given"
+            labeller = labelling.announced(
+                llm, definition, rows, prices, as_result=estimate, as_json=json
+            )
+            if estimate:
+                return
+            rows, notes = labelling.run(labeller, workers, prices, journal)
+        if save_labels:
+            labelling.save(rows, save_labels)
+        examples = source.labelled_by(llm.model, rows, notes)
     else:
-        examples = from_file(
-            files[0],
-            served.encoder,
-            name,
-            asked,
-            text_column=text_column,
-            label_column=label_column,
-            takes_subject=takes_subject,
-            instructions=instructions,
-            levels=scale,
-        )
+        examples = source.examples(on_outcomes=outcomes, chose_prompts=bool(prompt))
     examples = replace(
         examples, labelled_by=labelled_by or examples.labelled_by, all_labels=all_labels
     )

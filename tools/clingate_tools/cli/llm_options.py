@@ -21,6 +21,10 @@ LlmModel = Annotated[str | None, Option(help="The server's name for the model.")
 LlmMaxTokens = Annotated[int | None, Option(min=1, help="The longest reply, with any reasoning.")]
 LlmTimeout = Annotated[float, Option(min=0.001, help="Seconds to wait for a reply.")]
 Workers = Annotated[int, Option(min=1, max=256, help="How many patients are worked on at once.")]
+Prices = Annotated[
+    tuple[float, float] | None,
+    Option(metavar="IN OUT", help="What the LLM's tokens cost by the million, in and out."),
+]
 Journal = Annotated[
     Path | None,
     Option(

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from json import dumps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from rich import box
 from rich.progress import track
@@ -15,11 +15,14 @@ from typer import Argument, Option
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.telemetry.emergency import CLEARED, FLAGGED, UNSURE, tallied
 from clingate_tools.cli import default_questions
-from clingate_tools.cli.case_file import read_cases
 from clingate_tools.cli.options import Address, Json, MaxError, Models
 from clingate_tools.cli.terminal import plain_console, printable
+from clingate_tools.cli.transcript_options import FILES, Prompts, Since, Until, filter_of
 from clingate_tools.connect import open_gate
-from clingate_tools.replay import State, Tally, turns
+from clingate_tools.replay import Chat, State, Tally, case_of, chats_in, turns
+
+if TYPE_CHECKING:
+    from clingate_tools.transcripts import Calls, Entry
 
 _EXCERPT = 240
 _MEANINGS = {
@@ -36,9 +39,7 @@ _MEANINGS = {
 
 
 def replay(
-    file: Annotated[
-        Path, Argument(exists=True, dir_okay=False, help="Transcripts, as JSON Lines, JSON or CSV.")
-    ],
+    files: Annotated[list[Path], Argument(exists=True, metavar="FILE...", help=FILES)],
     ask: Annotated[
         list[str] | None,
         Option(metavar="QUESTION", help="Repeatable.", show_default=default_questions.SHOWN),
@@ -52,28 +53,34 @@ def replay(
     show_facts: Annotated[
         bool, Option("--show-facts", help="Print those acts' facts, which are patient text.")
     ] = False,
+    text_column: Annotated[str, Option(help="A table's column of states.")] = "text",
+    since: Since = None,
+    until: Until = None,
+    prompt: Prompts = None,
     address: Address = None,
     model: Models = None,
     json: Json = False,
 ) -> None:
     """Count the LLM calls that the gate would avoid in your own transcripts. Needs no labels."""
-    cases = read_cases(file)
+    from clingate_tools import transcripts
+
+    found = transcripts.read(files, filter_of(since, until, prompt), text_column=text_column)
+    cases, notes = _chats(found)
     # The wrappers would warn that they call the LLM. The report gives the same causes.
     logging.getLogger("clingate").setLevel(logging.ERROR)
     with open_gate(address, model or ()) as gate:
         info = gate.info()
-        single = first_turns == 1 or any(len(turns(case.state)) == 1 for case in cases)
+        single = first_turns == 1 or any(len(case.states) == 1 for case in cases)
         usual = default_questions.for_a_message(info) if single else default_questions.ALWAYS
-        questions = list(dict.fromkeys(ask or usual))
+        questions = list(dict.fromkeys(ask or _recorded(found, info) or usual))
         _check(questions, info)
         levels = sorted({*info.max_error_grid, max_error})
         tallies = [Tally(name, level, max_holds) for name in questions for level in levels]
         progress = plain_console(stderr=True)
         quiet = not progress.is_terminal
         for case in track(cases, "Replaying", console=progress, transient=True, disable=quiet):
-            states = turns(case.state)
             for tally in tallies:
-                tally.add(gate, case.id, states, first_turns)
+                tally.add(gate, case, first_turns)
         explain = gate.explain if show_facts else None
         report = {
             "transcripts": len(cases),
@@ -86,11 +93,30 @@ def replay(
                 )
                 for name in questions
             },
+            "notes": notes,
         }
     if json:
         print(dumps(report, indent=2))
     else:
         _show(report)
+
+
+def _chats(found: "Calls | list[Entry]") -> tuple[list[Chat], list[str]]:
+    if isinstance(found, list):
+        return [Chat(case.id, turns(case.state)) for case in map(case_of, found)], []
+    log = found.noting(found.mixture())
+    if any(map(log.is_fair, log.calls)):
+        log = log.only(log.is_fair, "Calls recorded because the gate escalated, left out")
+    else:
+        log = log.noting("Only escalated calls were recorded, so these are the hard ones.")
+    return chats_in(log), [*log.notes]
+
+
+def _recorded(found: "Calls | list[Entry]", info: pb.InfoResponse) -> list[str]:
+    """The served question that a log is about, if it names just one."""
+    names = set() if isinstance(found, list) else {call.question.name for call in found.calls}
+    served = (each.name for each in info.questions if not each.takes_subject)
+    return [name for name in served if {name} == names]
 
 
 def _check(questions: list[str], info: pb.InfoResponse) -> None:
@@ -149,6 +175,8 @@ def _show(report: dict[str, Any]) -> None:
         chosen = row[0]["max_error"] == report["max_error"]
         table.add_row(f"{row[0]['max_error']:g}", *cells, style="bold" if chosen else None)
     console.print(table)
+    for note in report["notes"]:
+        console.print(note, style="yellow")
     if found := report["emergency"]:
         console.print(f"Emergency check: {tallied(found)}\n")
     for name, question in questions.items():

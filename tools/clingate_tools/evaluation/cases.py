@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import NamedTuple
 
 from clingate_server.engine import verdict
@@ -25,9 +26,10 @@ class State(NamedTuple):
     raw: Raw | None = None
     # The texts of the turns that are not evidence.
     other_turns: Sequence[str] = ()
+    as_of: date | None = None
 
     def plan(self, model: Model, question: Question) -> Plan:
-        given = Given(self.facts, self.turns, other_turns=self.other_turns, raw=self.raw)
+        given = Given(self.facts, self.turns, self.as_of, self.other_turns, self.raw)
         return model.plan(
             given, [Query(question, self.subject, self.claimed_confidence, self.numbers)]
         )

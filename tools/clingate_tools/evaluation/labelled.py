@@ -6,19 +6,26 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from clingate import GateError
+from clingate._recording.labels import Options
 from clingate._rpc.request import build
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.encoder.encoder import Encoder
 from clingate_server.engine.errors import Invalid, TooLarge
 from clingate_server.engine.limits import Limits
-from clingate_text.rows import Reader, Row, is_csv
+from clingate_text.rows import Row
+from clingate_tools import transcripts
 from clingate_tools.evaluation.cases import State
 from clingate_tools.evaluation.turns import state_of
+from clingate_tools.transcripts import Entry, replies
 
 _LIMITS = Limits()
-_OPTIONAL = ("case", "subject", "claimed_confidence", "llm_answer", "llm_confidence", "llm_tokens")
+COLUMNS = (
+    *("case", "subject", "as_of", "claimed_confidence"),
+    *("llm_answer", "llm_confidence", "llm_tokens"),
+)
 YES_NO = {"true": "yes", "1": "yes", "false": "no", "0": "no"}
 _PROBABILITY = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?) ?(%?)", re.IGNORECASE)
 _WHOLE = re.compile(r"^(-?\d+)\.0$")
@@ -26,74 +33,110 @@ _WHOLE = re.compile(r"^(-?\d+)\.0$")
 
 @dataclass(frozen=True, kw_only=True)
 class Labelled:
-    """One row of the file."""
+    """One row of a file, or one recorded call."""
 
-    number: int
+    id: str = field(repr=False)
+    # The file, and the row or the line.
+    where: str
     # As the file gave it, and as the sidecar reads it, without a label.
     recorded: pb.State = field(repr=False)
     state: State = field(repr=False)
+    # Empty where an LLM named no option.
     label: str
     # A row that names no case is a case of its own.
     case: str = field(repr=False)
     subject: str = field(repr=False)
-    claimed_confidence: float | None
-    llm_answer: str = field(repr=False)
-    llm_confidence: float | None
-    llm_tokens: int | None
+    # False if it is no fair sample of today's calls, and so may only train.
+    fair: bool = True
+    claimed_confidence: float | None = None
+    llm_answer: str = field(default="", repr=False)
+    llm_confidence: float | None = None
+    llm_tokens: int | None = None
 
 
-def read(
-    path: Path,
+class Spelling:
+    """Finds the option that a label or a reply stands for. It is empty if there is none."""
+
+    def __init__(self, options: Sequence[str]) -> None:
+        self._keys, self._options = spelling(options), Options(options, None)
+
+    def of(self, label: str) -> str:
+        return label if label in self._options.names else self._keys.get(key(label), "")
+
+    def of_reply(self, reply: str) -> str:
+        """As the recorder reads one: "It is one for skin." names an option too."""
+        return self.of(reply) or (self._keys and self._options.named_in(reply)) or ""
+
+
+def read(path: Path, encoder: Encoder, options: Sequence[str] = (), **how: Any) -> list[Labelled]:
+    """The rows of one labelled table. `how` is as for `rows_of`."""
+    names = {name: how[name] for name in ("text_column", "label_column") if name in how}
+    entries = transcripts.read([path], columns=COLUMNS, labelled=True, **names)
+    if not isinstance(entries, list):
+        raise ValueError(f"{path} holds recorded calls. Give a table of labelled cases.")
+    return rows_of(entries, encoder, options, **how)
+
+
+def rows_of(
+    entries: Sequence[Entry],
     encoder: Encoder,
-    options: Sequence[str] = (),
+    options: Sequence[str] | None = (),
+    needs_subject: bool = False,
     *,
     text_column: str = "text",
     label_column: str = "label",
-    needs_subject: bool = False,
     empty: list[int] | None = None,
 ) -> list[Labelled]:
-    """The file's rows. Labels are spelled as in `options`, or without any, as they mostly are.
+    """Labels are spelled as in `options`, or without any, as they mostly are. None reads no label.
 
     A row with no state is an error, unless `empty` is given to collect the numbers of such rows.
     """
-    states = tuple(dict.fromkeys((text_column, "facts", "messages")))
-    columns = {name: (name,) for name in (*states, label_column, *_OPTIONAL)}
-    cure = " Add one, or give --text-column and --label-column."
-    spellings, rows = spelling(options), []
-    for row in Reader().rows(path, columns, (text_column, label_column), cure=cure):
-        row = _answered(row, label_column)
-        recorded, state = _state(row, states, encoder)
+    spelled, rows, said = Spelling(options or ()), [], []
+    for row, given in entries:
+        label = reply = ""
+        if options is None or label_column not in row.cells:
+            # As in a file for fine-tuning, the assistant's last turn is the label.
+            given, reply = replies.split(given)
+        recorded, state = _state(row, given, encoder)
         if not state.facts and empty is not None:
             empty.append(row.number)
             continue
         if not state.facts:
             raise row.error(f"nothing in `{text_column}`. Fill it in, or remove the row.")
-        if not (label := row.text(label_column)):
-            raise row.error(f"`{label_column}` is empty. Label the row, or remove it.")
-        if options and key(label) not in spellings:
+        if options is not None:
+            said.append(label := replies.answer_in(reply or row.text(label_column), label_column))
+            if not label.strip():
+                raise row.error(
+                    f"`{label_column}` is empty. Label the row, or remove it. For a file with no "
+                    "labels, see `fit --ask-llm`."
+                )
+        if options and not (label := (spelled.of_reply if reply else spelled.of)(label)):
             raise row.error(f"`{label_column}` must be one of: {', '.join(options)}.")
         subject, answer = row.text("subject"), row.text("llm_answer")
         if needs_subject and not any(map(str.isalnum, subject)):
             raise row.error("`subject` has no words, and this question takes a subject.")
+        where = f"{row.path}, row {row.number}"
         rows.append(
             Labelled(
-                number=row.number,
+                id=row.text("id") or row.text("case") or f"row {row.number}",
+                where=where,
                 recorded=recorded,
-                state=state,
-                label=spellings.get(key(label), label),
-                case=row.text("case") or f"\0{row.number}",
+                state=state._replace(as_of=row.date("as_of")),
+                label=label,
+                case=row.text("case") or f"\0{row.number}{row.path}",
                 subject=subject,
                 claimed_confidence=_probability(row, "claimed_confidence"),
-                llm_answer=spellings.get(key(answer), answer),
+                llm_answer=spelled.of(answer) or answer,
                 llm_confidence=_probability(row, "llm_confidence"),
                 llm_tokens=_count(row, "llm_tokens"),
             )
         )
     if not rows:
-        raise ValueError(f"{path} has no labelled rows.")
-    if options:
+        raise ValueError(f"{entries[0].row.path} has no rows with text in `{text_column}`.")
+    if options or options is None:
         return rows
-    spellings = spelling(commonest(row.label for row in rows))
+    replies.check_plain(said)
+    spellings = spelling(commonest(said))
     return [replace(each, label=spellings[key(each.label)]) for each in rows]
 
 
@@ -119,24 +162,9 @@ def key(name: str) -> str:
     return _WHOLE.sub(r"\1", "_".join(words).removesuffix("."))
 
 
-def _answered(row: Row, label_column: str) -> Row:
-    """A chat with no label, as in a file for fine-tuning, has the assistant's last turn for one."""
-    match row.cells.get("messages"):
-        case [*earlier, {"role": "assistant", "content": str(reply)}] if (
-            label_column not in row.cells
-        ):
-            return replace(row, cells=row.cells | {"messages": earlier, label_column: reply})
-    return row
-
-
-def _state(row: Row, names: Sequence[str], encoder: Encoder) -> tuple[pb.State, State]:
-    text, *others = map(row.cells.get, names)
-    # A spreadsheet's own column `messages` or `facts` holds no list, and is not a state.
-    others = [each for each in others if isinstance(each, list) or not is_csv(row.path)]
-    if len(given := list(filter(None, (text, *others)))) > 1:
-        raise row.error(f"give only one of `{'`, `'.join(names)}`.")
+def _state(row: Row, given: Any, encoder: Encoder) -> tuple[pb.State, State]:
     try:
-        recorded = build(given[0] if given else "", {}, None).state
+        recorded = build(given, {}, None).state
         if recorded.ByteSize() > _LIMITS.max_request_bytes:
             raise ValueError(f"more than {_LIMITS.max_request_bytes:,} bytes. Remove the row.")
         return recorded, state_of(recorded, encoder)

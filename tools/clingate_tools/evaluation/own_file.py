@@ -1,36 +1,76 @@
 """Measures one question on the rows of a user's labelled file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from clingate_server.engine.model import Model
 from clingate_server.question import MAX_ERROR_GRID, Question
-from clingate_tools.evaluation import policy, turns
+from clingate_tools.evaluation import opening, policy, turns
 from clingate_tools.evaluation.answers import Answers, ask
 from clingate_tools.evaluation.cascade import cascade
 from clingate_tools.evaluation.cases import Case, State
 from clingate_tools.evaluation.intervals import Array
-from clingate_tools.evaluation.labelled import Labelled
-from clingate_tools.evaluation.report import Section
+from clingate_tools.evaluation.labelled import Labelled, Spelling
+from clingate_tools.evaluation.opening import Kind
+from clingate_tools.evaluation.report import Opening, Section
+from clingate_tools.evaluation.sample import Sample
 from clingate_tools.evaluation.section import measure
 
+ESCALATED = "Calls that the gate escalated at the time"
 
-def evaluate(model: Model, question: Question, rows: Sequence[Labelled]) -> Section:
-    runs = runs_of(rows)
-    rows = [row for run in runs for row in run]
+
+class Asked(NamedTuple):
+    rows: list[Labelled]
+    # At every turn, and for each of the rows.
+    answers: Answers
+    scored: Answers
+
+
+def evaluate(model: Model, name: str, sample: Sample, max_error: float) -> Section:
+    found, kind, fair = asked(model, name, sample.rows), sample.kind, not sample.warning
+    section = section_of(found, kind)
+    section.notes[:0] = sample.notes
+    tables = {"Calls skipped, and errors": opening.table(found.scored, kind, fair=fair)}
+    if sample.escalated:
+        others = asked(model, name, sample.escalated).scored
+        tables[ESCALATED] = opening.table(others, kind, fair=False)
+    who = f"At max_error {max_error:.2f}, the gate"
+    said = opening.sentence(who, found.scored, max_error, kind, fair=fair)
+    section.opening = Opening(said, tables, sample.warning)
+    return section
+
+
+def asked(model: Model, name: str, rows: Sequence[Labelled]) -> Asked:
+    question = model.questions[name]
+    # A label that is not among this bundle's options makes its every answer wrong.
+    spelling = Spelling(question.options)
+    runs = runs_of([replace(row, label=spelling.of(row.label) or row.label) for row in rows])
     cases = [Case(run[0].case, _states(model, question, run)) for run in runs]
-    answers = ask(model, question.name, cases)
+    answers = ask(model, name, cases)
     # A run's rows are its last states. Any before them are its earlier turns.
     ends = np.cumsum([len(case.states) for case in cases])
     spans = [np.arange(end - len(run), end) for end, run in zip(ends, runs, strict=True)]
-    scored = answers[np.concatenate(spans)]
+    return Asked([row for run in runs for row in run], answers, answers[np.concatenate(spans)])
 
+
+def section_of(found: Asked, kind: Kind) -> Section:
+    answers, question = found.answers, found.answers.question
+    mistakes = opening.mistakes(found.scored, found.rows, kind)
+    # Probabilities can be scored only where the label is an option.
+    known = np.asarray(found.scored.right.any(1))
+    rows, scored = list(compress(found.rows, known)), found.scored[known]
+    if not rows:
+        return Section(question.description, policy.coverage(answers), mistakes=mistakes)
     others = {}
     if all(row.llm_answer and row.llm_confidence is not None for row in rows):
         claims = np.array([row.llm_confidence for row in rows])
         others["LLM's own"] = _llm_right(rows), claims
     section = measure(question.description, answers, scored, others)
+    section.mistakes = mistakes
     if not others and any(row.llm_confidence is not None for row in rows):
         section.notes.append("llm_confidence is left out: some rows lack it, or lack llm_answer.")
     if question.name == "emergency":

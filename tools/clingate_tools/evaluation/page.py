@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from clingate_text import pages
-from clingate_tools.evaluation.report import Plots, Report, alarming, columns, idle, shown
+from clingate_tools.evaluation.report import Plots, Report, alarming, columns, idle, plainly, shown
 
 _MAX_OPTIONS = 20
 _MAX_NAME = 22
@@ -25,6 +25,7 @@ def render(report: Report) -> str:
         columns=columns,
         idle=idle,
         shown=shown,
+        plainly=plainly,
         alarming=alarming,
         draw=_draw,
     )

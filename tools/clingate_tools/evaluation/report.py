@@ -24,12 +24,35 @@ class Plots:
     confusion: list[list[int]]
 
 
+@dataclass(frozen=True)
+class Opening:
+    """What most readers came for. Each table has a row for each max_error."""
+
+    text: str
+    tables: dict[str, Table]
+    warning: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mistake:
+    id: str
+    where: str
+    # Empty where an LLM named no option.
+    label: str
+    choice: str
+    p_act: float
+    # The strictest max_error at which it skips the LLM, if it ever does.
+    acts_from: float | None
+
+
 @dataclass
 class Section:
     about: str
     tables: dict[str, Table]
     notes: list[str] = field(default_factory=list)
     plots: Plots | None = None
+    opening: Opening | None = None
+    mistakes: list[Mistake] | None = None
 
 
 @dataclass
@@ -62,5 +85,16 @@ def shown(cell: Cell) -> tuple[str, str]:
     return f"{'▲ ' if cell.above_bound else ''}{cell.value:,.{digits}f}", span
 
 
+def plainly(cell: Cell, *, counts: bool = True) -> tuple[str, str]:
+    """As `shown`, for an opening: a share with its count, or a change in points."""
+    if not isinstance(cell, Interval):
+        return shown(cell)
+    if cell.of is None:
+        span = "" if cell.low is None else f"{cell.low:+.0%} to {cell.high:+.0%}".replace("%", "")
+        return f"{cell.value * 100:+.0f} points", span
+    value = f"{cell.value:.1%}" + f" ({cell.count:,} of {cell.of:,})" * counts
+    return f"{'▲ ' if cell.above_bound else ''}{value}", f"{cell.low:.1%} to {cell.high:.1%}"
+
+
 def alarming(cell: Cell) -> bool:
-    return bool(cell.above_bound) if isinstance(cell, Interval) else cell == "MISSED"
+    return bool(cell.above_bound) if isinstance(cell, Interval) else cell in ("MISSED", "No")

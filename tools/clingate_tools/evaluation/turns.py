@@ -35,7 +35,7 @@ def before(recorded: pb.State, whole: State, encoder: Encoder) -> list[State]:
     for part in _parts(recorded) if whole.turns > 1 else ():
         state = state_of(part, encoder)
         if state.facts and state.turns < whole.turns:
-            states.append(state._replace(right=whole.right))
+            states.append(state._replace(right=whole.right, as_of=whole.as_of))
     return states
 
 

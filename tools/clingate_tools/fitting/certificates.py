@@ -159,6 +159,8 @@ def issue(
             cases=count,
             labelled_by=examples.labelled_by,
             approximate=True,
+            llms=tuple(examples.llms),
+            period=examples.period,
         )
         for (population, side), found in levels.items()
         for member in (joined if population in joined else [population])

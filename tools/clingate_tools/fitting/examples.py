@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,16 +14,33 @@ from clingate_server.encoder.encoder import Encoder
 from clingate_server.question import MAX_OPTIONS, NO_YES, Definition, Question
 from clingate_tools.evaluation import labelled, turns
 from clingate_tools.evaluation.cases import Case, State
+from clingate_tools.evaluation.labelled import Labelled
 from clingate_tools.evaluation.own_file import runs_of
 
 # More cases than this would hardly narrow a bound. Long ones are fewer, to bound the work.
 _MIN_CERTIFIED, _MAX_CERTIFIED, _MAX_WORK = 1000, 10_000, 2_000_000
 # Work is counted in facts read. Each state costs as much as this many more.
 _STATE_WORK = 30
-_MAX_LABEL = 200
+MAX_LABEL = 200
+# An option with fewer cases than this never acts.
+RARE = 3
 # A state is taken to be finished once it has as many turns as this share of cases ended with.
 _FINISHED = 0.9
 _WORD = re.compile(r"\w+")
+
+
+class Wording(NamedTuple):
+    """What the user said of a new question."""
+
+    instructions: str | None = None
+    # Lowest first. With them, it is a score.
+    levels: Sequence[str] = ()
+    takes_subject: bool = False
+    # Of the options, by name.
+    meanings: Mapping[str, str] = {}
+
+
+UNWORDED = Wording()
 
 
 class Run(NamedTuple):
@@ -43,8 +61,10 @@ class Examples:
     runs: Sequence[Run] = field(repr=False)
     # A fast path's or a draft's labels say whether it was right, and belong to one state.
     about_cheap_path: bool = False
-    # Whether labels are an LLM's replies, so that a certificate bounds disagreement with it.
-    from_llm: bool = False
+    # If labels are an LLM's replies, its names: a certificate then bounds disagreement with it.
+    llms: Sequence[str] = ()
+    # When the first and last of the calls were recorded.
+    period: tuple[datetime, datetime] | None = None
     # The user's word that the gate is asked only about finished cases.
     asked_once: bool = False
     # The user's word that every case in service has one of the options for its label.
@@ -119,62 +139,61 @@ def question_for(name: str, definition: Definition) -> Question:
     )
 
 
-def from_file(
-    path: Path,
+def defined(name: str, options: Sequence[str], asked: Wording) -> Question:
+    """A new question with these options, or with the levels that it was `asked` with."""
+    question = question_of(name, asked.levels or options, asked.takes_subject)
+    if asked.levels:
+        question = question.model_copy(update={"type": "score", "options": tuple(asked.levels)})
+    if not asked.instructions:
+        return question
+    spelled, meanings = labelled.Spelling(question.options), dict.fromkeys(question.options, "")
+    meanings |= {spelled.of(option): meaning for option, meaning in asked.meanings.items()}
+    definition = Definition(question.type, asked.instructions, meanings, asked.takes_subject)
+    return question_for(name, definition)
+
+
+def from_file(path: Path, encoder: Encoder, name: str) -> Examples:
+    """A labelled file's rows, as answers to a new question."""
+    return from_rows(labelled.read(path, encoder, empty=[]), encoder, name)
+
+
+def from_rows(
+    rows: Sequence[Labelled],
     encoder: Encoder,
     name: str,
     served: Question | None = None,
-    *,
-    text_column: str = "text",
-    label_column: str = "label",
-    takes_subject: bool = False,
-    instructions: str | None = None,
-    levels: Sequence[str] = (),
+    asked: Wording = UNWORDED,
 ) -> Examples:
-    """A labelled file's rows, as answers to a question that is `served`, or to a new one.
-
-    With `levels`, lowest first, the new one is a score.
-    """
-    empty: list[int] = []
-    rows = labelled.read(
-        path,
-        encoder,
-        served.options if served else levels,
-        text_column=text_column,
-        label_column=label_column,
-        needs_subject=served.takes_subject if served else takes_subject,
-        empty=empty,
-    )
-    if long := next((row.number for row in rows if len(row.label) > _MAX_LABEL), None):
+    """Labelled rows, as answers to a question that is `served`, or to a new one."""
+    if long := next((row.where for row in rows if len(row.label) > MAX_LABEL), None):
         # Labels go into the bundle, and this one may be a patient's text in the wrong column.
-        raise ValueError(f"{path}, row {long}: the label is too long to be one. Check the columns.")
-    question = served or question_of(name, levels or [*{row.label for row in rows}], takes_subject)
-    if levels:
-        question = question.model_copy(update={"type": "score", "options": tuple(levels)})
-    if instructions:
-        options = dict.fromkeys(question.options, "")
-        question = question_for(
-            name, Definition(question.type, instructions, options, takes_subject)
-        )
-    spelled = labelled.spelling(question.options)
-
-    def state(row: labelled.Labelled) -> State:
-        right = frozenset([spelled[labelled.key(row.label)]])
-        return row.state._replace(right=right, subject=row.subject * question.takes_subject)
-
-    def run(rows: Sequence[labelled.Labelled]) -> Run:
-        states, replay = list(map(state, rows)), len(rows) == 1 and turns.carries(question)
-        earlier = turns.before(rows[0].recorded, states[0], encoder) if replay else ()
-        return Run(rows[0].case, states, earlier=earlier)
-
-    skipped = f"Rows with no text, which were skipped: {len(empty):,}, from row"
+        raise ValueError(f"{long}: the label is too long to be one. Check the columns.")
+    question = served or defined(name, [*{row.label for row in rows}], asked)
+    spelling = labelled.Spelling(question.options)
+    rows = [replace(row, label=spelling.of(row.label)) for row in rows]
     return Examples(
         question=question,
-        runs=list(map(run, runs_of(rows))),
-        data=f"{len(rows):,} labelled rows",
+        runs=[run_of(its, question, encoder) for its in runs_of(rows)],
+        data=f"{sum(row.fair for row in rows):,} labelled rows",
         labelled_by="whoever labelled the file",
-        notes=[f"{skipped} {empty[0]}."] if empty else [],
     )
+
+
+def run_of(
+    rows: Sequence[Labelled], question: Question, encoder: Encoder, *, replay: bool = True
+) -> Run:
+    """With `replay`, a run of one row is also tested at its earlier turns."""
+    states = [
+        row.state._replace(
+            right=frozenset([row.label] if row.label else []),
+            subject=row.subject * question.takes_subject,
+        )
+        for row in rows
+    ]
+    fair = all(row.fair for row in rows)
+    replay = replay and fair and len(rows) == 1 and turns.carries(question)
+    earlier = turns.before(rows[0].recorded, states[0], encoder) if replay else ()
+    return Run(rows[0].case, states, fair, earlier)
 
 
 def by_case(runs: Sequence[Run]) -> list[list[Run]]:

@@ -19,11 +19,9 @@ from clingate_tools.evaluation.cases import Case, read
 from clingate_tools.fitting import mixture
 from clingate_tools.fitting.certificates import Findings, issue
 from clingate_tools.fitting.crossfit import CHUNK, HeldOut, Track, cross_fit
-from clingate_tools.fitting.examples import Examples, Run, by_case, to_certify
+from clingate_tools.fitting.examples import RARE, Examples, Run, by_case, to_certify
 
 MIN_CASES = 20
-# An option with fewer cases than this never acts.
-RARE = 3
 _SUBJECTS = 30
 # Copied into each bundle, so that a change here alters only the bundles fitted afterwards.
 _FIXED = json.loads(Path(__file__).with_name("fixed.json").read_bytes())

@@ -10,8 +10,8 @@ from clingate_server.heads.fitted.vetoes import ONE_TURN
 from clingate_server.question import MAX_ERROR_GRID
 from clingate_tools.evaluation.turns import carries
 from clingate_tools.fitting.certificates import Findings
-from clingate_tools.fitting.examples import Examples
-from clingate_tools.fitting.pipeline import RARE, Result
+from clingate_tools.fitting.examples import RARE, Examples
+from clingate_tools.fitting.pipeline import Result
 
 _VETOES = {
     "emergency": "flagged as a possible emergency",
@@ -55,7 +55,7 @@ def summary(
         "type": question.type,
         "options": len(question.options),
         "bundle": str(out),
-        "bound_on": "disagreement with the LLM" if examples.from_llm else "error",
+        "bound_on": "disagreement with the LLM" if examples.llms else "error",
         "data": examples.data,
         "cases": findings.cases,
         "accuracy": round(findings.accuracy, 4),

@@ -22,6 +22,7 @@ from clingate_lab.results.run import Parts, Run
 from clingate_server.engine.model import Model
 from clingate_server.engine.verdict import choice_of
 from clingate_text import Fact
+from clingate_tools import transcripts
 from clingate_tools.datasets.sources import json_lines
 from clingate_tools.evaluation import turns
 from clingate_tools.evaluation.intervals import error_rate, share
@@ -98,7 +99,9 @@ def replay(model: Model, title: str, cases: list[Calls]) -> Table:
         for turn, call in enumerate(cases[case])
     )
     with as_file(records) as file:
-        examples = log.examples_of(log.read([file], model.encoder), model.encoder, "ok")
+        recorded = transcripts.read([file])
+    assert isinstance(recorded, transcripts.Calls)
+    examples = log.examples_of(recorded, model.encoder, "ok")
     result = pipeline.fit(model, retrospective(examples), 1)
     live = [call for case in order[cut:] for call in cases[case]]
     states = [
