@@ -19,7 +19,9 @@ gpu:
   enabled: false
   resource: nvidia.com/gpu
 
-threads: 2  # 0 takes the CPU limit or, without one, every core of the node
+# 0 takes the CPU limit or, without one, every core of the node. From 4 up, there is a worker
+# process for every two, so raise the memory request too.
+threads: 2
 extraArgs: []  # any flags of `clingate serve`
 extraEnv: []
 

@@ -69,11 +69,11 @@ def metrics():
     return samples
 
 
-@pytest.mark.parametrize("workers", [1])
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_an_update_a_bad_one_and_a_rollback_lose_no_call(serve, metrics, until, tmp_path, workers):
     volume = tmp_path / "volume"
     project(volume, "monday")
-    sidecar = serve(f"--model={volume}", metrics.flag)
+    sidecar = serve(f"--model={volume}", metrics.flag, f"--workers={workers}")
     serials, stop = itertools.count(), threading.Event()
 
     def call():

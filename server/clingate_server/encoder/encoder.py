@@ -5,11 +5,10 @@ from functools import partial
 from itertools import accumulate, chain, pairwise
 
 import numpy as np
-import onnxruntime
 
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import EncoderBundle
-from clingate_server.encoder import graph, sharing
+from clingate_server.encoder import graph, runtime, sharing
 from clingate_server.encoder.tokens import Ids, Tokens
 from clingate_server.reading import Encoded, Floats, Ints
 from clingate_text import Fact, Splitter
@@ -31,17 +30,6 @@ def unit(vectors: Floats) -> Floats:
     return vectors / lengths[..., None]  # type: ignore[no-any-return]
 
 
-def _session(model: bytes) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.inter_op_num_threads = 1
-    # The optimiser's fused attention and skip-norm kernels are slower than the plain ones.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    # Shapes change with every call, so a memory plan for one is never used again.
-    options.enable_mem_pattern = False
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-
 class Encoder:
     """All that a fitted head may read comes from here, and `hash` covers all of it."""
 
@@ -53,12 +41,12 @@ class Encoder:
         pieces = tensors["vocabulary"].tobytes().decode().split("\n")
         self.tokens = Tokens(pieces, shape.window, shape.overlap)
         self._words = tensors["words.weight"], tensors["words.step"]
-        self._meaning = tensors["meaning.weight"], tensors["meaning.bias"]
+        self._meaning = runtime.Linear(tensors["meaning.weight"], tensors["meaning.bias"])
         model = graph.build(shape, tensors)
         self.run_tokens = _RUN_TOKENS if device == "cpu" else _GPU_RUN_TOKENS
         self._threads = min(threads, _MAX_THREADS) if device == "cpu" else 1
         if device == "cpu":
-            self._session = _session(model)
+            self._session = runtime.session(model)
         else:
             from clingate_server.encoder.torch_runtime import TorchSession
 
@@ -86,7 +74,7 @@ class Encoder:
 
     def meanings(self, vectors: Floats) -> Floats:
         """Unit vectors whose dot product is a likeness of meaning."""
-        return unit(vectors @ self._meaning[0] + self._meaning[1])
+        return unit(self._meaning(vectors))
 
     def encoded(self, texts: Iterable[Fact]) -> dict[Fact, Encoded]:
         """For work outside the engine, which has a cache and a queue of its own."""

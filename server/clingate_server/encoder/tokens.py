@@ -78,11 +78,12 @@ class Tokens:
             return list(self._tokenizer.encode(text).ids) or [self._unknown]
         # Most words are whole tokens, and looking them up is three times as fast as `encode`.
         ids, find = [], self.vocabulary.get
-        for word in _WORD.findall(text.lower()):
-            if id := find(word):
-                ids.append(id)
-            else:
-                ids += [piece.id for piece in self._pieces(word)]
+        for chunk in text.lower().split():
+            for word in (chunk,) if chunk.isalnum() else _WORD.findall(chunk):
+                if id := find(word):
+                    ids.append(id)
+                else:
+                    ids += [piece.id for piece in self._pieces(word)]
         return ids or [self._unknown]
 
     def pack(self, tokens: Sequence[Ids]) -> Batch:

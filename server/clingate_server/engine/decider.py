@@ -46,5 +46,9 @@ class Decider(Protocol):
 
     def counts(self) -> Counts: ...
 
+    @property
+    def broken(self) -> bool:
+        """Whether it should be replaced though its files have not changed."""
+
     def close(self) -> None:
         """Called once no request is in hand."""

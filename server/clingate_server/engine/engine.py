@@ -27,6 +27,8 @@ _MANY_PAIRS = 20_000
 class Engine:
     """Thread-safe. `lanes` is how many batches may be in the encoder at once."""
 
+    broken = False
+
     def __init__(
         self,
         model: Model,

@@ -15,6 +15,8 @@ from clingate_server.reading import Posted
 class Unloaded:
     """`capacity` is that of the engine that may take its place."""
 
+    broken = False
+
     def __init__(self, limits: Limits, capacity: int) -> None:
         self.limits, self.capacity = limits, capacity
         # Info answers, with no questions, so an agent that waits for the gate still starts.

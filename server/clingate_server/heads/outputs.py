@@ -51,6 +51,7 @@ class Outputs:
         self.domain = shares(by_wording[0][self._columns["domain"]])
         self._wording = 0 if self.domain[0] == max(self.domain) else 1
         self._logits: list[float] = by_wording[self._wording]
+        self._choices: dict[str, list[float]] = {}
 
     @property
     def wording(self) -> str:
@@ -70,7 +71,9 @@ class Outputs:
         return sigmoid(self._logits[self._columns[name].start])
 
     def choice(self, name: str) -> list[float]:
-        return shares(self._logits[self._columns[name]])
+        if name not in self._choices:
+            self._choices[name] = shares(self._logits[self._columns[name]])
+        return self._choices[name].copy()
 
     def support(self, name: str, probabilities: list[float]) -> float:
         """The logit that the likeliest option is accepted, as the best answer or beside it."""

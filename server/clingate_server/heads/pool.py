@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clingate_server.encoder.runtime import Linear
 from clingate_server.encoder.tokens import TERM_BITS
 from clingate_server.reading import Encoded, Floats, Ints, Tensors
 
@@ -36,11 +37,12 @@ class Evidence(NamedTuple):
 class Pool:
     def __init__(self, tensors: Tensors) -> None:
         # A window's columns: attention, alarm, features to take the peaks of, and garbling.
-        self._window = tuple(
+        window = tuple(
             np.concatenate([tensors[f"pool.window.{part}"], tensors[f"garbled.{part}"]], -1)
             for part in ("weight", "bias")
         )
-        self._alarm = tuple(part[..., 1].copy() for part in self._window)
+        self._alarm = tuple(part[..., 1].copy() for part in window)
+        self._window = Linear(*window)
         self._state = tensors["pool.state.weight"], tensors["pool.state.bias"]
         self._idf = tensors["lexicon.idf"]
         self._rows = np.zeros(1 << TERM_BITS, np.int32)
@@ -51,7 +53,7 @@ class Pool:
 
     def __call__(self, facts: Sequence[Encoded]) -> Evidence:
         vectors = np.concatenate([fact.vector for fact in facts])
-        scores = vectors @ self._window[0] + self._window[1]
+        scores = self._window(vectors)
         peaks = scores.max(0)
         attention = np.exp(scores[:, 0] - peaks[0])
         summary = attention @ vectors / attention.sum()

@@ -28,9 +28,18 @@ class Failure(NamedTuple):
     message: str
 
 
+class Failed(Exception):
+    """A worker's failure, passed on."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
 def attempt(decide: Callable[[], _Result]) -> _Result | Failure:
     try:
         return decide()
+    except Failed as failed:
+        return failed.failure
     except Refusal as refusal:
         return Failure(_STATUSES[type(refusal)], str(refusal))
     except Exception as error:

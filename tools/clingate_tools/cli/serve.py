@@ -1,10 +1,7 @@
 """`clingate serve`. Its options are the sidecar's settings."""
 
-import ctypes
-import gc
 import logging
 import os
-import platform
 import signal
 import sys
 import threading
@@ -17,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from clingate_server.engine.limits import Limits
+from clingate_server.transports import tuning
 from clingate_server.transports.listener import Listener, ListenError, Security
 from clingate_tools.cli.options import Device, Encoder, Models
 from clingate_tools.embedded import READY
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
     from clingate_server.transports.metrics_server import MetricsServer
 
 _log = logging.getLogger(__name__)
-_M_ARENA_MAX = -8
 _UNENCRYPTED = "Without --tls-cert, requests and tokens cross the network unencrypted."
 
 
@@ -75,6 +72,9 @@ def serve(
     ] = None,
     threads: Annotated[
         int, _load("Cores to encode on. 0 takes all that the CPU quota and affinity allow.")
+    ] = 0,
+    workers: Annotated[
+        int, _load("Processes that share those cores. 0 starts one for every two, up to eight.")
     ] = 0,
     cache_mb: Annotated[int, _load("Memory for encoded facts. 0 turns the cache off.")] = 16,
     max_queue: Annotated[int, _load("Requests that may wait for the encoder.")] = 64,
@@ -125,9 +125,7 @@ def serve(
         allow_unauthenticated=allow_unauthenticated,
     )
     listener = Listener(listen, security)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    # Exporting the SDK's usual 512 spans at once holds up requests for long enough to set the p99.
-    os.environ.setdefault("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "48")
+    tuning.before_imports()
 
     limits = Limits(
         max_request_bytes=max_request_bytes,
@@ -144,6 +142,7 @@ def serve(
             from clingate_server.engine.settings import Settings
             from clingate_server.telemetry.recorder import Recorder
             from clingate_server.transports.grpc_server import GrpcServer
+            from clingate_server.transports.workers.pool import Workers, how_many
 
             web = None
             if http:
@@ -153,7 +152,7 @@ def serve(
             if not tls_cert and not all(each.local for each in (listener, web) if each):
                 _log.warning(_UNENCRYPTED)
             threads = threads or cpu_count()
-            _limit_heaps(threads)
+            tuning.limit_heaps(threads)
             monitor, exported = _telemetry(stack, metrics, forgiving=escalate_on_bad_model)
             settings = Settings(
                 model=tuple(model or ()),
@@ -165,7 +164,9 @@ def serve(
                 threads=threads,
                 cache_mb=cache_mb,
             )
-            live = settings.live(partial(settings.engine, limits, max_queue), limits, max_queue)
+            workers = how_many(workers, settings)
+            load = settings.engine if workers == 1 else partial(Workers, workers, settings)
+            live = settings.live(partial(load, limits, max_queue), limits, max_queue)
         stops = _stop_requests(stop_with_stdin)
         recorder = Recorder(live) if exported else None
         server = GrpcServer(
@@ -177,10 +178,12 @@ def serve(
             grace=grace,
         )
         about = f"bundle {live.engine.info.bundle_hash[:12] or 'none'}, threads {threads}"
+        if workers > 1:
+            about += f", workers {workers}"
         if web:
             web.start(live, recorder, max_connection_age)
             about += f", systemone on {web.url}"
-        _tune_interpreter()
+        tuning.before_serving()
         if monitor:
             monitor.start()
             about += f", metrics on {monitor.address}"
@@ -241,9 +244,12 @@ def _reload(live: "Live", hangups: SimpleQueue[object], watch: bool) -> None:
 
     while True:
         try:
-            hangups.get(timeout=CHECK_SECONDS if watch else None)
+            hangups.get(timeout=CHECK_SECONDS)
         except Empty:
-            live.reload(if_stale=True)
+            if live.engine.broken and not live.refused:
+                live.reload()
+            elif watch:
+                live.reload(if_stale=True)
         else:
             while not hangups.empty():  # one reload serves them all
                 hangups.get()
@@ -264,17 +270,3 @@ def _wait_for(stops: SimpleQueue[object]) -> None:
         with suppress(Empty):
             stops.get(timeout=0.2)
             return
-
-
-def _limit_heaps(threads: int) -> None:
-    """glibc would keep up to eight heaps a core, each as large as the most that it ever held."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, threads)
-
-
-def _tune_interpreter() -> None:
-    # A call takes the GIL a dozen times. By default it would wait 5 ms for each while another
-    # thread splits a long record or exports spans.
-    sys.setswitchinterval(0.0005)
-    # Spares every later collection from walking all that was imported.
-    gc.freeze()
