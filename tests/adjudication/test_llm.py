@@ -80,6 +80,46 @@ def test_the_whole_tree_and_another_judge(server, llm):
     assert "Zebulon" not in repr(result) + repr(result.events)
 
 
+def reader(body):
+    """Cites the events that it is shown, as a model would."""
+    if stage(body) != "Verdict":
+        return committee("myocardial", "heart failure")(body)
+    shown = next(e for e in asked(body)["events"] if e["event"] == "myocardial infarction")
+    rationale = f'"An anterior STEMI" [{shown["id"]}] came {shown["before_death"]} before death.'
+    return {"rationale": rationale, "cause": "acute_mi"}
+
+
+def test_the_command_adjudicates_and_scores_a_patients_folder(server, write, tmp_path):
+    write("p7/2024-03-01-admission.txt", "She was admitted today with an anterior STEMI.")
+    write("p7/2024-03-13-summary.txt", "Her heart failure worsened. She died on 2024-03-13.")
+    write("p7/2024-03-14-certificate.txt", "DEATH CERTIFICATE\nCause of death: heart failure")
+    server.reply, out, page = reader, tmp_path / "out.jsonl", tmp_path / "out.html"
+    with MockLLM(committee()) as judge:
+        command = [sys.executable, "-m", "clingate_tools", "adjudicate", tmp_path / "p7"]
+        command += ["--llm-url", server.openai_url, "--llm-model=big", "--cleart"]
+        command += ["--judge-url", judge.openai_url, "--judge-model=judge"]
+        run = subprocess.run([*command, "--json-file", out, "--html", page], capture_output=True)
+    assert run.returncode == 0, run.stderr
+    result = json.loads(out.read_text())
+    assert (result["cause"], result["decided_by"], result["error"]) == ("acute_mi", "llm", None)
+    assert {(check["kind"], check["true"]) for check in result["checks"]} == {
+        ("citation", True),
+        ("quote", True),
+        ("interval", True),
+    }
+    assert {n["node"]: n["decided_by"] for n in result["nodes"]}["heart_failure"] == "code"
+    (warning,) = result["warnings"]
+    assert "certificate states another cause of death: heart failure" in warning
+    (judged,) = judge.requests
+    assert asked(judged)["rationale"] == result["rationale"]
+    scores = {name: each["score"] for name, each in result["cleart"]["criteria"].items()}
+    assert scores == {name: int(name != "relevance") for name in CRITERIA}
+    assert result["usage"]["calls"] == len(server.requests) + 1
+    assert b"CLEART: 0.83, by judge" in run.stdout
+    for words in ("12 days before death", "states another cause of death"):
+        assert words in page.read_text("utf-8")
+
+
 def test_nodes_run_at_once(server, llm):
     together, reply = threading.Barrier(9, timeout=20), server.reply
 

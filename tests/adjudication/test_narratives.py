@@ -46,7 +46,8 @@ def test_a_wrapped_abbreviation_is_no_bullet(rules):
 def test_a_relatives_death_and_a_denied_event_change_nothing(rules):
     preface = "Father died of a myocardial infarction. No history of stroke or cancer.\n\n"
     for text, cause in CASES.values():
-        if cause != "undetermined":
+        # A record that opens with "Mom" is about her only because it opens so.
+        if cause != "undetermined" and not text.startswith("Mom"):
             assert rules.adjudicate(preface + text).cause == cause, text
 
 

@@ -236,7 +236,9 @@ class Course:
                 return False
             return self._case.precedes(source, event) and self._soon_after(source, event)
         together = all(each.marks & {"cause", "autopsy"} for each in (source, event))
-        blamed = source.sentence is event.sentence and "earlier" in source.marks
+        # "A ruptured brain aneurysm" is both a bleed and a rupture.
+        named = "earlier" in source.marks or (source.start, source.end) == (event.start, event.end)
+        blamed = source.sentence is event.sentence and named
         beside = (together or blamed) and not self.is_procedure(event)
         # A certified embolism has a category of its own, and order alone does not take that away.
         own = self.cause(event)

@@ -37,9 +37,12 @@ def _phrases(table: str) -> Phrases:
 
 
 def _told_of(sentences: Iterable[Sequence[Token]]) -> Iterator[str]:
-    for tokens in sentences:
-        found = sorted(_phrases("told_by_kin").find(tokens))
-        yield from (tokens[match.last - 1].key for match in found if match.label == "names")
+    """The phrases by which a record's opening speaks of the writer's relatives."""
+    for number, tokens in enumerate(sentences):
+        if number == 0 and tokens and tokens[0].key in words("parents"):
+            yield f"[my] {tokens[0].key}"
+        found = (m for m in sorted(_phrases("told_by_kin").find(tokens)) if m.label == "names")
+        yield from (f"my [~] {tokens[match.last - 1].key}" for match in found)
 
 
 class Persons:
@@ -58,7 +61,7 @@ class Persons:
         if relative := next(_told_of(opening), ""):
             found = (m for s in sentences for m in _phrases("told_by_kin").find(tokenize(s.text)))
             if all(match.label == "names" for match in found):
-                self.aliases.add(f"my [~] {relative}", "patient")
+                self.aliases.add(relative, "patient")
         # For "he" and "she": the last sentence that named such a relative, and the last in which
         # the word may mean one, even if it fits the patient too.
         self._named: dict[str, int] = {}
@@ -140,7 +143,8 @@ class Persons:
             thing = any(self._owns(match) or scan.keys[at] in words("determiners") for at in said)
             return "unknown" if thing else whose
         if said:
-            if all(scan.words(at, at + 1).istitle() for at in said):
+            titled = all(scan.words(at, at + 1).istitle() for at in said)
+            if titled and scan.keys[said[-1]] not in words("things"):
                 return "patient"
             someone = scan.keys[said[0]] in ("this", "our") or any(
                 _phrases("persons").find(scan.tokens[said[0] : verb])
