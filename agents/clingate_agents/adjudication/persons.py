@@ -191,10 +191,11 @@ class Persons:
 
     def _last(self, at: int) -> tuple[Match | None, Whose]:
         """The last person named up to this token, unless they only tell of the patient."""
-        match, whose = next(
-            (e for e in reversed(self._found) if e[0].first <= at), (None, "patient")
-        )
-        if not match or whose == "patient":
+        before = [each for each in self._found if each[0].first <= at]
+        if not before:
+            return None, "patient"
+        match, whose = before[-1]
+        if whose == "patient":
             return match, whose
         keys = self._scan.keys
         aside = (
