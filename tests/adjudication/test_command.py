@@ -75,10 +75,10 @@ def test_the_docs_new_cause_works_and_a_slip_in_it_is_named(cli, write, right, s
     assert said in str(run.exception) if said else json.loads(run.stdout)["cause"] == "outbreak"
 
 
-def test_with_no_gate_nothing_looks_like_its_verdict(cli, tmp_path):
-    command = ["adjudicate", EXAMPLES / "narrative.txt", "--html", tmp_path / "a.html"]
+def test_with_no_gate_nothing_looks_like_its_verdict(cli):
+    command = ["adjudicate", EXAMPLES / "narrative.txt"]
     outputs = [cli(*command).stdout, cli(*command, "--json").stdout]
-    for output in (*outputs, (tmp_path / "a.html").read_text()):
+    for output in outputs:
         assert "No gate was asked, and no node is certified." in output
         assert "uncertified" not in output.lower()
     assert {node["gate_reason"] for node in json.loads(outputs[1])["nodes"]} == {None}

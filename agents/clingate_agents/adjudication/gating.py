@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from clingate import Gate, GateUnavailableError, Noul, Reason, TooLargeError
-from clingate_agents.adjudication.tree import DECEASED, NOT_DECEASED, UNDETERMINED, Tree
+from clingate_agents.adjudication.tree import DECEASED, NOT_DECEASED, Tree
 from clingate_agents.private import write_private
 from clingate_agents.records.rows import read_rows
 
@@ -51,7 +51,7 @@ def ask_gate(
 
 def read_labels(path: Path, tree: Tree) -> dict[str, str]:
     """The committee's cause for each patient, from a table with the columns `id` and `cause`."""
-    causes = (*tree.causes, UNDETERMINED, NOT_DECEASED)
+    causes = tree.answers
     labels: dict[str, str] = {}
     for row in read_rows(Path(path), _LABELS, ["id", "cause"]):
         cause = "_".join(row.text("cause", required=True).lower().split())

@@ -108,7 +108,7 @@ class Walk:
         if self.proposal.cause == UNDETERMINED and not held:
             return UNDETERMINED, self.proposal.why, "rules"
         names = " and ".join(self._tree.title(each.node).lower() for each in held)
-        why = f"The gate accepts both {names}." if held else "No cause was found to apply."
+        why = f"The record fits both {names}." if held else "No cause fits the record."
         return UNDETERMINED, why, "rules"
 
     def _find(self, name: str) -> Finding:
@@ -126,7 +126,7 @@ class Walk:
         case, node = self._case, self._tree.nodes[name]
         if gate.choice:
             intervals = (str(each) for each in case.intervals if each.node == name)
-            said = f"The gate answered {gate.choice}, within its error limit."
+            said = f"A model trained on this trial's past cases answered {gate.choice}."
             return gate.choice, "gate", " ".join([said, *intervals])
         if self._calls:
             slots = {"question": node.question, "guideline": node.guideline}

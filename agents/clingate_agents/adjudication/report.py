@@ -3,13 +3,18 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clingate_agents.adjudication.events import Event
 from clingate_agents.adjudication.evidence import CITATION, cited, key_events
 from clingate_agents.adjudication.moments import Range
 from clingate_agents.adjudication.result import Adjudication
+from clingate_agents.adjudication.reviewed import QUESTION
 from clingate_agents.records import Document
+from clingate_agents.review import Review
+
+# The characters that are kept on each side of an event's words, in a very long sentence.
+_AROUND = 200
 
 
 class TimelineEntry(NamedTuple):
@@ -21,20 +26,61 @@ class TimelineEntry(NamedTuple):
     events: list[Event]
 
 
-def to_html(results: Sequence[Adjudication]) -> str:
-    from clingate_agents.pages import render  # here, so that JSON does not need Jinja
+def to_html(results: Sequence[Adjudication], review: Review | None = None) -> str:
+    """One page, in which a committee confirms or corrects each cause. It starts with `review`."""
+    from clingate_agents.review.page import render  # here, so that JSON does not need Jinja
 
-    parts = {
-        "timeline": _timeline,
-        "documents": _documents,
-        "linked": _linked,
-        "left_out": _left_out,
+    return render(
+        "adjudication/report.html",
+        command="adjudicate",
+        title=QUESTION,
+        questions=[_question(results)],
+        patients=[(result.case.extraction.record, _patient(result)) for result in results],
+        review=review,
+        results=results,
+        timeline=_timeline,
+        documents=_documents,
+        linked=_linked,
+        left_out=_left_out,
+        excerpt=_excerpt,
+    )
+
+
+def _question(results: Sequence[Adjudication]) -> dict[str, Any]:
+    trees = {cause: each.case.tree for each in results for cause in each.case.tree.answers}
+    options = {
+        cause: {
+            "order": n,
+            "words": tree.title(cause),
+            "cardiovascular": tree.cardiovascular(cause),
+        }
+        for n, (cause, tree) in enumerate(trees.items())
     }
-    return render("adjudication/report.html", results=results, **parts)
+    return {"text": QUESTION, "name": "the cause of death", "options": options}
+
+
+def _patient(result: Adjudication) -> dict[str, Any]:
+    return {"proposed": [result.cause]}
+
+
+def _excerpt(events: Sequence[Event]) -> list[tuple[str, bool]]:
+    """Their sentence in pieces, and whether each names an event. Only far-off words are cut."""
+    text, pieces, at = events[0].sentence.text, [], 0
+    for event in sorted(events, key=lambda each: each.start):
+        pieces += [(text[at : event.start], False), (text[max(at, event.start) : event.end], True)]
+        at = max(at, event.end)
+    pieces.append((text[at:], False))
+    return [(words if named else _shortened(words), named) for words, named in pieces]
+
+
+def _shortened(words: str) -> str:
+    if len(words) <= 3 * _AROUND:
+        return words
+    return f"{words[:_AROUND].rpartition(' ')[0]} […] {words[-_AROUND:].partition(' ')[2]}"
 
 
 def _shown(result: Adjudication) -> list[Event]:
-    texts = [result.rationale, *(each.reason for each in result.findings)]
+    texts = [result.rationale, *result.warnings(), *(each.reason for each in result.findings)]
     ids = {each for text in texts for each in cited(text)}
     key = set(key_events(result.case))
     return [event for event in result.events if event in key or event.id in ids]

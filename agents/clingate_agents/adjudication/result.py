@@ -13,6 +13,7 @@ from clingate_agents.adjudication.nodes import Decider, Finding
 from clingate_agents.adjudication.sudden import UNSEEN
 from clingate_agents.adjudication.tree import UNDETERMINED
 from clingate_agents.llm import Reply
+from clingate_agents.review import Verdict
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +24,7 @@ class Adjudication:
         error: What failed. If `cause` is set too, it was the judge.
         rules_propose: The cause that the rules give, as a second opinion.
         checks: Each citation, quote, date and interval in the rationale, checked by code.
+        review: What a committee made of it. `cause` stays the proposal.
     """
 
     case: Case = field(repr=False)
@@ -37,6 +39,7 @@ class Adjudication:
     error: str | None = None
     llm: str | None = None
     replies: Sequence[Reply] = field(default=(), repr=False)
+    review: Verdict | None = None
 
     @property
     def id(self) -> str:
@@ -126,6 +129,7 @@ class Adjudication:
             "cause": self.cause,
             "cardiovascular": self.cardiovascular,
             "needs_review": self.needs_review,
+            "review": self.review and self.review.to_dict(),
             "method": self.method,
             "decided_by": self.decided_by,
             "rules_propose": self.rules_propose,

@@ -89,6 +89,11 @@ class Tree(_Table):
     def nodes(self) -> dict[str, Node]:
         return {DECEASED: self.deceased, **self.causes, UNDETERMINED: self.undetermined}
 
+    @property
+    def answers(self) -> tuple[str, ...]:
+        """Every cause that a committee can give."""
+        return *self.causes, UNDETERMINED, NOT_DECEASED
+
     def title(self, cause: str) -> str:
         known = self.causes.get(cause)
         return known.title if known else cause.replace("_", " ").capitalize()

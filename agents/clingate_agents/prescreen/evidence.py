@@ -32,6 +32,15 @@ def reading_order(record: Record) -> list[int]:
     return sorted(range(len(dates)), key=dates.__getitem__, reverse=True)
 
 
+def gate_state(record: Record) -> list[str]:
+    """`clingate fit` is given the same facts, so its certificate holds for what is served."""
+    state = []
+    for document in map(record.documents.__getitem__, reading_order(record)):
+        state += [f"Note date: {document.date}."] if document.date else []
+        state.append(document.text)
+    return state
+
+
 class Finder:
     """Case, spacing and the style of quotes and dashes do not count. Every other character does."""
 

@@ -8,9 +8,10 @@ from typing import Literal, TypeAlias, get_args
 from clingate_agents.prescreen.evidence import Evidence
 from clingate_agents.prescreen.trial import Criterion
 from clingate_agents.records import Record
+from clingate_agents.review import Verdict
 
 Label: TypeAlias = Literal["met", "not_met", "insufficient", "not_applicable"]
-Decider: TypeAlias = Literal["gate", "llm", "review", "failed"]
+Decider: TypeAlias = Literal["gate", "llm", "review", "failed", "reviewer"]
 Effect: TypeAlias = Literal["passes", "against", "gap", "unknown"]
 # In order of rank.
 Status: TypeAlias = Literal["likely", "possible", "incomplete", "doubtful", "unlikely", "deceased"]
@@ -39,6 +40,7 @@ class Finding:
         probabilities: The gate's, whoever decided.
         not_mentioned: The label rests on the record's silence, so there is no evidence.
         invented: How many of the LLM's quotes are not in the record. They are left out.
+        review: What people made of it. If they agree, `decided_by` is `reviewer`.
     """
 
     criterion: Criterion
@@ -53,6 +55,7 @@ class Finding:
     explanation: str = field(default="", repr=False)
     invented: int = 0
     error: str = ""
+    review: Verdict | None = None
 
     @property
     def effect(self) -> Effect:
@@ -67,6 +70,8 @@ class Finding:
     @property
     def review_reason(self) -> str:
         """Why a person must check it, in their words. Empty if nothing calls for that."""
+        if self.review:
+            return "" if self.review.label else "Reviewers disagree."
         if self.decided_by == "gate":
             return ""
         if self.decided_by != "llm":

@@ -1,18 +1,28 @@
 """Prepares the worksheet's page."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from clingate_agents.pages import render
-from clingate_agents.prescreen.evidence import reading_order
-from clingate_agents.prescreen.findings import STATUSES, Assessment, Finding
+from clingate_agents.prescreen.evidence import Evidence, reading_order
+from clingate_agents.prescreen.findings import LABELS, Assessment, Finding
+from clingate_agents.prescreen.reviewed import question_of
+from clingate_agents.prescreen.trial import Criterion
 from clingate_agents.records import Document
+from clingate_agents.review.page import render
 
 if TYPE_CHECKING:
     from clingate_agents.prescreen.worksheet import Worksheet
+
+_WORDS = {
+    "met": "Met",
+    "not_met": "Not met",
+    "insufficient": "Cannot tell",
+    "not_applicable": "Does not apply",
+}
 
 
 class _Piece(NamedTuple):
@@ -21,34 +31,59 @@ class _Piece(NamedTuple):
     start: int
     text: str
     criteria: list[str]
-    against: bool
 
 
 def page(sheet: "Worksheet") -> str:
-    statuses = Counter(patient.status for patient in sheet.patients)
     return render(
         "prescreen/worksheet.html",
+        command="prescreen",
+        title=sheet.trial.title or sheet.trial.id,
+        as_of=str(sheet.as_of),
+        questions=list(map(_question, sheet.trial.criteria)),
+        patients=[(patient.record, _patient(patient)) for patient in sheet.patients],
+        review=sheet.review,
         sheet=sheet,
-        totals=sheet.totals(),
-        statuses={status: statuses[status] for status in STATUSES if statuses[status]},
-        effects=Counter((finding.criterion.id, finding.effect) for finding in sheet.findings),
-        firsts={each.kind: each.id for each in reversed(sheet.trial.criteria)}.values(),
-        documents=_documents,
-        chances=_chances,
+        words=_WORDS,
+        documents=lambda patient: list(_documents(patient)),
+        length=_length,
         # Most cells repeat from patient to patient, and rendering them is most of the page's cost.
         once=cache(lambda macro, *values: macro(*values)),
     )
 
 
-def _chances(finding: Finding) -> str:
-    likeliest = sorted(finding.probabilities.items(), key=lambda pair: -pair[1])
-    return "\n".join(f"{p:.0%} {label}" for label, p in likeliest if p > 0.005).replace("_", " ")
+def _question(criterion: Criterion) -> dict[str, Any]:
+    """With what each answer would mean, so that the page can rank again."""
+    options = {}
+    for order, label in enumerate(LABELS):
+        given = Finding(criterion=criterion, label=label, decided_by="reviewer", reason="")
+        meaning = {"effect": given.effect, "worth": given.worth}
+        options[label] = {"order": order, "words": _WORDS[label], **meaning}
+    shown = {"name": criterion.id, "kind": criterion.kind, "words": criterion.text}
+    return {"text": question_of(criterion), "options": options, **shown}
+
+
+def _patient(patient: Assessment) -> dict[str, Any]:
+    findings = patient.findings
+    return {
+        "proposed": [each.label for each in findings],
+        "found": [
+            (each.worth, int(each.needs_review), int(each.not_mentioned)) for each in findings
+        ],
+        # The status that the record allows, if every criterion passes.
+        "best": replace(patient, findings=()).status,
+        "flags": ["Part of the record was not read."] if patient.record.unread else [],
+    }
+
+
+def _length(evidence: Evidence, documents: list[tuple[int, Document, list[_Piece]]]) -> int:
+    """How many pieces it was cut into."""
+    pieces = next(pieces for index, _, pieces in documents if index == evidence.document)
+    return sum(evidence.start <= piece.start < evidence.end for piece in pieces)
 
 
 def _documents(patient: Assessment) -> Iterator[tuple[int, Document, list[_Piece]]]:
     """Each document, cut wherever a piece of evidence starts or ends: two may overlap."""
     spans = defaultdict(list)
-    against = {finding.criterion.id for finding in patient.having("against")}
     for finding in patient.findings:
         for evidence in finding.evidence:
             spans[evidence.document].append((evidence.start, evidence.end, finding.criterion.id))
@@ -58,5 +93,5 @@ def _documents(patient: Assessment) -> Iterator[tuple[int, Document, list[_Piece
         pieces = []
         for at, to in pairwise(cuts):
             keys = [key for start, end, key in cited if start <= at < end]
-            pieces.append(_Piece(at, document.text[at:to], keys, not against.isdisjoint(keys)))
+            pieces.append(_Piece(at, document.text[at:to], keys))
         yield index, document, pieces

@@ -19,7 +19,7 @@ from clingate import (
 )
 from clingate_agents.batch import run_batch
 from clingate_agents.llm import LLM
-from clingate_agents.prescreen.evidence import Finder, reading_order
+from clingate_agents.prescreen.evidence import Finder, gate_state
 from clingate_agents.prescreen.findings import LABELS, RULES_OUT, Assessment, Call, Finding
 from clingate_agents.prescreen.referral import refer
 from clingate_agents.prescreen.trial import Criterion, Trial
@@ -88,7 +88,7 @@ class Prescreener:
         """
         with span("clingate.prescreen") as current:
             finder, start = Finder(record), time.perf_counter()
-            state = _state(record)
+            state = gate_state(record)
             findings: dict[str, Finding] = {}
             for criteria in _chunks(trial.criteria, self._questions_per_request):
                 decision = self._decide(state, criteria)
@@ -146,14 +146,6 @@ class Prescreener:
             return Decision(reason=Reason.TOO_LARGE)
         except UnreadableError:
             return Decision(reason=Reason.OUT_OF_DOMAIN)
-
-
-def _state(record: Record) -> list[str]:
-    state = []
-    for document in map(record.documents.__getitem__, reading_order(record)):
-        state += [f"Note date: {document.date}."] if document.date else []
-        state.append(document.text)
-    return state
 
 
 def _finding(criterion: Criterion, decision: Decision, finder: Finder) -> Finding:

@@ -6,14 +6,16 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import asdict
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from clingate_agents.prescreen.findings import LABELS, STATUSES, Assessment, Finding
+from clingate_agents.prescreen.reviewed import with_review
 from clingate_agents.prescreen.trial import Trial
-from clingate_agents.private import write_private
+from clingate_agents.review import Review, write_page
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 
@@ -27,7 +29,16 @@ class Worksheet:
         self.trial = trial
         self.as_of = as_of
         self.llm = llm
-        self.patients = sorted(patients, key=lambda p: (STATUSES.index(p.status), -p.score))
+        self.patients = _ranked(patients)
+        self.review: Review | None = None
+        self._proposed = self.patients
+
+    def reviewed(self, review: Review) -> Self:
+        """A copy in which the answers that reviewers agree on stand, ranked again."""
+        sheet = copy(self)
+        sheet.patients = _ranked(with_review(each, review, self.as_of) for each in self._proposed)
+        sheet.review = review
+        return sheet
 
     @property
     def findings(self) -> Iterator[Finding]:
@@ -41,7 +52,7 @@ class Worksheet:
         return {
             "patients": len(self.patients),
             "findings": deciders.total(),
-            **{name: deciders[name] for name in ("gate", "llm", "review", "failed")},
+            **{name: deciders[name] for name in ("gate", "llm", "review", "failed", "reviewer")},
             "unanswered": sum(finding.label is None for finding in self.findings),
             "llm_calls": len(made),
             "resumed_calls": len(calls) - len(made),
@@ -100,14 +111,22 @@ class Worksheet:
     def to_html(self) -> str:
         from clingate_agents.prescreen.page import page
 
-        return page(self)
+        # The page applies the review itself, so that an answer can be taken back.
+        sheet = copy(self)
+        sheet.patients = self._proposed if self.review else self.patients
+        return page(sheet)
 
     def save(self, path: Path | str) -> None:
         """Writes .json, .csv or .html, by the file's name, for its owner's eyes only."""
         forms = {".json": self.to_json, ".csv": self.to_csv, ".html": self.to_html}
         if (form := forms.get(Path(path).suffix.lower())) is None:
             raise ValueError(f"{path} must end in .json, .csv or .html.")
-        write_private(Path(path), form())
+        write_page(Path(path), form())
+
+
+def _ranked(patients: Iterable[Assessment]) -> list[Assessment]:
+    # Rounded, so that the order of a sum breaks no tie.
+    return sorted(patients, key=lambda each: (STATUSES.index(each.status), -round(each.score, 9)))
 
 
 def _patient(rank: int, patient: Assessment) -> dict[str, Any]:
@@ -130,6 +149,7 @@ def _patient(rank: int, patient: Assessment) -> dict[str, Any]:
                 "criterion": finding.criterion.id,
                 "effect": finding.effect,
                 "needs_review": finding.needs_review,
+                "review": finding.review and finding.review.to_dict(),
                 "evidence": [vars(evidence).copy() for evidence in finding.evidence],
             }
             for finding in patient.findings
@@ -139,6 +159,7 @@ def _patient(rank: int, patient: Assessment) -> dict[str, Any]:
 
 def _row(rank: int, patient: Assessment, finding: Finding) -> dict[str, Any]:
     chances = finding.probabilities
+    review = finding.review.to_dict() if finding.review else {}
     return {
         "rank": rank,
         "patient": patient.record.id,
@@ -157,6 +178,9 @@ def _row(rank: int, patient: Assessment, finding: Finding) -> dict[str, Any]:
         "evidence": " | ".join(" ".join(each.text.split()) for each in finding.evidence),
         "explanation": finding.explanation,
         "error": finding.error,
+        "reviewer": review.get("reviewer", ""),
+        "review_date": review.get("date", ""),
+        "review_note": review.get("note", ""),
     }
 
 

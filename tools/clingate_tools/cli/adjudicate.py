@@ -2,11 +2,11 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from json import dumps
 from pathlib import Path
-from shlex import join
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, BadParameter, Exit, Option
@@ -26,6 +26,7 @@ from clingate_tools.cli.llm_options import (
     progress,
 )
 from clingate_tools.cli.options import MaxError, Models
+from clingate_tools.cli.review_options import ReviewFile, check_exportable, fit_command
 from clingate_tools.cli.terminal import plain_console
 from clingate_tools.connect import open_gate
 
@@ -93,33 +94,36 @@ def adjudicate(
     labels: Annotated[
         Path | None, Option(dir_okay=False, help="The committee's causes: columns id and cause.")
     ] = None,
+    review: ReviewFile = None,
     export: Annotated[
         Path | None,
-        Option(file_okay=False, help="With --labels, write files for `clingate fit` here."),
+        Option(file_okay=False, help="With --labels or --review, write files for `clingate fit`."),
     ] = None,
     max_error: MaxError = 0.10,
     address: Annotated[str | None, Option(help="A running gate that serves fitted nodes.")] = None,
     model: Models = None,
 ) -> None:
     """Propose a cause of death from a patient's documents, with a rationale to audit."""
-    from clingate_agents.adjudication import Adjudicator, Tree, to_html
+    from clingate_agents.adjudication import Adjudicator, Tree, read_labels, to_html
+    from clingate_agents.adjudication.reviewed import verdicts_on
     from clingate_agents.private import write_private
     from clingate_agents.records.limits import TEXT_BYTES, check_size
+    from clingate_agents.review import read_review, write_page
 
-    if (labels is None) != (export is None):
-        raise BadParameter("give both --labels and --export, or neither.")
+    if (labels and not export) or (export and bool(labels) == bool(review)):
+        raise BadParameter("--labels needs --export, and --export needs --labels or --review.")
     judged = cleart or judge_url or judge_model
     if judged and not ((judge_url or llm_url) and (judge_model or llm_model)):
         raise BadParameter("CLEART needs --judge-url and --judge-model, or the --llm- flags.")
     if baseline and not llm_url:
         raise BadParameter("--baseline needs --llm-url and --llm-model.")
     journal = journal_for(journal, html, json_file) if llm_url or judged else None
-    inputs = [*records, *filter(None, [tree, labels]), *(terms or ())]
+    inputs = [*records, *filter(None, [tree, labels, review]), *(terms or ())]
     check_outputs([html, json_file, journal, export], inputs)
     for path in filter(None, [tree, labels]):
         check_size(path, TEXT_BYTES)
     if html:  # before the work, in case Jinja is missing
-        import clingate_agents.pages  # noqa: F401
+        import clingate_agents.review.page  # noqa: F401
     patients, log = _read(records, patient_is), plain_console(stderr=True)
     adjudicator = Adjudicator(
         tree=Tree.load(tree),
@@ -130,7 +134,16 @@ def adjudicate(
         concurrency=concurrency,
     )
     if labels and export:
-        return _export(adjudicator, patients, labels, export)
+        return _export(adjudicator, patients, read_labels(labels, adjudicator.tree), export)
+    causes = adjudicator.tree.answers
+    answers = read_review(review, "adjudicate", causes, patients) if review else None
+    verdicts = verdicts_on(patients, answers) if answers else {}
+    if answers and export:
+        check_exportable(answers, [*verdicts.values()])
+        print(f"# {answers.summary([*verdicts.values()])}")
+        agreed = {record: verdict.label for record, verdict in verdicts.items() if verdict.label}
+        named = {record.id: cause for record, cause in agreed.items()}
+        return _export(adjudicator, [*agreed], named, export, reviewed=True)
     from clingate_server.telemetry.export import exporting
 
     with (
@@ -150,11 +163,14 @@ def adjudicate(
         except KeyboardInterrupt:
             log.print(f"Stopped. Run it again to resume from {journal}." if journal else "Stopped.")
             raise Exit(130) from None
+    if answers:
+        results = [replace(r, review=verdicts.get(r.case.extraction.record)) for r in results]
+        log.print(answers.summary([*verdicts.values()]))
     lines = "".join(f"{dumps(each.to_dict())}\n" for each in results) if json or json_file else ""
     if json_file:
         write_private(json_file, lines)
     if html:
-        write_private(html, to_html(results))
+        write_page(html, to_html(results, answers))
     if json:
         sys.stdout.write(lines)
     else:
@@ -203,13 +219,15 @@ def _is_blank(path: Path) -> bool:
 
 
 def _export(
-    adjudicator: "Adjudicator", patients: Sequence["Record"], labels: Path, folder: Path
+    adjudicator: "Adjudicator",
+    patients: Sequence["Record"],
+    causes: Mapping[str, str],
+    folder: Path,
+    *,
+    reviewed: bool = False,
 ) -> None:
-    from clingate_agents.adjudication import read_labels
-
-    paths = adjudicator.export(patients, read_labels(labels, adjudicator.tree), folder)
+    paths = adjudicator.export(patients, causes, folder)
     print("# Fit the nodes that have enough cases, then give each result to --model.")
     for node, path in paths.items():
-        names = ["--name", f"adjudicate_{node}", "--out", str(folder / node)]
         asked = ["--retrospective", "--instructions", adjudicator.tree.nodes[node].question]
-        print(join(["clingate", "fit", str(path), *names, *asked]))
+        print(fit_command(path, f"adjudicate_{node}", folder / node, *asked, reviewed=reviewed))

@@ -26,6 +26,7 @@ def show(results: Sequence["Adjudication"], console: Console, written: Sequence[
         table = _table("Patient", "Proposed cause", "Decided by", "")
         for each in results[:_SHOWN]:
             note = "failed" if each.error else "needs review" if each.needs_review else ""
+            note = _reviewed(each) or note
             table.add_row(printable(each.id), each.cause or "", each.decided_by or "", note)
         console.print(table)
         causes = Counter(each.cause or "failed" for each in results).most_common()
@@ -40,7 +41,8 @@ def _show_one(result: "Adjudication", console: Console) -> None:
     from clingate_agents.adjudication.evidence import cited
 
     title = result.case.tree.title(result.cause) if result.cause else "Failed"
-    review = ("  needs review" if result.needs_review else "", "yellow")
+    note = _reviewed(result) or ("needs review" if result.needs_review else "")
+    review = (note and f"  {note}", "yellow")
     console.print(Text.assemble(f"{printable(result.id)}: ", (printable(title), "bold"), review))
     console.print(printable(result.rationale or result.error or ""), end="\n\n")
     if events := [event for event in result.events if event.id in cited(result.rationale)]:
@@ -59,6 +61,14 @@ def _show_one(result: "Adjudication", console: Console) -> None:
         console.print(f"CLEART: {result.cleart.score:.2f}, by {printable(result.cleart.judge)}.")
     for warning in result.warnings():
         console.print(printable(warning), style="yellow")
+
+
+def _reviewed(result: "Adjudication") -> str:
+    if not result.review:
+        return ""
+    if not (cause := result.review.label):
+        return "reviewers disagree"
+    return "confirmed" if cause == result.cause else f"corrected to {cause}"
 
 
 def _table(*headers: str) -> Table:

@@ -12,7 +12,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-from typer import Argument, Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
 from clingate import GateError
 from clingate_tools.cli.llm_options import (
@@ -28,11 +28,14 @@ from clingate_tools.cli.llm_options import (
     progress,
 )
 from clingate_tools.cli.options import Address, Json, MaxError, Models
+from clingate_tools.cli.review_options import ReviewFile, check_exportable, fit_command
 from clingate_tools.cli.terminal import plain_console, printable
 from clingate_tools.connect import open_gate
 
 if TYPE_CHECKING:
-    from clingate_agents.prescreen import Finding, Worksheet
+    from clingate_agents.prescreen import Finding, Trial, Worksheet
+    from clingate_agents.records import Record
+    from clingate_agents.review import Review
 
 _SHOWN = 20
 _COMMONEST = 4
@@ -58,6 +61,11 @@ def prescreen(
     csv: Annotated[Path | None, Option(dir_okay=False, help="Write a spreadsheet here.")] = None,
     json_file: Annotated[Path | None, Option(dir_okay=False, help="Write JSON here.")] = None,
     json: Json = False,
+    review: ReviewFile = None,
+    export: Annotated[
+        Path | None,
+        Option(file_okay=False, help="With --review, write files for `clingate fit` here."),
+    ] = None,
     id_column: Annotated[str | None, Option(help="A table's column of patient ids.")] = None,
     text_column: Annotated[str | None, Option(help="A table's column of notes.")] = None,
     date_column: Annotated[str | None, Option(help="A table's column of note dates.")] = None,
@@ -78,15 +86,19 @@ def prescreen(
     model: Models = None,
 ) -> None:
     """Rank patients for a trial, criterion by criterion, with the LLM only for the hard ones."""
-    from clingate_agents.prescreen import Prescreener, Worksheet, read_trial
-    from clingate_agents.private import write_private
+    from clingate_agents.prescreen import LABELS, Prescreener, Worksheet, read_trial
     from clingate_agents.records import read_records
+    from clingate_agents.review import read_review, write_page
     from clingate_server.telemetry.export import exporting
 
+    if export and (not review or html or csv or json_file or json):
+        raise BadParameter("--export needs --review, and writes no other output.")
     journal = journal_for(journal, html, csv, json_file) if llm_url and llm_model else None
-    check_outputs([html, csv, json_file, journal], [trial, *records])
+    check_outputs(
+        [html, csv, json_file, journal, export], [trial, *records, *filter(None, [review])]
+    )
     if html:  # before the work, in case Jinja is missing
-        import clingate_agents.pages  # noqa: F401
+        import clingate_agents.review.page  # noqa: F401
     protocol, log = read_trial(trial, study), plain_console(stderr=True)
     with _screening_day(as_of, journal, log) as day:
         patients = read_records(
@@ -97,6 +109,10 @@ def prescreen(
             date_column=date_column,
             date_format=date_format,
         )
+        answers = read_review(review, "prescreen", LABELS, patients) if review else None
+        if answers and export:
+            _export(patients, protocol, answers, day, export)
+            return
         with (
             exporting("clingate-prescreen"),
             open_llm(llm_url, llm_model, llm_max_tokens, llm_timeout, journal) as llm,
@@ -106,16 +122,31 @@ def prescreen(
             screener = Prescreener(gate, llm, as_of=day, max_error=max_error)
             screener.criteria_per_call = 1 if single else screener.criteria_per_call
             sheet = screener.screen(patients, protocol, workers=workers, on_done=advance)
+        if answers:
+            sheet = sheet.reviewed(answers)
         forms = ((html, Worksheet.to_html), (csv, Worksheet.to_csv), (json_file, Worksheet.to_json))
         for path, form in forms:
             if path:
-                write_private(path, form(sheet))
+                write_page(path, form(sheet))
         if json:
             sys.stdout.write(sheet.to_json())
         _show(sheet, log if json else plain_console(), [path for path, _ in forms if path])
         if unanswered := sheet.totals()["unanswered"]:
             again = " Run it again to retry only those." if journal else ""
             raise GateError(f"{unanswered:,} findings have no answer.{again}")
+
+
+def _export(
+    patients: Sequence["Record"], trial: "Trial", review: "Review", day: date, folder: Path
+) -> None:
+    from clingate_agents.prescreen.reviewed import export, verdicts_on
+
+    found = (verdicts_on(patient, trial.criteria, review, day) for patient in patients)
+    verdicts = [verdict for each in found for verdict in each.values()]
+    check_exportable(review, verdicts)
+    print(f"# {review.summary(verdicts)}")
+    for kind, path in export(patients, trial, review, day, folder).items():
+        print(fit_command(path, kind, folder / kind, "--calibrate-only", reviewed=True))
 
 
 @contextmanager
@@ -168,8 +199,11 @@ def _show(sheet: "Worksheet", console: Console, written: Sequence[Path]) -> None
     cut = f" The first {_SHOWN} are above." if len(sheet.patients) > _SHOWN else ""
     console.print(f"\nPatients: {counts}.{cut}")
     said = {"gate": "by the gate", "llm": "by the LLM", "review": "for review", "failed": "failed"}
+    said["reviewer"] = "by reviewers"
     counts = ", ".join(f"{totals[key]:,} {words}" for key, words in said.items() if totals[key])
     console.print(f"Findings: {counts}.")
+    if sheet.review:
+        console.print(sheet.review.summary([each.review for each in sheet.findings if each.review]))
     if sheet.llm:
         console.print(
             f"LLM calls: {totals['llm_calls']:,} made, {totals['resumed_calls']:,} resumed. "
