@@ -320,7 +320,7 @@ def test_an_interrupted_run_resumes_without_repeating_a_call(fake, server, tmp_p
         return escalate()
 
     fake.script(third_patient)
-    with subprocess.Popen([*command, "--as-of=2024-06-01"], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen([*command, "--as-of=2026-04-01"], stderr=subprocess.PIPE) as process:
         assert b"Traceback" not in process.communicate()[1]
     stopped.set()
     assert process.returncode == (130 if how == signal.SIGINT else -how)
@@ -329,6 +329,6 @@ def test_an_interrupted_run_resumes_without_repeating_a_call(fake, server, tmp_p
     # The first run's day is kept, as it must be for a run that resumes after midnight.
     result = prescreen(*arguments)
     assert result.exit_code == 0, result.output
-    assert "as of 2024-06-01" in result.output
+    assert "as of 2026-04-01" in result.output
     assert len({json.dumps(each) for each in server.requests}) == len(server.requests) == 6
     assert (tmp_path / "w.html.journal").stat().st_mode & 0o777 == 0o600

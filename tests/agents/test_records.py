@@ -105,10 +105,10 @@ def test_columns_can_be_named(tmp_path):
         ({"n.csv": 'id,text\n1,ok\n2,"CANARY'}, "row 3: not valid CSV"),
         ({"n.csv": "id,text\n,CANARY"}, "row 2: `id` is missing"),
         ({"n.csv": "name,story\n1,CANARY"}, "needs a header"),
-        ({"n.jsonl": '{"id": 1, "text": "ok"}\n{"text": CANARY}'}, "line 2: not valid JSON"),
+        ({"n.jsonl": '{"id": 1, "text": "ok"}\n{"text": CANARY}'}, "row 2: not valid JSON"),
         ({"a.txt": "CANARY".encode("utf-16")}, "not UTF-8"),
         ({"a.txt": " \n"}, "is empty"),
-        ({"a.pdf": "CANARY"}, "a.pdf is not a .txt"),
+        ({"a.rtf": "CANARY"}, "a.rtf is not a .txt"),
         ({"a.txt": "CANARY", "a.md": "CANARY"}, "same patient id"),
         ({"p/n.csv": "id,text\n1,CANARY\n2,CANARY"}, "holds several"),
         ({"b.json": bundle(PATIENT, resource("Condition", code="CANARY"))}, "entry 2 is not"),
@@ -258,5 +258,64 @@ def test_a_damaged_resource_is_read_or_refused_by_name(tmp_path_factory, data):
 def test_a_synthea_export_is_read_whole():
     records = read_records(Path(os.environ["CLINGATE_DATA"], "evaluation-only/synthea-fhir"))
     assert sorted(record.deceased for record in records) == [False, False, True, True]
-    assert sum(bool(document.date) for r in records for document in r.documents) == 140
+    # Synthea marks all but each patient's last note as superseded.
+    assert sum(bool(document.date) for r in records for document in r.documents) == 4
+    assert all(record.left_out for record in records)
     assert not any(record.unread for record in records)
+
+
+@pytest.mark.parametrize(
+    ("name", "bad", "unread"),
+    [
+        ("n.csv", "2,,", "has no note"),
+        ("n.csv", "2,yesterday,CANARY", "cannot be read"),
+        ("n.csv", "2,,CANARY, and more", "cannot be read"),
+        ("n.csv", '2,,"He said "CANARY" twice"', "cannot be read"),
+        ("n.csv", ",,CANARY", None),
+        ("n.jsonl", '{"id": 2, "text": ["CANARY"]}', "cannot be read"),
+        ("n.jsonl", '{"id": 2, "text": "CANARY', None),
+        ("n.jsonl", '"CANARY"', None),
+    ],
+)
+def test_one_bad_row_is_reported_and_the_rest_are_read(tmp_path, name, bad, unread):
+    rows = ["id,date,text", "1,2020-01-01,A.", bad, "3,2020-01-01,C."]
+    if name == "n.jsonl":
+        rows = ["", '{"id": 1, "text": "A."}', bad, '{"id": 3, "text": "C."}']
+    errors = []
+    records = read_records(write(tmp_path, {name: "\n".join(rows)}), on_error=errors.append)
+    assert texts(records) == {"1": ["A."], "3": ["C."]} | ({"2": []} if unread else {})
+    assert [gap for r in records for gap in r.unread] == [f"{name}, row 3, which {unread}"] * bool(
+        unread
+    )
+    [error] = map(str, errors)
+    assert "row 3" in error
+    assert "CANARY" not in error
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("1,01/02/2024,A\n2,13/02/2024,B\n3,14/02/2024,C", "must be a date"),
+        ('1,,A\n2,,"B\n3,,C\n4,,"D"', "not valid CSV"),
+    ],
+)
+def test_a_fault_that_puts_other_rows_in_doubt_stops_the_run(tmp_path, rows, message):
+    write(tmp_path, {"n.csv": f"id,date,text\n{rows}"})
+    with pytest.raises(RecordError, match=message):
+        read_records(tmp_path, date_format="%m/%d/%Y", on_error=[].append)
+
+
+def test_a_file_that_cannot_be_read_is_listed_in_its_patients_record(tmp_path):
+    write(tmp_path, {"p/a.txt": "A.", "p/fax.tif": "x", "p/labs.csv": "test,value\nHb,9"})
+    [record] = read_records(tmp_path, on_error=[].append)
+    assert record.unread == ("fax.tif, which cannot be read", "labs.csv, which cannot be read")
+
+
+def test_a_note_from_after_the_day_is_left_out(tmp_path):
+    write(tmp_path, {"p/2024-06-01.txt": "A.", "p/2024-06-02.txt": "B."})
+    [record] = read_records(tmp_path, as_of=AS_OF)
+    assert (texts([record]), record.left_out) == (
+        {"p": ["A."]},
+        ("notes dated after 2024-06-01 (1)",),
+    )
+    assert texts(read_records(tmp_path)) == {"p": ["A.", "B."]}

@@ -17,6 +17,7 @@ from typing import Any
 
 MAX_BYTES = 1 << 30
 _TITLE_LINES = 20
+_NO_OBJECT = "not valid JSON, or not an object."
 _DELIMITERS = ",;\t|"
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d\d)\2(\d\d)(?:[T ].*)?")
 _OPENS_AS_JSON = re.compile(r"\s*(?:\[\s*)?\{")
@@ -30,12 +31,16 @@ Objects = Sequence[tuple[int, dict[str, Any]]]
 
 @dataclass(frozen=True)
 class Row:
-    """`cells` are under the caller's names. `number` is a spreadsheet's row, a line or an item."""
+    """`cells` are under the caller's names. `number` is a spreadsheet's row, a line or an item.
+
+    `problem` says what is wrong with a bad row, which has only the cells that can be trusted.
+    """
 
     path: Path
     number: int
     cells: dict[str, Any] = field(repr=False)
     raises: type[ValueError] = ValueError
+    problem: str = ""
 
     def error(self, problem: str) -> ValueError:
         return self.raises(f"{self.path}, row {self.number}: {problem}")
@@ -64,22 +69,34 @@ class Row:
         raise self.error(f"`{name}` must be a date, written as {form or 'YYYY-MM-DD'}.{cure}")
 
 
+class _Bad(dict[str, Any]):
+    """Stands in for a line that is not a JSON object."""
+
+
 @dataclass(frozen=True)
 class Reader:
-    """`raises` is the class of its errors, and of its rows'."""
+    """`raises` is the class of its errors, and of its rows'.
+
+    With `keeps_bad_rows`, a bad row that leaves the others in no doubt is given with its `problem`.
+    """
 
     raises: type[ValueError] = ValueError
+    keeps_bad_rows: bool = False
 
-    def text(self, path: Path) -> str:
+    def data(self, path: Path, limit: int = MAX_BYTES) -> bytes:
         try:
             size = path.stat().st_size
             with path.open("rb") as file:
                 # A pipe has no size.
-                data = b"" if size > MAX_BYTES else file.read(-1 if size else MAX_BYTES + 1)
+                data = b"" if size > limit else file.read(-1 if size else limit + 1)
         except OSError as error:
             raise self.raises(f"{path} cannot be read: {error.strerror}.") from None
-        if max(size, len(data)) > MAX_BYTES:
-            raise self.raises(f"{path} is over the limit of {MAX_BYTES:,} bytes. Split it.")
+        if max(size, len(data)) > limit:
+            raise self.raises(f"{path} is over the limit of {limit:,} bytes. Split it.")
+        return data
+
+    def text(self, path: Path) -> str:
+        data = self.data(path, MAX_BYTES)
         try:
             text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
         except UnicodeDecodeError:
@@ -109,9 +126,16 @@ class Reader:
 
     def objects(self, path: Path, text: str | None = None) -> list[tuple[int, dict[str, Any]]]:
         """The numbered objects of JSON Lines, of one JSON object, or of an array of them."""
-        values = self.values(path, text or self.text(path))
+        text = text or self.text(path)
+        try:
+            values = self.values(path, text)
+        except self.raises:
+            if not (values := _by_line(text) if self.keeps_bad_rows else []):
+                raise
         if len(values) == 1 and isinstance(values[0][1], list):
             values = list(enumerate(values[0][1], 1))
+        if self.keeps_bad_rows and any(isinstance(value, dict) for _, value in values):
+            return [(n, value if isinstance(value, dict) else _Bad()) for n, value in values]
         for number, value in values:
             if not isinstance(value, dict):
                 row = Row(path, number, {}, self.raises)
@@ -139,7 +163,12 @@ class Reader:
         text = "" if objects else text or self.text(path)
         if objects or is_json(path) or _OPENS_AS_JSON.match(text):
             table = (
-                (number, list(map(_key, cells)), list(cells.values()))
+                (
+                    number,
+                    list(map(_key, cells)),
+                    list(cells.values()),
+                    _NO_OBJECT * isinstance(cells, _Bad),
+                )
                 for number, cells in objects or self.objects(path, text)
             )
             rows = [self._row(path, known, *row) for row in table]
@@ -154,9 +183,18 @@ class Reader:
         return rows
 
     def _row(
-        self, path: Path, known: Columns, number: int, header: list[str], values: list[Any]
+        self,
+        path: Path,
+        known: Columns,
+        number: int,
+        header: list[str],
+        values: list[Any],
+        problem: str,
     ) -> Row:
-        row, cells = Row(path, number, {}, self.raises), dict(zip(header, values, strict=False))
+        row = Row(path, number, {}, self.raises, problem)
+        cells = dict(zip(header, values, strict=False))
+        if problem and not self.keeps_bad_rows:
+            raise row.error(problem)
         for name, keys in known.items():
             if key := next((key for key in keys if key in header), None):
                 if header.count(key) > 1:
@@ -166,26 +204,32 @@ class Reader:
 
     def _csv(
         self, path: Path, lines: list[str], number: int, delimiter: str
-    ) -> Iterator[tuple[int, list[str], list[str]]]:
-        """Each filled row's number in a spreadsheet, the header's keys, and the row's cells."""
+    ) -> Iterator[tuple[int, list[str], list[str], str]]:
+        """Each filled row's number in a spreadsheet, the header's keys, its cells and its fault."""
         csv.field_size_limit(max(MAX_BYTES, csv.field_size_limit()))  # it is the whole process's
-        table = csv.reader(lines[number:], delimiter=delimiter, skipinitialspace=True, strict=True)
+        lines = lines[number:]
+        table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         header: list[str] = []
-        try:
-            for cells in table:
-                number += 1
-                if not header:
-                    header = list(map(_key, cells))
-                elif "".join(cells[len(header) :]).strip():
-                    raise Row(path, number, {}, self.raises).error(
-                        "more cells than the header has. "
-                        f"Put quotes around text that holds {delimiter!r}."
-                    )
-                elif "".join(cells).strip() and not _repeats(header, cells):
-                    yield number, header, cells
-        except csv.Error as error:
-            row = Row(path, number + 1, {}, self.raises)
-            raise row.error(f"not valid CSV ({error}). Check its quotes.") from None
+        while (start := table.line_num) < len(lines):
+            number += 1
+            try:
+                cells = next(table)
+            except csv.Error as error:
+                problem = f"not valid CSV ({error}). Check its quotes."
+                # Otherwise, where the next row starts cannot be told.
+                whole_row = table.line_num == start + 1 and lines[start].count('"') % 2 == 0
+                if not (header and whole_row):
+                    raise Row(path, number, {}, self.raises).error(problem) from None
+                first = lines[start].partition(delimiter)[0]
+                yield number, header, [first] * ('"' not in first), problem
+                continue
+            if not header:
+                header = list(map(_key, cells))
+            elif "".join(cells[len(header) :]).strip():
+                cure = f"Put quotes around text that holds {delimiter!r}."
+                yield number, header, cells[:1], f"more cells than the header has. {cure}"
+            elif "".join(cells).strip() and not _repeats(header, cells):
+                yield number, header, cells, ""
 
 
 def is_json(path: Path) -> bool:
@@ -199,6 +243,17 @@ def is_csv(path: Path) -> bool:
 def whole(text: str) -> str:
     """JSON can spell half a character, which no file or request can carry."""
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _by_line(text: str) -> list[tuple[int, Any]]:
+    """JSON Lines with some bad ones. Nothing, if most lines are not objects."""
+    values: list[tuple[int, Any]] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            values += [(number, json.loads(line.lstrip("\ufeff")))] if line.strip() else []
+        except (ValueError, RecursionError):
+            values.append((number, None))
+    return values if 2 * sum(isinstance(v, dict) for _, v in values) >= len(values) else []
 
 
 def _key(header: str) -> str:

@@ -13,6 +13,7 @@ _EXTRAS = {
     **dict.fromkeys(("jinja2", "matplotlib", "scipy", "sklearn"), "eval"),
     **dict.fromkeys(("torch", "transformers"), "torch"),
     **dict.fromkeys(("dateutil", "openai", "text_to_num"), "agents"),
+    **dict.fromkeys(("lxml", "mammoth", "pdfplumber", "pypdf"), "agents"),
 }
 
 

@@ -11,7 +11,7 @@ from clingate_agents.records import Record
 from clingate_agents.review import Verdict
 
 Label: TypeAlias = Literal["met", "not_met", "insufficient", "not_applicable"]
-Decider: TypeAlias = Literal["gate", "llm", "review", "failed", "reviewer"]
+Decider: TypeAlias = Literal["gate", "llm", "review", "failed", "reviewer", "code"]
 Effect: TypeAlias = Literal["passes", "against", "gap", "unknown"]
 # In order of rank.
 Status: TypeAlias = Literal["likely", "possible", "incomplete", "doubtful", "unlikely", "deceased"]
@@ -35,7 +35,8 @@ class Finding:
     Attributes:
         label: Of the literal condition: `met` counts against the patient if it is an exclusion.
         decided_by: `review` leaves the gate's provisional label, if it gave one. `failed`
-            has no label: the LLM's reply could not be used, and `error` says why.
+            has no label: the LLM's reply could not be used, and `error` says why. `code`
+            is for a criterion that is not this patient's, or a patient with no note.
         reason: The gate's, or RULES_OUT where only that kept its answer from standing.
         probabilities: The gate's, whoever decided.
         not_mentioned: The label rests on the record's silence, so there is no evidence.
@@ -72,7 +73,7 @@ class Finding:
         """Why a person must check it, in their words. Empty if nothing calls for that."""
         if self.review:
             return "" if self.review.label else "Reviewers disagree."
-        if self.decided_by == "gate":
+        if self.decided_by in ("gate", "code"):
             return ""
         if self.decided_by != "llm":
             if self.reason == "RULES_OUT" and self.label:
@@ -134,7 +135,7 @@ class Assessment:
             return "deceased"
         if against:
             return "doubtful" if all(each.needs_review for each in against) else "unlikely"
-        if self.having("unknown"):
+        if self.having("unknown") or self.record.incomplete or not self.record.documents:
             return "incomplete"
         return "possible" if self.having("gap") or self.record.unread else "likely"
 

@@ -22,6 +22,7 @@ from clingate_agents.llm import LLM
 from clingate_agents.prescreen.evidence import Finder, gate_state
 from clingate_agents.prescreen.findings import LABELS, RULES_OUT, Assessment, Call, Finding
 from clingate_agents.prescreen.referral import refer
+from clingate_agents.prescreen.scope import no_note
 from clingate_agents.prescreen.trial import Criterion, Trial
 from clingate_agents.prescreen.worksheet import Worksheet
 from clingate_agents.records import Record
@@ -86,6 +87,8 @@ class Prescreener:
 
         Once `stop` is set, no more calls go to the LLM, and their criteria are left for review.
         """
+        if not record.documents:
+            return Assessment(record=record, findings=tuple(map(no_note, trial.criteria)))
         with span("clingate.prescreen") as current:
             finder, start = Finder(record), time.perf_counter()
             state = gate_state(record)

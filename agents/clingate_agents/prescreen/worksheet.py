@@ -10,9 +10,9 @@ from copy import copy
 from dataclasses import asdict
 from datetime import date
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
-from clingate_agents.prescreen.findings import LABELS, STATUSES, Assessment, Finding
+from clingate_agents.prescreen.findings import LABELS, STATUSES, Assessment, Decider, Finding
 from clingate_agents.prescreen.reviewed import with_review
 from clingate_agents.prescreen.trial import Trial
 from clingate_agents.review import Review, write_page
@@ -21,7 +21,10 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 
 
 class Worksheet:
-    """`patients` are ranked: by status, then by score. `llm` is the model's name."""
+    """`patients` are ranked: by status, then by score. `llm` is the model's name.
+
+    `skipped` has a message for each row or file that could not be read.
+    """
 
     def __init__(
         self, trial: Trial, patients: Iterable[Assessment], *, as_of: date, llm: str | None = None
@@ -29,6 +32,7 @@ class Worksheet:
         self.trial = trial
         self.as_of = as_of
         self.llm = llm
+        self.skipped: list[str] = []
         self.patients = _ranked(patients)
         self.review: Review | None = None
         self._proposed = self.patients
@@ -52,7 +56,7 @@ class Worksheet:
         return {
             "patients": len(self.patients),
             "findings": deciders.total(),
-            **{name: deciders[name] for name in ("gate", "llm", "review", "failed", "reviewer")},
+            **{name: deciders[name] for name in get_args(Decider)},
             "unanswered": sum(finding.label is None for finding in self.findings),
             "llm_calls": len(made),
             "resumed_calls": len(calls) - len(made),
@@ -74,11 +78,18 @@ class Worksheet:
                 own.add("The LLM quoted words that are not in the record. They were left out.")
             if any(call.strays for call in patient.calls):
                 own.add("The LLM answered criteria that it was not asked. They were left out.")
-            if patient.record.unread:
+            if not patient.record.documents:
+                own.add("There is no note to read.")
+            elif patient.record.incomplete:
+                own.add("The chart is incomplete: a page of the FHIR search is missing.")
+            elif patient.record.unread:
                 own.add("Part of the record could not be read.")
+            if patient.record.left_out:
+                own.add("Something was left out as cancelled, replaced or after the screening day.")
             problems.update(sorted(own - {""}))
         counted = (f"{n:,} of {len(self.patients):,} patients: {p}" for p, n in problems.items())
-        return [*self.trial.notes, *counted]
+        skipped = [f"Rows or files that were skipped: {len(self.skipped):,}."] * bool(self.skipped)
+        return [*self.trial.notes, *skipped, *counted]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -87,6 +98,7 @@ class Worksheet:
             "llm": self.llm,
             "totals": self.totals(),
             "warnings": self.warnings(),
+            "skipped": self.skipped,
             "patients": [_patient(rank, each) for rank, each in enumerate(self.patients, 1)],
         }
 
@@ -139,6 +151,8 @@ def _patient(rank: int, patient: Assessment) -> dict[str, Any]:
         "against": [finding.criterion.id for finding in patient.having("against")],
         "gaps": [finding.criterion.id for finding in patient.having("gap")],
         "unread": list(patient.record.unread),
+        "left_out": list(patient.record.left_out),
+        "incomplete": patient.record.incomplete,
         "documents": [{"name": d.name, "date": d.date and d.date.isoformat()} for d in documents],
         "max_error": patient.max_error,
         "bundle_hash": patient.bundle_hash,

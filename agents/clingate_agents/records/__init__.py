@@ -1,4 +1,4 @@
-"""Patient records, from text, CSV, JSONL or FHIR R4."""
+"""Patient records, from notes, tables or FHIR R4."""
 
 from clingate_agents.records.files import read_records
 from clingate_agents.records.record import Document, Record, RecordError

@@ -1,20 +1,20 @@
 """Finds the records in files and folders."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
-from clingate_agents.records.fhir import Resources
+from clingate_agents.records.fhir import Resources, records_of
 from clingate_agents.records.limits import check_size, limit_for
-from clingate_agents.records.record import Document, Record, RecordError
-from clingate_agents.records.rows import read_objects, read_rows, read_text
-from clingate_text.rows import is_csv, is_json
+from clingate_agents.records.notes import MEDIA_TYPES, NoteError, read_note
+from clingate_agents.records.person import Person
+from clingate_agents.records.record import Document, NoPatientError, Record, RecordError, merged
+from clingate_agents.records.tables import COLUMNS, Tables
+from clingate_text.rows import Reader, is_csv, is_json
 
-_TEXT = ("", ".txt", ".text", ".md", ".markdown")
 # What lies beside records and is not one: a folder's own papers, and a bulk export's.
 _PAPERS = re.compile(
     r"[.~].*|__MACOSX|thumbs\.db|desktop\.ini|(readme|licen[cs]e)(\.\w+)?"
@@ -22,15 +22,11 @@ _PAPERS = re.compile(
     re.IGNORECASE,
 )
 _DATE = re.compile(r"(?<!\d)\d{4}-\d\d-\d\d(?!\d)")
-_COLUMNS = {
-    # Beside a patient's id, a plain `id` is the note's.
-    "id": ("patient_id", "patient", "subject_id", "mrn", "id", "record_id"),
-    "text": ("text", "note", "note_text", "notes"),
-    "date": ("date", "note_date", "chart_date"),
-    "Age": ("age", "age_years"),
-    "Sex": ("sex", "gender"),
-}
-_OTHER_ORDER = " For another order, give --date-format, such as %m/%d/%Y."
+_FILES = Reader(RecordError, keeps_bad_rows=True)
+
+
+def _stop(error: RecordError) -> NoReturn:
+    raise error from None
 
 
 def read_records(
@@ -41,40 +37,43 @@ def read_records(
     text_column: str | None = None,
     date_column: str | None = None,
     date_format: str | None = None,
+    on_error: Callable[[RecordError], object] = _stop,
 ) -> list[Record]:
     """Every record in these files and folders, or a RecordError that names what is wrong.
 
-    A text file is one record, and so is each subfolder of a folder. In CSV and JSONL, rows that
+    A note is one record, and so is each subfolder of a folder. In CSV and JSONL, rows that
     share an id are one record. FHIR gives one for each Patient.
 
     Args:
-        folder_is_one_record: The text files of a folder are one patient's documents.
-        as_of: The day on which a FHIR patient's age is computed. Defaults to today.
+        folder_is_one_record: The notes in a folder are one patient's documents.
+        as_of: Later events and notes are left out, and ages are counted on this day.
         id_column: A table's header for the patient, if it is not a usual one. So too the others.
         date_format: For a table's dates that do not start with the year, such as %m/%d/%Y.
+        on_error: Is given each bad row, note or resource, and the rest are read. Its patient,
+            if that is known, has it in `unread`. By default the first one is raised.
     """
     chosen = {"id": id_column, "text": text_column, "date": date_column}
-    columns = _COLUMNS | {name: (header,) for name, header in chosen.items() if header}
+    columns = COLUMNS | {name: (header,) for name, header in chosen.items() if header}
     required = ["id", "text", *(["date"] if date_column else [])]
-    reader = _Reader(columns, required, as_of or date.today(), date_format)
-    files: list[Path] = []
-    found: list[tuple[Path, Record]] = []
+    reader = _Reader(Tables(columns, required, date_format, on_error), as_of, on_error)
     for path in map(Path, paths):
         for file in _walk(path) if path.is_dir() else [path]:
             check_size(file, limit_for(file))
+    files: list[Path] = []
+    found: list[tuple[Path, Record]] = []
     for path in map(Path, paths):
         if not path.is_dir():
             files.append(path)
             continue
         entries = _entries(path)
-        if folder_is_one_record and any(map(_is_text, entries)):
+        if folder_is_one_record and any(map(_is_note, entries)):
             found.append((path, reader.folder(path)))
         else:
             files += [entry for entry in entries if not entry.is_dir()]
             found += [(entry, reader.folder(entry)) for entry in entries if entry.is_dir()]
     found += reader.files(files)
     if not found:
-        raise RecordError(f"No patient is in {', '.join(map(str, paths)) or 'an empty list'}.")
+        raise NoPatientError(f"No patient is in {', '.join(map(str, paths)) or 'an empty list'}.")
     sources: dict[str, Path] = {}
     for source, record in found:
         if record.id in sources:
@@ -83,61 +82,107 @@ def read_records(
                 "patient, put the documents in one table or one subfolder; if not, rename one."
             )
         sources[record.id] = source
-    return [record for _, record in found]
+    return [_until(record, as_of) for _, record in found]
 
 
 @dataclass(frozen=True)
 class _Reader:
-    columns: Mapping[str, Sequence[str]]
-    required: list[str]
-    as_of: date
-    date_format: str | None
+    tables: Tables
+    as_of: date | None
+    report: Callable[[RecordError], object]
+    # Whom each C-CDA document is about.
+    people: dict[Path, Person] = field(default_factory=dict)
 
-    def files(self, paths: Iterable[Path]) -> Iterator[tuple[Path, Record]]:
+    def files(
+        self, paths: Iterable[Path], lost: list[str] | None = None
+    ) -> Iterator[tuple[Path, Record]]:
+        """`lost` is for one patient's files. It is told of each that cannot be read."""
         # A bulk export has a file for each type of resource, so FHIR files are read together.
-        resources = Resources()
+        resources = Resources(self.report)
         for path in paths:
-            objects = read_objects(path) if is_json(path) else None
-            if objects and "resourceType" in objects[0][1]:
-                resources.add(path, objects)
-            elif is_json(path) or is_csv(path):
-                yield from ((path, record) for record in self._table(path, objects))
-            elif path.suffix.lower() in _TEXT:
-                document = Document(path.name, read_text(path), _date_in(path))
-                yield path, Record(path.stem, (document,))
-            else:
-                raise RecordError(
-                    f"{path} is not a .txt, .md, .csv, .tsv, .json, .jsonl or .ndjson file. "
-                    "Save it as one of those, or move it away."
-                )
-        yield from resources.records(self.as_of)
+            try:
+                yield from ((path, record) for record in self._file(path, resources))
+            except RecordError as error:
+                # A table that cannot be read may be the whole cohort.
+                if lost is None and (is_csv(path) or path.suffix.lower() in (".jsonl", ".ndjson")):
+                    raise
+                self.report(error)
+                gap = f"{path.name}, which cannot be read"
+                if lost is not None:
+                    lost.append(gap)
+                elif _is_note(path):
+                    yield path, Record(path.stem, (), (gap,))
+        yield from records_of(resources, self.as_of)
 
     def folder(self, folder: Path) -> Record:
-        found = list(self.files(_walk(folder)))
-        if len({record.id for path, record in found if not _is_text(path)}) > 1:
+        lost: list[str] = []
+        found = list(self.files(_walk(folder), lost))
+        people = [self.people[path] for path, _ in found if path in self.people]
+        if len({record.id for path, record in found if not _is_note(path)}) > 1 or any(
+            person.differs(people[0]) for person in people
+        ):
             raise RecordError(
-                f"{folder} stands for one patient, but holds several. Name it directly, or its "
-                "tables and FHIR files."
+                f"{folder} stands for one patient, but holds several. Name its files instead."
             )
-        if not found:
-            raise RecordError(f"{folder} holds no document. Add one, or remove the folder.")
-        parts = [record for _, record in found]
+        if not (found or lost):
+            self.report(RecordError(f"{folder} holds no document. Add one, or remove the folder."))
+        name = folder.resolve().name if folder.name in ("", "..") else folder.name
+        return merged(name, [*(record for _, record in found), Record(name, (), tuple(lost))])
+
+    def _file(self, path: Path, resources: Resources) -> list[Record]:
+        if _is_note(path):
+            return [self._note(path)]
+        if is_csv(path):
+            return self.tables.read(path, None)
+        if not is_json(path):
+            raise RecordError(
+                f"{path} is not a .txt, .md, .pdf, .docx, C-CDA .xml, .csv, .tsv, .json, .jsonl or "
+                ".ndjson file. Save it as one of those, or move it away."
+            )
+        # A bulk export has an empty file for each type that it found none of.
+        if path.suffix.lower() == ".ndjson" and is_blank(path):
+            return []
+        objects = _FILES.objects(path)
+        if not any("resourceType" in each for _, each in objects[:2]):
+            return self.tables.read(path, objects)
+        resources.add(path, objects)
+        return []
+
+    def _note(self, path: Path) -> Record:
+        media_type = MEDIA_TYPES[path.suffix.lower()]
+        plain = media_type == "text/plain"
+        data = _FILES.text(path).encode() if plain else _FILES.data(path, limit_for(path))
+        try:
+            note = read_note(data, media_type)
+        except NoteError as error:
+            raise RecordError(f"{path} {error}") from None
+        if not (note.text.strip() or note.unread):
+            raise RecordError(f"{path} is empty. Fill it in, or remove it.")
+        documents = [Document(path.name, note.text, note.date or _date_in(path))] * bool(note.text)
+        if person := note.person:
+            self.people[path] = person
+            if about := "\n".join(
+                person.sentences(self.as_of or (None if person.died else note.date))
+            ):
+                documents.insert(0, Document(f"{path.name}, header", about))
+        unread = tuple(f"{path.name}: {gap}" for gap in note.unread)
         return Record(
-            folder.resolve().name if folder.name in ("", "..") else folder.name,
-            tuple(document for part in parts for document in part.documents),
-            tuple(gap for part in parts for gap in part.unread),
-            any(part.deceased for part in parts),
+            path.stem, tuple(documents), unread, bool(person and person.is_deceased(self.as_of))
         )
 
-    def _table(self, path: Path, objects: list[tuple[int, dict[str, Any]]] | None) -> list[Record]:
-        documents = defaultdict(list)
-        for row in read_rows(path, self.columns, self.required, objects):
-            name, text = f"{path.name}, row {row.number}", row.text("text", required=True)
-            person = (f"{key}: {cell}\n" for key in ("Age", "Sex") if (cell := row.text(key)))
-            day = row.date("date", self.date_format, _OTHER_ORDER)
-            document = Document(name, "".join(person) + text, day)
-            documents[row.text("id", required=True)].append(document)
-        return [Record(patient, tuple(each)) for patient, each in documents.items()]
+
+def is_blank(path: Path) -> bool:
+    small = path.is_file() and path.stat().st_size < 4096
+    return small and not path.read_bytes().decode("utf-8-sig", "replace").strip()
+
+
+def _until(record: Record, as_of: date | None) -> Record:
+    kept = tuple(d for d in record.documents if not (as_of and d.date and d.date > as_of))
+    if not (later := len(record.documents) - len(kept)):
+        return record
+    return replace(
+        record, documents=kept, left_out=(*record.left_out, f"notes dated after {as_of} ({later})")
+    )
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -149,8 +194,8 @@ def _walk(folder: Path) -> Iterator[Path]:
         yield from _walk(entry) if entry.is_dir() else [entry]
 
 
-def _is_text(path: Path) -> bool:
-    return path.suffix.lower() in _TEXT and not path.is_dir()
+def _is_note(path: Path) -> bool:
+    return path.suffix.lower() in MEDIA_TYPES and not path.is_dir()
 
 
 def _date_in(path: Path) -> date | None:

@@ -16,7 +16,11 @@ PAGES = 2000
 def limit_for(path: Path) -> int:
     if is_json(path) or is_csv(path):
         return MAX_BYTES
-    limits = {".pdf": DOCUMENT_BYTES, ".docx": DOCUMENT_BYTES, ".xml": XML_BYTES}
+    limits = {
+        ".pdf": DOCUMENT_BYTES,
+        ".docx": DOCUMENT_BYTES,
+    }
+    limits |= dict.fromkeys((".xml", ".cda", ".ccd", ".ccda"), XML_BYTES)
     return limits.get(path.suffix.lower(), TEXT_BYTES)
 
 

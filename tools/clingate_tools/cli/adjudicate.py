@@ -26,6 +26,14 @@ from clingate_tools.cli.llm_options import (
     progress,
 )
 from clingate_tools.cli.options import MaxError, Models
+from clingate_tools.cli.record_options import (
+    RECORDS_HELP,
+    DateColumn,
+    DateFormat,
+    IdColumn,
+    TextColumn,
+    read_patients,
+)
 from clingate_tools.cli.review_options import ReviewFile, check_exportable, fit_command
 from clingate_tools.cli.terminal import plain_console
 from clingate_tools.connect import open_gate
@@ -47,7 +55,7 @@ def _show_tree(wanted: bool) -> None:
 def adjudicate(
     records: Annotated[
         list[Path],
-        Argument(exists=True, help="Text files, folders, CSV, JSONL or FHIR R4."),
+        Argument(exists=True, help=RECORDS_HELP),
     ],
     json: Annotated[
         bool, Option("--json", help="Print JSON: one object for each patient, one to a line.")
@@ -56,8 +64,12 @@ def adjudicate(
     html: Annotated[Path | None, Option(dir_okay=False, help="Write the report here.")] = None,
     patient_is: Annotated[
         Literal["folder", "file", "everything"],
-        Option(help="What makes one patient: a folder of text files, each file, or all of them."),
+        Option(help="What makes one patient: a folder of notes, each file, or all of them."),
     ] = "folder",
+    id_column: IdColumn = None,
+    text_column: TextColumn = None,
+    date_column: DateColumn = None,
+    date_format: DateFormat = None,
     date_order: Annotated[
         Literal["month-first", "day-first"] | None,
         Option(help="How to read 03/04/2024. Default: as other dates show, or else both ways."),
@@ -124,7 +136,15 @@ def adjudicate(
         check_size(path, TEXT_BYTES)
     if html:  # before the work, in case Jinja is missing
         import clingate_agents.review.page  # noqa: F401
-    patients, log = _read(records, patient_is), plain_console(stderr=True)
+    patients = _read(
+        records,
+        patient_is,
+        id_column=id_column,
+        text_column=text_column,
+        date_column=date_column,
+        date_format=date_format,
+    )
+    log = plain_console(stderr=True)
     adjudicator = Adjudicator(
         tree=Tree.load(tree),
         terms=terms or (),
@@ -198,24 +218,17 @@ def _open_judge(
     return LLM(url, model, api_key=key, timeout=timeout, journal=kept)
 
 
-def _read(paths: Sequence[Path], patient_is: str) -> list["Record"]:
-    from clingate_agents.records import Record, read_records
+def _read(paths: Sequence[Path], patient_is: str, **columns: str | None) -> list["Record"]:
+    from clingate_agents.records.files import is_blank
+    from clingate_agents.records.record import Record, merged
 
     # A death with no narrative is a case too, and an undetermined one.
-    blank = [path for path in paths if _is_blank(path)]
+    blank = [path for path in paths if path.suffix.lower() != ".ndjson" and is_blank(path)]
     rest = [path for path in paths if path not in blank]
-    found = read_records(*rest, folder_is_one_record=patient_is != "file") if rest else []
+    whole = patient_is != "file"
+    found = read_patients(rest, folder_is_one_record=whole, **columns)[0] if rest else []
     found += [Record(path.stem, ()) for path in blank]
-    if patient_is != "everything":
-        return found
-    documents = tuple(document for record in found for document in record.documents)
-    unread = tuple(gap for record in found for gap in record.unread)
-    return [Record(found[0].id, documents, unread, any(record.deceased for record in found))]
-
-
-def _is_blank(path: Path) -> bool:
-    small = path.is_file() and path.stat().st_size < 4096
-    return small and not path.read_bytes().decode("utf-8-sig", "replace").strip()
+    return [merged(found[0].id, found)] if patient_is == "everything" else found
 
 
 def _export(

@@ -28,6 +28,14 @@ from clingate_tools.cli.llm_options import (
     progress,
 )
 from clingate_tools.cli.options import Address, Json, MaxError, Models
+from clingate_tools.cli.record_options import (
+    RECORDS_HELP,
+    DateColumn,
+    DateFormat,
+    IdColumn,
+    TextColumn,
+    read_patients,
+)
 from clingate_tools.cli.review_options import ReviewFile, check_exportable, fit_command
 from clingate_tools.cli.terminal import plain_console, printable
 from clingate_tools.connect import open_gate
@@ -46,7 +54,7 @@ _UNFINISHED = "as_of of an unfinished run"
 def prescreen(
     records: Annotated[
         list[Path],
-        Argument(exists=True, help="Files or folders of text, CSV, JSONL or FHIR R4."),
+        Argument(exists=True, help=RECORDS_HELP),
     ],
     trial: Annotated[
         Path,
@@ -66,12 +74,10 @@ def prescreen(
         Path | None,
         Option(file_okay=False, help="With --review, write files for `clingate fit` here."),
     ] = None,
-    id_column: Annotated[str | None, Option(help="A table's column of patient ids.")] = None,
-    text_column: Annotated[str | None, Option(help="A table's column of notes.")] = None,
-    date_column: Annotated[str | None, Option(help="A table's column of note dates.")] = None,
-    date_format: Annotated[
-        str | None, Option(help="For a table's dates that are not YYYY-MM-DD, such as %m/%d/%Y.")
-    ] = None,
+    id_column: IdColumn = None,
+    text_column: TextColumn = None,
+    date_column: DateColumn = None,
+    date_format: DateFormat = None,
     llm_url: LlmUrl = None,
     llm_model: LlmModel = None,
     llm_max_tokens: LlmMaxTokens = None,
@@ -87,7 +93,6 @@ def prescreen(
 ) -> None:
     """Rank patients for a trial, criterion by criterion, with the LLM only for the hard ones."""
     from clingate_agents.prescreen import LABELS, Prescreener, Worksheet, read_trial
-    from clingate_agents.records import read_records
     from clingate_agents.review import read_review, write_page
     from clingate_server.telemetry.export import exporting
 
@@ -101,8 +106,8 @@ def prescreen(
         import clingate_agents.review.page  # noqa: F401
     protocol, log = read_trial(trial, study), plain_console(stderr=True)
     with _screening_day(as_of, journal, log) as day:
-        patients = read_records(
-            *records,
+        patients, skipped = read_patients(
+            records,
             as_of=day,
             id_column=id_column,
             text_column=text_column,
@@ -122,6 +127,7 @@ def prescreen(
             screener = Prescreener(gate, llm, as_of=day, max_error=max_error)
             screener.criteria_per_call = 1 if single else screener.criteria_per_call
             sheet = screener.screen(patients, protocol, workers=workers, on_done=advance)
+        sheet.skipped = skipped
         if answers:
             sheet = sheet.reviewed(answers)
         forms = ((html, Worksheet.to_html), (csv, Worksheet.to_csv), (json_file, Worksheet.to_json))
@@ -199,7 +205,7 @@ def _show(sheet: "Worksheet", console: Console, written: Sequence[Path]) -> None
     cut = f" The first {_SHOWN} are above." if len(sheet.patients) > _SHOWN else ""
     console.print(f"\nPatients: {counts}.{cut}")
     said = {"gate": "by the gate", "llm": "by the LLM", "review": "for review", "failed": "failed"}
-    said["reviewer"] = "by reviewers"
+    said |= {"reviewer": "by reviewers", "code": "not asked"}
     counts = ", ".join(f"{totals[key]:,} {words}" for key, words in said.items() if totals[key])
     console.print(f"Findings: {counts}.")
     if sheet.review:
