@@ -1,6 +1,9 @@
 """`clingate replay`."""
 
+import csv
 import json
+from collections import Counter
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -133,14 +136,39 @@ def test_a_question_with_a_subject_is_refused(replay):
     assert "Ask one of: specialty, sufficient." in replay(CHATS, "--ask", "answer_ok").stderr
 
 
-def test_a_real_sidecar_agrees_with_decide(cli, gate, address):
-    done = cli("replay", CHATS, "--address", address, "--ask", "specialty", "--json")
-    levels = json.loads(done.stdout)["questions"]["specialty"]["levels"]
+def test_a_real_sidecar_agrees_with_decide(cli, gate, address, jsonl):
     chats = [json.loads(line)["messages"] for line in CHATS.read_text().splitlines()]
+    with (CHATS.parent / "fit/messages.csv").open() as file:
+        chats += [chat(row["text"]) for row in islice(csv.DictReader(file), 12)]
+    done = cli("replay", jsonl(*chats), "--address", address, "--ask", "specialty", "--json")
+    levels = json.loads(done.stdout)["questions"]["specialty"]["levels"]
     # An agent asks before it writes its last reply, so the gate never reads that reply.
     chats = [chat[:-1] if chat[-1]["role"] == "assistant" else chat for chat in chats]
     assert [level["max_error"] for level in levels] == list(gate.info().max_error_grid)
     for level in levels:
         decisions = list(gate.decide_many(chats, "specialty", max_error=level["max_error"]))
         assert level["avoided"] == sum(decision.act for decision in decisions)
-        assert set(level["escalated"]) == {d.reason.name for d in decisions if not d.act}
+        assert level["escalated"] == Counter(d.reason.name for d in decisions if not d.act)
+    # With any model, some plain complaint acts and the chest pain does not.
+    assert 0 < levels[-1]["avoided"] < len(chats)
+
+
+def test_each_fair_call_of_a_log_is_asked_about(replay, jsonl):
+    def call(id, *said, sampling="shadow"):
+        fields = {"id": id, "case": said[0], "time": f"2026-03-0{id}", "sampling": sampling}
+        fields |= {"question": {"name": "specialty"}, "state": {"messages": chat(*said)[:-1]}}
+        return {"version": 1, "kind": "call", "path": "answer", "label": "Other"} | fields
+
+    file = jsonl(
+        call("1", "An old rash"),
+        call("2", "A rash"),
+        call("3", "A rash", "Now bleeding"),
+        call("4", "A hard rash", sampling="escalated"),
+    )
+    report = json.loads(replay(file, "--json", "--since=2026-03-02").stdout)
+    assert (report["transcripts"], [*report["questions"]]) == (1, ["specialty"])
+    assert report["questions"]["specialty"]["levels"][1] == {
+        "max_error": 0.15,
+        "avoided": 1,
+        "escalated": {"EMERGENCY": 1},
+    }

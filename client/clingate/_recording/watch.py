@@ -79,9 +79,8 @@ class Watch:
         sided = len(answer.probabilities) == 2
         side = answer.choice if sided else ""
         claim = _Claim(decision.bundle_hash, answer.question, decision.max_error, side, llm)
-        trial = self._trials[claim] = self._trials.pop(claim, None) or Trial(
-            claim.max_error, 1 + sided
-        )
+        trial = self._trials.setdefault(claim, Trial(claim.max_error, 1 + sided))
+        self._trials.move_to_end(claim)
         if len(self._trials) > _MAX_CLAIMS:
             self._trials.popitem(last=False)
         transport.telemetry.count_broken(claim.question)

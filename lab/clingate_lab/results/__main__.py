@@ -19,7 +19,7 @@ from clingate_lab.results import (
     notes_and_chats,
     speed,
 )
-from clingate_lab.results.fitting import comparison, paths, probes, validity
+from clingate_lab.results.fitting import added_option, comparison, paths, probes, validity
 from clingate_lab.results.run import Parts, Run
 
 _HERE = Path(__file__).parent
@@ -34,7 +34,7 @@ _USUAL: _Measures = {
     "consultations": [consultations.measure],
     "ad-hoc": [ad_hoc.measure],
     "criteria": [criteria.measure],
-    "fit": [comparison.measure, probes.measure],
+    "fit": [comparison.measure, probes.measure, added_option.measure],
     "audits": [audits.measure],
     "adjudication": [adjudication.measure],
 }

@@ -50,7 +50,7 @@ def test_it_resumes_pays_for_each_case_once_and_fits_the_llms_answers(
     found = run()
     assert len(llm.requests) == 50
     assert "\n- skin: rashes\n" in llm.requests[0]["messages"][0]["content"]
-    assert "50 calls, 350 tokens in and 150 out, 18.50 at your" in found.report["notes"][0]
+    assert "50 calls, 350 tokens in and 150 out, for a price of 18.50" in found.report["notes"][0]
     assert (found.report["cases"], found.report["bound_on"]) == (80, "disagreement with the LLM")
     assert {(c.llms, c.labelled_by) for c in found.question.certificates} == {(("m",), "the LLM m")}
     assert found.decide(messages[0][0], Choice("Desk?", DESKS)).answers[0].question == "mine"

@@ -133,11 +133,13 @@ def test_prompts_that_change_with_the_patient_all_certify(fit, messages):
     "before", [CHOICE | {"options": dict.fromkeys(DESKS[:3], "")}, {"name": "desk"}]
 )
 def test_calls_from_before_an_option_was_added_train_and_never_certify(fit, messages, before):
-    old = [(text, label) for text, label in messages[:120] if label != "ears"]
+    old = [(text, label.replace("ears", "skin")) for text, label in messages[:120]]
     found = fit(dated(old, 1, question=before) + dated(messages[120:], 9), "--retrospective")
     assert (found.report["cases"], sorted(found.question.options)) == (60, sorted(DESKS))
-    assert "option was added, which train but never certify: 90." in found.report["notes"][0]
-    assert found.decide(RASH, Choice("Desk?", DESKS)).answers[0].question == "mine"
+    assert "option was added, which train but never certify: 120." in found.report["notes"][0]
+    ears = [text for text, label in messages[:120] if label == "ears"]
+    answers = [found.decide(text, Choice("Desk?", DESKS)).answers[0].choice for text in ears]
+    assert answers.count("ears") >= 0.8 * len(ears)
 
 
 def exported(messages, reply, prompt="Name the desk."):

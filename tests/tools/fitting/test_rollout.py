@@ -70,15 +70,13 @@ def test_a_comparison_counts_what_each_bundle_serves(
     for role, bundle in (("Live", live), ("Candidate", candidate)):
         acts = [n for n, (text, _) in enumerate(week) if bundle.reason(text) == "CERTIFIED"]
         wrong = [n for n in acts if bundle.decide(week[n][0]).answers[0].choice != week[n][1]]
-        skips, errors = fair[f"{role} skips"], fair[f"{role}: differ from the LLM"]
+        skips, errors = fair[f"{role} skips"], fair[f"{role} errors"]
         assert (skips["count"], skips["of"], errors["count"]) == (len(acts), 50, len(wrong))
-        listed = sections[role.lower()]["mistakes"]
+        listed = [m for m in sections[role.lower()]["mistakes"] if m["id"].startswith("<2.")]
         assert {m["id"] for m in listed if m.get("acts_from", 1) <= 0.1} == {
             f"<2.{n}>" for n in wrong
         }
-    assert (
-        fair["Live: differ from the LLM"]["count"] > fair["Candidate: differ from the LLM"]["count"]
-    )
+    assert fair["Live errors"]["count"] > fair["Candidate errors"]["count"]
     assert escalated["Candidate skips"]["of"] == 7
 
     html = page.read_text("utf-8")

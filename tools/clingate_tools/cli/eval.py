@@ -167,12 +167,12 @@ def eval(
                     )
 
             report = Report(setup, {"criteria": tables.compare(rows, arms.answers(run), prices)})
+    if html:
+        html.write_text(render(report), encoding="utf-8")
     if json:
         print(dumps(report.as_json(), indent=2, allow_nan=False))
     else:
         _show(report)
-    if html:
-        html.write_text(render(report), encoding="utf-8")
 
 
 def _serving(question: str, bundles: list[str] | None, encoder: Path | None, flag: str) -> "Model":
@@ -225,7 +225,7 @@ def _show_opening(opening: "Opening") -> None:
         names = columns(rows)
         table = Table(
             Column("max_error", min_width=9),
-            *(Column(name, justify="right") for name in names),
+            *(Column(name, justify="right", overflow="fold") for name in names),
             box=box.SIMPLE_HEAD,
             show_edge=False,
             padding=(0, 1, 0, 0),

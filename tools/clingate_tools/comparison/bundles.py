@@ -23,10 +23,10 @@ def compare(
 
     both, kind, fair = asked(sample.rows), sample.kind, not sample.warning
     old, new = (each.scored for each in both)
+    apart = asked(sample.escalated) if sample.escalated else []
     tables = {"Live and candidate": _table(old, new, kind, fair)}
-    if sample.escalated:
-        before, after = (each.scored for each in asked(sample.escalated))
-        tables[own_file.ESCALATED] = _table(before, after, kind, False)
+    if apart:
+        tables[own_file.ESCALATED] = _table(apart[0].scored, apart[1].scored, kind, False)
     names = {f"At max_error {max_error:.2f}, the live bundle": old, "The candidate": new}
     said = [opening.sentence(who, its, max_error, kind, fair=fair) for who, its in names.items()]
     lost = opening.skipping(new, max_error, kind) & ~new.correct
@@ -40,8 +40,8 @@ def compare(
             opening=Opening(" ".join(said).strip(), tables, sample.warning),
         )
     }
-    for role, each in (("candidate", both[1]), ("live", both[0])):
-        sections[role] = own_file.section_of(each, kind)
+    for role, index in (("candidate", 1), ("live", 0)):
+        sections[role] = own_file.section_of(both[index], kind, apart[index : index + 1])
     return sections
 
 
@@ -61,7 +61,7 @@ def _table(old: Answers, new: Answers, kind: Kind, fair: bool) -> Table:
         row = table[f"{max_error:.2f}"] = {}
         for role, answers in (("Live", old), ("Candidate", new)):
             skipped, wrong = opening.figures(answers, max_error, kind, fair=fair)
-            row |= {f"{role} skips": skipped, f"{role}: {kind.wrong}": wrong}
+            row |= {f"{role} skips": skipped, f"{role} errors": wrong}
         row["Change in calls skipped"] = gains[f"{max_error:.2f}"]
         if fair:
             row["Candidate within it?"] = opening.within(wrong, max_error)

@@ -27,6 +27,8 @@ class State(NamedTuple):
     # The texts of the turns that are not evidence.
     other_turns: Sequence[str] = ()
     as_of: date | None = None
+    # Whether its label was given to an earlier form of the question, or under an earlier prompt.
+    outdated: bool = False
 
     def plan(self, model: Model, question: Question) -> Plan:
         given = Given(self.facts, self.turns, self.as_of, self.other_turns, self.raw)

@@ -73,10 +73,9 @@ def sentence(who: str, answers: Answers, max_error: float, kind: Kind, *, fair: 
 
 
 def mistakes(answers: Answers, rows: Sequence[Labelled], kind: Kind) -> list[Mistake]:
-    """Those that act at the strictest max_error come first, and those that never act last."""
     skips = np.array([skipping(answers, max_error, kind) for max_error in MAX_ERROR_GRID])
     choices = answers.choice
-    found = [
+    return [
         Mistake(
             id=rows[index].id,
             where=rows[index].where,
@@ -87,4 +86,3 @@ def mistakes(answers: Answers, rows: Sequence[Labelled], kind: Kind) -> list[Mis
         )
         for index in np.flatnonzero(~answers.correct).tolist()
     ]
-    return sorted(found, key=lambda each: (each.acts_from or 1, -each.p_act))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -32,12 +32,12 @@ class Asked(NamedTuple):
 
 def evaluate(model: Model, name: str, sample: Sample, max_error: float) -> Section:
     found, kind, fair = asked(model, name, sample.rows), sample.kind, not sample.warning
-    section = section_of(found, kind)
+    apart = [asked(model, name, sample.escalated)] if sample.escalated else []
+    section = section_of(found, kind, apart)
     section.notes[:0] = sample.notes
     tables = {"Calls skipped, and errors": opening.table(found.scored, kind, fair=fair)}
-    if sample.escalated:
-        others = asked(model, name, sample.escalated).scored
-        tables[ESCALATED] = opening.table(others, kind, fair=False)
+    if apart:
+        tables[ESCALATED] = opening.table(apart[0].scored, kind, fair=False)
     who = f"At max_error {max_error:.2f}, the gate"
     said = opening.sentence(who, found.scored, max_error, kind, fair=fair)
     section.opening = Opening(said, tables, sample.warning)
@@ -57,9 +57,12 @@ def asked(model: Model, name: str, rows: Sequence[Labelled]) -> Asked:
     return Asked([row for run in runs for row in run], answers, answers[np.concatenate(spans)])
 
 
-def section_of(found: Asked, kind: Kind) -> Section:
+def section_of(found: Asked, kind: Kind, apart: Sequence[Asked]) -> Section:
+    """The rows `apart` are no fair sample, so they only add to the list of mistakes."""
     answers, question = found.answers, found.answers.question
-    mistakes = opening.mistakes(found.scored, found.rows, kind)
+    wrong = (opening.mistakes(each.scored, each.rows, kind) for each in (found, *apart))
+    # Those that act at the strictest max_error come first, and those that never act last.
+    mistakes = sorted(chain(*wrong), key=lambda each: (each.acts_from or 1, -each.p_act))
     # Probabilities can be scored only where the label is an option.
     known = np.asarray(found.scored.right.any(1))
     rows, scored = list(compress(found.rows, known)), found.scored[known]

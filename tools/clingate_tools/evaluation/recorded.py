@@ -53,7 +53,9 @@ def rows_of(log: Calls, encoder: Encoder, options: Sequence[str], takes_subject:
                 id=call.id,
                 where=call.where,
                 recorded=recorded,
-                state=state._replace(numbers=call.numbers) if takes_subject else state,
+                state=state._replace(
+                    numbers=call.numbers if takes_subject else {}, outdated=call.id in log.outdated
+                ),
                 label=label,
                 case=call.case,
                 subject=call.subject if takes_subject else "",

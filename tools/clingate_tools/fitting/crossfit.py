@@ -18,6 +18,7 @@ from clingate_text import Fact
 from clingate_tools.evaluation.cases import Case, State
 from clingate_tools.evaluation.intervals import Array
 from clingate_tools.fitting import learn
+from clingate_tools.fitting.outdated import still_true
 from clingate_tools.fitting.serials import renumbered
 
 # Goes through items under a title, as a progress bar does.
@@ -90,14 +91,21 @@ def cross_fit(
     folds = np.lexsort(lots).argsort() % count
 
     trained = model.full.shared.weights["pool.state.weight"][: model.encoder.width]
+    old = np.array([state.outdated for _, state in taught])
+
+    def train(some: learn.Lessons) -> dict[str, Array]:
+        return learn.experts(some, len(index_of), numbers, trained)
+
+    def taught_by(keep: Array) -> dict[str, Array]:
+        return train(still_true(lessons.where(keep), old[keep], train, numbers))
+
     judged = sorted(certified, key=lambda case: folds[int(case.id)])
     votes, serials, fold = [], [], None
     checked = []
     for case in track(judged, "Cross-fitting"):
         if fold != folds[int(case.id)]:
             fold = folds[int(case.id)]
-            others = lessons.where(folds[lessons.cases] != fold)
-            experts = Experts(learn.experts(others, len(index_of), numbers, trained), numbers)
+            experts = Experts(taught_by(folds[lessons.cases] != fold), numbers)
         for state in case.states:
             votes.append(experts(reader.features(state)))
             checked.append(reader.vetoes(state))
@@ -114,9 +122,7 @@ def cross_fit(
         folds[[int(case.id) for case in judged for _ in case.states]],
         serials,
     )
-    (tensors,) = (
-        learn.experts(x, len(index_of), numbers, trained) for x in track([lessons], "Training")
-    )
+    (tensors,) = map(taught_by, track([np.ones_like(old)], "Training"))
     return tensors, held
 
 

@@ -36,7 +36,7 @@ class Cost:
 
     def shown(self, prices: Prices) -> str:
         money = self.money(prices)
-        price = "" if money is None else f", {money:,.{2 if money >= 1 else 4}f} at your prices"
+        price = "" if money is None else f", for a price of {money:,.{2 if money >= 0.1 else 4}f}"
         tokens = f"{self.input_tokens:,} tokens in and {self.output_tokens:,} out"
         return f"{self.calls:,} calls, {tokens}{price}"
 

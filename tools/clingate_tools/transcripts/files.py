@@ -189,7 +189,8 @@ class _Found:
         for name in self._states[1:]:
             # A table's own column `facts` or `conversation` may hold a count or an id.
             value = row.cells.get(name)
-            if chats.is_chat(value) or (name in ("facts", "messages") and not is_csv(row.path)):
+            meant = isinstance(value, list) or not is_csv(row.path)
+            if chats.is_chat(value) or (meant and name in ("facts", "messages")):
                 others.append(value)
         if len(given := list(filter(None, (text, *others)))) > 1:
             raise row.error(f"give only one of `{self._text}`, `facts` and `messages`.")

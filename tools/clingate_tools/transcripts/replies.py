@@ -26,7 +26,7 @@ def said_in(response: Any, depth: int = 8) -> str:
             return text
         case dict() | list() if (reply := _reply_of(value)) is not None:
             return reply
-        case {"output": inner} as fields if len(fields) == 1:
+        case {"output": inner, **others} if not others:
             pass
         case dict() | list():
             return json.dumps(value) if value else ""
