@@ -9,7 +9,14 @@ from clingate_lab.results.run import Parts, Run
 from clingate_tools.evaluation.intervals import Interval
 from clingate_tools.evaluation.report import Table
 
-_SHORT = ("--cases=20", "--rounds=1", "--seconds=0.1", "--soak=0.2", "--no-baseline-a")
+_SHORT = (
+    "--cases=20",
+    "--rounds=1",
+    "--seconds=0.1",
+    "--soak=0.2",
+    "--no-baseline-a",
+    "--no-baseline-c",
+)
 
 
 def measure(run: Run) -> Parts:

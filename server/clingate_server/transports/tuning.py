@@ -14,6 +14,10 @@ def before_imports() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     # After a product, BLAS's threads spin on cores that other requests need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    export_in_small_batches()
+
+
+def export_in_small_batches() -> None:
     # Exporting the SDK's usual 512 spans at once holds up requests for long enough to set the p99.
     os.environ.setdefault("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "48")
 

@@ -1,1 +1,1 @@
-"""`clingate bench`: the sidecar beside two baselines, on the same cases in the same run."""
+"""`clingate bench`: the gate beside three baselines, on the same cases in the same run."""

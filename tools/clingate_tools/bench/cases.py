@@ -3,11 +3,23 @@
 import random
 from importlib.resources import files
 from pathlib import Path
+from typing import NamedTuple
 
+from clingate_server.vetoes.domain import SHORT_WORDS
 from clingate_tools.datasets.sources import messages, s_medqa
 
 # The quartiles of S-MedQA's vignettes, in characters.
 _LENGTHS = (475, 829)
+_OF_A_MESSAGE = ("intent", "urgency", "specialty")
+
+
+class Kind(NamedTuple):
+    name: str
+    source: str
+    texts: list[str]
+    ask: tuple[str, ...]
+    # Whether the targets apply to it, and so whether it is also timed by the turn and under load.
+    binds: bool
 
 
 def load(data: Path | None, count: int, seed: int) -> tuple[str, list[str]]:
@@ -25,13 +37,26 @@ def load(data: Path | None, count: int, seed: int) -> tuple[str, list[str]]:
     return "model-written vignettes, joined to the length of S-MedQA's", cases
 
 
-def load_messages(data: Path | None, count: int, seed: int) -> tuple[str, list[str]]:
+def load_messages(data: Path | None, count: int, seed: int, *, long: bool) -> tuple[str, list[str]]:
     """The same for patients' messages. They are timed with no cache, so one may repeat."""
     rng = random.Random(seed)
+    real = [message.text for message in messages(data, "train", open_only=True)] if data else []
+    fitting = [
+        t for t in real or _written("messages.txt") if (len(t.split()) > SHORT_WORDS) == long
+    ]
     if data:
-        real = [message.text for message in messages(data, "train", open_only=True)]
-        return "patient-messages", rng.sample(real, min(count, len(real)))
-    return "model-written", rng.choices(_written("messages.txt"), k=count)
+        return "patient-messages", rng.sample(fitting, min(count, len(fitting)))
+    return "model-written", rng.choices(fitting, k=count)
+
+
+def kinds(data: Path | None, count: int, seed: int) -> list[Kind]:
+    """Vignettes come first."""
+    long, short = (load_messages(data, count, seed, long=each) for each in (True, False))
+    return [
+        Kind("Vignettes", *load(data, count, seed), ("specialty", "sufficient"), True),
+        Kind(f"Messages of over {SHORT_WORDS} words", *long, _OF_A_MESSAGE, True),
+        Kind("One-line messages", *short, _OF_A_MESSAGE, False),
+    ]
 
 
 def _written(name: str) -> list[str]:

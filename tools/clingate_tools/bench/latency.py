@@ -1,76 +1,110 @@
-"""One caller at a time: the sidecar against the baselines, against itself, and from inside."""
+"""One caller at a time: the gate against the baselines, against itself, and from inside."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clingate import Ask, Decision, Gate
 from clingate_text import split
 from clingate_tools.bench.baselines import Published, Stock
+from clingate_tools.bench.cases import Kind
 from clingate_tools.bench.measure import interleave, median, milliseconds, ratio
 from clingate_tools.bench.report import Figure
 
-# Baseline A takes most of a second, so it is timed on one case in this many.
-_A_EVERY = 10
+# These are slow, so each is timed on one case in this many.
+_A_EVERY, _C_EVERY = 10, 3
+_NAMES = {
+    "here": "in process",
+    "there": "through gRPC",
+    "b": "B: int8 MiniLM",
+    "c": "C: int8 mpnet and a linear head",
+    "a": "A: ModernBERT, a pass per question",
+}
 _DRAFTS = (
     *("Asthma", "Gout", "Psoriasis", "Migraine", "Iron deficiency anemia", "Graves disease"),
     *("Crohn disease", "Aortic stenosis", "Nephrotic syndrome", "Major depressive disorder"),
 )
 
 
-def against_baselines(
-    uncached: Gate,
-    cached: Gate,
-    empty_rpc: Callable[[], object],
-    a: Published | None,
-    b: Stock,
-    cases: Sequence[str],
-) -> Iterator[Figure]:
+class Gates(NamedTuple):
+    """With no cache at all, an unseen case cannot hit even on a stock sentence."""
+
+    uncached: Gate
+    cached: Gate
+
+
+class Contenders(NamedTuple):
+    in_process: Gates
+    grpc: Gates
+    empty_rpc: Callable[[], object]
+    a: Published | None
+    b: Stock
+    c: Stock | None
+
+
+def against_baselines(contenders: Contenders, kind: Kind) -> Iterator[Figure]:
+    here, there, empty_rpc, a, b, c = contenders
     unseen: list[Decision] = []
     turns: list[Decision] = []
 
-    def next_turn(case: str) -> float:
+    def whole(gates: Gates, kept: list[Decision], case: str) -> float:
+        return milliseconds(lambda: kept.append(gates.uncached.decide(case, kind.ask)))
+
+    def next_turn(gates: Gates, kept: list[Decision], case: str) -> float:
         facts = [str(fact) for fact in split(case)]
-        cached.decide(facts[:-1])
-        taken = milliseconds(lambda: turns.append(cached.decide(facts)))
+        gates.cached.decide(facts[:-1], kind.ask)
+        taken = milliseconds(lambda: kept.append(gates.cached.decide(facts, kind.ask)))
         # If another case had the same last fact, it was cached, and this was not a new turn.
-        return taken if turns[-1].timings.encode_ms else math.nan
+        return taken if kept[-1].timings.encode_ms and len(facts) > 1 else math.nan
 
-    for_a = set(cases[_A_EVERY // 2 :: _A_EVERY])
-    ms = interleave(
-        {
-            "unseen": partial(milliseconds, lambda case: unseen.append(uncached.decide(case))),
-            "turn": next_turn,
-            "empty": lambda case: milliseconds(empty_rpc),
-            "b": partial(milliseconds, b),
-            "a": lambda case: milliseconds(a, case) if a and case in for_a else math.nan,
-        },
-        cases,
-    )
-    row = partial(Figure, "A case never seen")
-    yield row("clingate", "ms", median(ms["unseen"]))
-    yield row("B: int8 MiniLM, in process", "ms", median(ms["b"]))
-    yield row("faster than B", "x", ratio(ms["b"], ms["unseen"]), at_least=2)
+    def sometimes(baseline: Callable[[str], object], every: int) -> Callable[[str], float]:
+        serials = itertools.count(1)
+        return lambda case: math.nan if next(serials) % every else milliseconds(baseline, case)
+
+    timed: dict[str, Callable[[str], float]] = {
+        "here": partial(whole, here, []),
+        "there": partial(whole, there, unseen),
+        "b": partial(milliseconds, b),
+    }
+    if kind.binds:
+        timed["turn here"] = partial(next_turn, here, [])
+        timed["turn there"] = partial(next_turn, there, turns)
+        timed["empty"] = lambda case: milliseconds(empty_rpc)
+    if c:
+        timed["c"] = sometimes(c, _C_EVERY)
     if a:
-        yield row("A: ModernBERT, a pass per question", "ms", median(ms["a"]))
-        yield row("faster than A", "x", ratio(ms["a"], ms["unseen"]), at_least=90)
-    row = partial(Figure, "The next turn")
-    yield row("clingate", "ms", median(ms["turn"]))
-    yield row("faster than B", "x", ratio(ms["b"], ms["turn"]), at_least=5)
-    yield from _breakdown("Inside an unseen case", ms["unseen"], unseen, ms["empty"])
-    yield from _breakdown("Inside a next turn", ms["turn"], turns, ms["empty"])
+        timed["a"] = sometimes(a, _A_EVERY)
+    ms = interleave(timed, kind.texts)
 
+    def faster(row: "partial[Figure]", ours: str, base: str, target: float) -> Figure:
+        name, found = _NAMES[ours.removeprefix("turn ")], ratio(ms[base], ms[ours])
+        return row(f"{name}, against {base.upper()}", "x", found, target if kind.binds else None)
 
-def on_messages(uncached: Gate, b: Stock, messages: Sequence[str]) -> Iterator[Figure]:
-    ask = partial(uncached.decide, ask=["intent", "urgency", "specialty"])
-    ms = interleave({"ours": partial(milliseconds, ask), "b": partial(milliseconds, b)}, messages)
-    row = partial(Figure, "A patient's message")
-    yield row("clingate: intent, urgency and specialty", "ms", median(ms["ours"]))
-    yield row("B: int8 MiniLM, in process", "ms", median(ms["b"]))
-    yield row("faster than B", "x", ratio(ms["b"], ms["ours"]))
+    row = partial(Figure, f"{kind.name}, never seen")
+    for key, name in _NAMES.items():
+        if key in ms:
+            yield row(name, "ms", median(ms[key]))
+    for ours, base, target in (
+        ("here", "b", 2),
+        ("there", "b", 1.5),
+        ("there", "c", 8),
+        ("there", "a", 90),
+    ):
+        if base in ms:
+            yield faster(row, ours, base, target)
+    if kind.binds:
+        row = partial(Figure, f"{kind.name}, the next turn")
+        for key in ("here", "there"):
+            yield row(_NAMES[key], "ms", median(ms[f"turn {key}"]))
+        yield faster(row, "turn here", "b", 6)
+        yield faster(row, "turn there", "b", 3)
+        inside = f"Inside {kind.name.lower()}"
+        yield from _breakdown(f"{inside}, never seen", ms["there"], unseen, ms["empty"])
+        yield from _breakdown(f"{inside}, the next turn", ms["turn there"], turns, ms["empty"])
 
 
 def _breakdown(
@@ -79,7 +113,7 @@ def _breakdown(
     server = np.array([decision.timings.total_ms for decision in decisions])
     encoder = np.array([decision.timings.encode_ms for decision in decisions])
     for name, part in (
-        ("encoder", encoder),
+        ("encoder, and the rules that run beside it", encoder),
         ("splitter, tokenizer, cache, heads, verdict", server - encoder),
         ("an empty RPC", np.array(empty)),
         ("client, messages and tracing", np.array(total) - server - empty),

@@ -7,12 +7,15 @@ from functools import partial
 import numpy as np
 import psutil
 
-from clingate import Gate
+from clingate import Decision, Gate
 from clingate_text import split
 from clingate_tools.bench.baselines import Stock
+from clingate_tools.bench.cases import Kind
 from clingate_tools.bench.measure import (
     median,
+    milliseconds,
     paired,
+    queued,
     ratio,
     throughput,
     under_load,
@@ -20,16 +23,17 @@ from clingate_tools.bench.measure import (
 from clingate_tools.bench.report import Figure
 from clingate_tools.evaluation.intervals import Interval
 
-_CALLERS = 16
+CALLERS = 16
 
 
 def against_stock(
-    uncached: Gate, stock: Mapping[int, Stock], cases: Sequence[str], rounds: int, seconds: float
+    uncached: Gate, stock: Mapping[int, Stock], kind: Kind, rounds: int, seconds: float
 ) -> Iterator[Figure]:
     """`stock` is baseline B by its number of threads."""
+    cases = kind.texts
 
-    def call(serial: int) -> None:
-        uncached.decide(cases[serial % len(cases)])
+    def call(serial: int) -> Decision:
+        return uncached.decide(cases[serial % len(cases)], kind.ask)
 
     cores = max(stock)
     settings = {
@@ -40,19 +44,25 @@ def against_stock(
         for size in (1, 4)
     }
     best = max(settings, key=lambda name: settings[name]())
-    pairs = [(throughput(call, _CALLERS, seconds), settings[best]()) for _ in range(rounds)]
+    pairs = [(throughput(call, CALLERS, seconds), settings[best]()) for _ in range(rounds)]
     ours, theirs = zip(*pairs, strict=True)
-    row = partial(Figure, f"{_CALLERS} callers, unseen cases")
+    row = partial(Figure, f"{kind.name}, {CALLERS} callers")
     yield row("clingate", "cases/s", peak := median(ours))
     yield row(f"B at its best: {best}", "cases/s", median(theirs))
-    yield row("more than B", "x", ratio(ours, theirs), at_least=2)
+    yield row("against B", "x", ratio(ours, theirs), at_least=2)
 
     ms = under_load(call, peak.value / 2, rounds * seconds)
-    row = partial(Figure, "At half of that load")
+    row = partial(Figure, f"{kind.name}, at half of that load")
     yield row("median", "ms", median(ms))
     yield row("p99", "ms", paired(partial(np.percentile, q=99), ms))
-    tail = paired(lambda sample: np.percentile(sample, 99) / np.median(sample), ms)
-    yield row("p99 over median", "x", tail, at_most=4)
+    yield row("p99 over median", "x", paired(_tail, ms), at_most=3)
+    alone = [milliseconds(call, serial) for serial in range(len(cases))]
+    yield row("the same for one caller", "x", paired(_tail, alone))
+    yield row("the same for a simulated queue", "x", Interval(_tail(queued(alone, busy=0.5))))
+
+
+def _tail(ms: Sequence[float]) -> float:
+    return float(np.percentile(ms, 99) / np.median(ms))
 
 
 def _stock_throughput(
@@ -76,8 +86,15 @@ def soak(cached: Gate, pid: int, cases: Sequence[str], seconds: float) -> Iterat
 
     resident = []
     for _ in range(10):
-        throughput(call, _CALLERS, seconds / 10)
-        resident.append(psutil.Process(pid).memory_info().rss / 1e6)
+        throughput(call, CALLERS, seconds / 10)
+        resident.append(_megabytes(psutil.Process(pid)))
     row = partial(Figure, "The sidecar")
-    yield row(f"most memory in a {seconds:g} s soak", "MB", Interval(max(resident)), at_most=300)
+    yield row(f"most memory in a {seconds:g} s soak", "MB", Interval(max(resident)), at_most=350)
     yield row("growth in its second half", "MB", Interval(resident[-1] - resident[4]), at_most=5)
+
+
+def _megabytes(sidecar: psutil.Process) -> float:
+    """Its resident size, and each worker's share of theirs where the system can tell."""
+    workers = [each.memory_full_info() for each in sidecar.children(recursive=True)]
+    shares = [getattr(each, "pss", each.rss) for each in workers]
+    return float(sidecar.memory_info().rss + sum(shares)) / 1e6

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from clingate import Gate
 from clingate_tools.evaluation.intervals import Interval, bootstrap
 
 T = TypeVar("T")
@@ -16,6 +17,11 @@ T = TypeVar("T")
 # Long enough for an idle thread pool to stop spinning, and so not slow the next contender.
 _SETTLE_SECONDS = 0.05
 _BLOCK = 20
+
+
+def connect(address: str) -> Gate:
+    # A fallback is quick too, and must never be timed as a decision.
+    return Gate(address, timeout=30, on_error="raise", tls=False)
 
 
 def milliseconds(call: Callable[..., object], *arguments: object) -> float:
@@ -63,6 +69,16 @@ def under_load(call: Callable[[int], object], rate: float, seconds: float) -> li
 
     with ThreadPoolExecutor(32) as pool:
         return list(pool.map(arrival, range(len(due))))
+
+
+def queued(service: Sequence[float], busy: float, calls: int = 20_000) -> list[float]:
+    """The same for a simulated server that takes these times, in order, and has no other cost."""
+    rng = np.random.default_rng(0)
+    gaps, times = rng.exponential(np.mean(service) / busy, calls), rng.choice(service, calls)
+    waits = [0.0]
+    for gap, taken in zip(gaps.tolist(), times.tolist(), strict=True):
+        waits.append(max(waits[-1] - gap, 0) + taken)
+    return waits[1:]
 
 
 def paired(statistic: Callable[..., Any], *samples: Sequence[float]) -> Interval:

@@ -17,32 +17,31 @@ if TYPE_CHECKING:
 
 def bench(
     data: Data = None,
-    cases: Annotated[int, Option(min=20, help="Cases to time, and as many messages.")] = 300,
+    cases: Annotated[int, Option(min=20, help="Cases of each kind to time.")] = 300,
     rounds: Annotated[int, Option(min=1, help="Rounds of load, and starts.")] = 5,
     seconds: Annotated[float, Option(min=0.01, help="The length of a round.")] = 2,
     soak: Annotated[float, Option(min=0.01, help="Seconds of load while memory is watched.")] = 30,
     baseline_a: Annotated[bool, Option(help="Time ModernBERT too: a 600 MB download.")] = True,
+    baseline_c: Annotated[bool, Option(help="Time mpnet too: a 440 MB download.")] = True,
     seed: Annotated[int, Option(help="Chooses the cases.")] = 0,
     json: Json = False,
 ) -> None:
-    """Time the sidecar beside two baselines, through the gRPC client with tracing on."""
+    """Time the gate, in process and through gRPC, beside stock encoders."""
     from clingate_tools.bench import suite
-    from clingate_tools.bench.cases import load, load_messages
+    from clingate_tools.bench.cases import kinds
 
-    source, texts = load(data, cases, seed)
-    origin, messages = load_messages(data, cases, seed)
     # A line for each step: a spinner's thread would disturb the timings.
     progress = Console(stderr=True, style="dim").print
     report = suite.run(
-        texts,
-        messages,
+        kinds(data, cases, seed),
         rounds=rounds,
         seconds=seconds,
         soak=soak,
         with_a=baseline_a,
+        with_c=baseline_c,
         progress=progress,
     )
-    report.setup = {"source": source, "messages": origin, "seed": seed, **report.setup}
+    report.setup = {**report.setup, "seed": seed}
     if json:
         print(dumps(report.as_json(), indent=2))
     else:
