@@ -22,19 +22,19 @@ _SHORT = (
 def measure(run: Run) -> Parts:
     bench = [sys.executable, "-m", "clingate_tools", "bench", "--json", f"--data={run.data}"]
     report = json.loads(subprocess.check_output([*bench, *(_SHORT if run.sample else ())]))
-    sections: dict[str, Table] = {}
+    tables: dict[str, Table] = {"figures": {}, "inside": {}, "others": {}}
     for figure in report["figures"]:
         found = Interval(figure["value"], figure["low"], figure["high"])
-        form = ",.0f" if found.value >= 100 else ".2f"
-        cells = sections.setdefault(figure["section"], {}).setdefault(figure["name"], {})
-        cells |= {"Result": shown(found, form), "Unit": figure["unit"].replace("x", "times")}
-    table: Table = {}
-    for section, rows in sections.items():
-        table |= {f"{section}: {name}": cells for name, cells in rows.items()}
-    inside = {name: table.pop(name) for name in list(table) if name.startswith("Inside")}
+        cell = shown(found, ",.0f" if found.value >= 100 else ".2f")
+        name = f"{figure['name']} ({'times' if figure['unit'] == 'x' else figure['unit']})"
+        # A section that is about one kind of case is named "KIND, WHAT".
+        kind, _, what = figure["section"].partition(", ")
+        if not what:
+            part, what, kind = "others", kind, "result"
+        else:
+            part = "inside" if kind.startswith("Inside ") else "figures"
+        row = tables[part].setdefault(f"{what[0].upper()}{what[1:]}: {name}", {})
+        row[kind.removeprefix("Inside ").capitalize()] = cell
     setup = "; ".join(f"{name}: {value}" for name, value in report["setup"].items())
-    return {
-        "figures": markdown("", table),
-        "inside": markdown("", inside),
-        "setup": " ".join([f"{setup}.", *report["notes"]]),
-    }
+    parts = {part: markdown("", table) for part, table in tables.items()}
+    return parts | {"setup": " ".join([f"{setup}.", *report["notes"]])}

@@ -45,7 +45,7 @@ class Published:
         )
 
     def __call__(self, case: str) -> list[float]:
-        facts = split(case)
+        facts = [str(fact) for fact in split(case)]
         return [self._network(facts, head).p_act for head in self._network.heads]
 
 
