@@ -66,13 +66,17 @@ class Encoded(NamedTuple):
 
 @dataclass(slots=True)
 class Notes:
-    """What the emergency check's rules have made of one fact so far. It holds no text, and is
-    cached beside the fact's vectors."""
+    """What has been made of one fact alone so far. It holds no text, and is cached beside the
+    fact's vectors."""
 
     finding: int | None = None
     misread: bool | None = None
     # The start and length of each clause that follows a denial.
     affirmed: Sequence[tuple[int, int]] | None = None
+    # Whether the network would flag it as a whole message.
+    flagged: bool | None = None
+    # The parts of a history that it covers.
+    covered: Sequence[str] | None = None
 
 
 class Query(NamedTuple):

@@ -1,6 +1,6 @@
 """Which parts of a medical history the facts cover, and which are still to be asked about."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from clingate_text.phrases import Phrases, longest, tokenize
 from clingate_text.rules import data
@@ -29,6 +29,7 @@ def covered(fact: Fact) -> set[str]:
     return {match.label for matches in found for match in matches} - {""}
 
 
-def missing(facts: Iterable[Fact]) -> list[str]:
-    known = set().union(*map(covered, facts))
+def missing(facts: Iterable[Fact], parts: Callable[[Fact], Iterable[str]] = covered) -> list[str]:
+    """A caller that remembers what each fact has `covered` can give that as `parts`."""
+    known = {part for fact in facts for part in parts(fact)}
     return [part for part in PARTS if part not in known]

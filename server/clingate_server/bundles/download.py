@@ -5,8 +5,6 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
-
 REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2"
 REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 WEIGHTS, TOKENIZER = FILES = ("model.safetensors", "tokenizer.json")
@@ -14,6 +12,8 @@ WEIGHTS, TOKENIZER = FILES = ("model.safetensors", "tokenizer.json")
 
 def fetch(repository: str, files: Sequence[str], revision: str, cure: str) -> Path:
     """The cached folder that holds the files. A commit that is cached needs no network."""
+    from huggingface_hub import hf_hub_download  # slow to import, and seldom needed
+
     # It would log each retry before the one line below.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:

@@ -117,7 +117,7 @@ class Engine:
         for answer, key in zip(decision.answers, queries, strict=True):
             answer.key = key
         if holds := [a for a in decision.answers if a.reason == pb.REASON_INSUFFICIENT_EVIDENCE]:
-            missing = history.missing(facts)
+            missing = history.missing(facts, lambda fact: _covered(fact, notes[fact]))
             for answer in holds:
                 answer.missing.extend(missing)
         decision.id = os.urandom(16).hex()
@@ -207,6 +207,12 @@ class Engine:
         # What only the emergency check reads has room of its own, or it would halve the limit.
         also = sum(tokens.values()) - sum([tokens[text] for text in set(texts)])
         self.limits.check("max_tokens", "state, in its other turns,", also, "tokens")
+
+
+def _covered(fact: Fact, notes: Notes) -> Sequence[str]:
+    if notes.covered is None:
+        notes.covered = tuple(history.covered(fact))
+    return notes.covered
 
 
 def _check_uncertified(model: Model, names: Collection[str]) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.engine.decider import Counts, Decider
-from clingate_server.engine.loading import file_stamps
+from clingate_server.engine.sources import file_stamps
 
 _log = logging.getLogger(__name__)
 CHECK_SECONDS = 1.0

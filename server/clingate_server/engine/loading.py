@@ -1,23 +1,20 @@
-"""Finds and opens what `--model` names: bundles of either format, and checkpoints."""
+"""Opens what `--model` names: bundles of either format, and checkpoints."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from itertools import product
 from pathlib import Path
 
 from clingate_server.bundles import folder as bundle
-from clingate_server.bundles.download import fetch, fetch_encoder
+from clingate_server.bundles.download import fetch_encoder
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import Bundle, HeadBundle
 from clingate_server.engine.catalogue import Frozen
+from clingate_server.engine.sources import locate
 from clingate_server.heads.checkpoint import published
-from clingate_server.heads.checkpoint.served import CALIBRATION, Checkpoint, header_in
+from clingate_server.heads.checkpoint.served import Checkpoint, header_in
 from clingate_server.heads.full import Full, answerable
 from clingate_server.question import Question
 
-_HUB_NAME = re.compile(r"((\w[\w.-]*)/\w[\w.-]*):(\w[\w-]*)", re.ASCII)
 FROZEN_CACHE_MB = 4
 # How many options each has, and whether it takes a subject.
 _FORMAT_1_ANSWERS = {
@@ -37,7 +34,7 @@ def parts_of(
     calibrated: bool,
 ) -> tuple[Full, Checkpoint | None, list[HeadBundle], Frozen | None]:
     """What a `Model` is made of. `Model.load` explains the arguments."""
-    folders = [_locate(source) for source in bundles]
+    folders = [locate(source) for source in bundles]
     theirs = [folder for folder in folders if not (folder / bundle.MANIFEST).exists()]
     older = [folder for folder in folders if _has_format_1(folder)]
     ours = {folder: bundle.read(folder) for folder in folders if folder not in theirs + older}
@@ -66,7 +63,7 @@ def parts_of(
     if theirs:
         tier = header.tier if header else None
         network = published.Published(theirs[0], threads, device, tier)
-    calibration = theirs[0] / CALIBRATION if header and header.format == 1 else None
+    calibration = theirs[0] / published.CALIBRATION if header and header.format == 1 else None
     frozen = checkpoint = None
     if older or calibration:
         from clingate_server import format1
@@ -84,23 +81,6 @@ def parts_of(
     if network and not (frozen and frozen.slow):
         checkpoint = Checkpoint(network, full, calibrated=bool(header))
     return full, checkpoint, [*shipped, *beside], frozen
-
-
-def file_stamps(sources: Sequence[str | Path]) -> dict[Path, tuple[int, ...]]:
-    """Changes when a file that would be loaded does, or a link on the way to it is moved."""
-    stamps: dict[Path, tuple[int, ...]] = {}
-    for source, name in product(sources, (*bundle.LOADED, *published.FILES, CALIBRATION)):
-        with suppress(OSError):
-            found = (file := Path(source, name)).stat()
-            stamps[file] = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-    return stamps
-
-
-def names_checkpoint(sources: Sequence[str | Path]) -> bool:
-    return any(
-        _HUB_NAME.fullmatch(str(source)) or Path(source, published.SETTINGS).exists()
-        for source in sources
-    )
 
 
 def _refuse_unanswerable(
@@ -134,24 +114,3 @@ def _has_format_1(folder: Path) -> bool:
         return bool(json.loads((folder / bundle.MANIFEST).read_bytes())["format"] == 1)
     except (OSError, ValueError, LookupError, TypeError):
         return False  # reading it as the current format says what is wrong
-
-
-def _locate(source: str) -> Path:
-    """The folder that a --model names."""
-    folder, hub = Path(source), _HUB_NAME.fullmatch(source)
-    # Where the owner is a local folder, this is a mistyped path, and the hub should not hear of it.
-    if hub and not Path(hub[2]).exists():
-        cure = "Check the name and the tier, or download that folder elsewhere and give its path."
-        return fetch(hub[1], [f"{hub[3]}/{file}" for file in published.FILES], "main", cure)
-    if not folder.is_dir():
-        raise BundleError(
-            f"{source} is not a folder. Give a bundle's or a checkpoint's folder, or a hub name "
-            "with its tier, such as fancc28/Medical-OpenJev:derm."
-        )
-    if not any((folder / file).exists() for file in (bundle.MANIFEST, published.SETTINGS)):
-        tiers = [str(file.parent) for file in sorted(folder.glob(f"*/{published.SETTINGS}"))]
-        raise BundleError(
-            f"{source} holds neither {bundle.MANIFEST} nor {published.SETTINGS}. "
-            f"Give {' or '.join(tiers) or 'the folder that does'}."
-        )
-    return folder

@@ -8,11 +8,9 @@ from loky import cpu_count
 from pydantic import BaseModel, ConfigDict, DirectoryPath, NonNegativeInt
 
 from clingate_server.engine.decider import Decider
-from clingate_server.engine.engine import Engine
 from clingate_server.engine.limits import Limits
 from clingate_server.engine.live import Live
-from clingate_server.engine.loading import names_checkpoint
-from clingate_server.engine.model import Model
+from clingate_server.engine.sources import names_checkpoint
 from clingate_server.engine.unloaded import Unloaded
 
 _log = logging.getLogger(__name__)
@@ -40,8 +38,12 @@ class Settings(BaseModel):
     def uses_torch(self) -> bool:
         return self.device != "cpu" or names_checkpoint(self.model)
 
-    def engine(self, limits: Limits, max_queue: int, *, forks: bool = False) -> Engine:
+    def engine(self, limits: Limits, max_queue: int, *, forks: bool = False) -> Decider:
         """If the process `forks`, torch gets no threads of its own: they would not survive it."""
+        # Imported here, so that a sidecar with workers never loads the runtime itself.
+        from clingate_server.engine.engine import Engine
+        from clingate_server.engine.model import Model
+
         lanes = self.lanes
         model = Model.load(
             [*map(str, self.model)],

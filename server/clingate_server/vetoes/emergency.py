@@ -56,11 +56,11 @@ class EmergencyCheck:
         reasons = [index for index, found in enumerate(findings) if found == Finding.FLAG]
         values = len(state.facts) == 1 and clauses.only_values(state.facts[0].text)
         if self._flags(outputs) and not (outputs.unreadable or values):
-            reasons += self._worst(state)
+            reasons += self._worst(state, notes)
         elif len(state.facts) > 1 and evidence.alarm >= _LOUD:
             # A long, calm state dilutes the risk of one grave sentence.
-            worst = self._worst(state)[0]
-            if self._flagged_alone(state.facts[worst], state.encoded[worst]):
+            worst = self._worst(state, notes)[0]
+            if self._noted_alone(state.facts[worst], state.encoded[worst], notes[worst]):
                 reasons.append(worst)
         reasons += [
             index
@@ -79,7 +79,7 @@ class EmergencyCheck:
             or evidence.garbled >= cut_offs.garbled
             or Finding.UNSURE in findings
             or any(map(noted.misread, state.facts, notes, repeat(self._known)))
-            or (near and any(map(self._flagged_alone, state.facts, state.encoded)))
+            or (near and any(map(self._noted_alone, state.facts, state.encoded, notes)))
             or any(self._flagged_alone(fact, encoded[fact]) for fact in _unheaded(state.facts))
         )
         return Emergency(None if unsure else False, risk)
@@ -96,9 +96,14 @@ class EmergencyCheck:
             alarmed and self._flags(self._shared([encoded])) and not clauses.only_values(fact.text)
         )
 
-    def _worst(self, state: State) -> list[int]:
+    def _noted_alone(self, fact: Fact, encoded: Encoded, notes: Notes) -> bool:
+        if notes.flagged is None:
+            notes.flagged = self._flagged_alone(fact, encoded)
+        return notes.flagged
+
+    def _worst(self, state: State, notes: Sequence[Notes]) -> list[int]:
         """The most alarming fact, and the next ones if they would be flagged by themselves."""
         facts, encoded = state.facts, state.encoded
         alarms = list(map(self._shared.pool.alarm, encoded))
         worst, *rest = sorted(range(len(facts)), key=lambda i: -alarms[i])[:_MAX_REASONS]
-        return [worst, *(i for i in rest if self._flagged_alone(facts[i], encoded[i]))]
+        return [worst, *(i for i in rest if self._noted_alone(facts[i], encoded[i], notes[i]))]

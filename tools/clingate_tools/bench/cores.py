@@ -1,5 +1,6 @@
 """Whether more cores help: the sidecar and its callers, held to one core and then to two."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -36,14 +37,14 @@ def one_against_two(cases: Sequence[str], rounds: int, seconds: float) -> Iterat
         family = [front := psutil.Process(pids[_WORKERS]), *front.children(recursive=True)]
         passing, deciding = [], []
         for _ in range(rounds):
-            before = [*map(_cpu_ms, family)]
+            before, calls = [*map(_cpu_ms, family)], {}
             for name, (cores, _) in _SETUPS.items():
                 with _held_to(cores):
-                    rates[name].append(_calls(gates[name], cases, seconds))
+                    rate, calls[name] = _calls(gates[name], cases, seconds)
+                rates[name].append(rate)
             spent = [_cpu_ms(each) - then for each, then in zip(family, before, strict=True)]
-            calls = rates[_WORKERS][-1] * seconds
-            passing.append(spent[0] / calls)
-            deciding.append(sum(spent[1:]) / calls)
+            passing.append(spent[0] / calls[_WORKERS])
+            deciding.append(sum(spent[1:]) / calls[_WORKERS])
         memory = sum(each.memory_full_info().pss for each in family) / 1e6
 
     section = "More cores"
@@ -58,8 +59,11 @@ def one_against_two(cases: Sequence[str], rounds: int, seconds: float) -> Iterat
     yield Figure(section, "memory with two workers", "MB", Interval(memory))
 
 
-def _calls(gate: Gate, cases: Sequence[str], seconds: float) -> float:
-    return throughput(lambda serial: gate.decide(cases[serial % len(cases)]), CALLERS, seconds)
+def _calls(gate: Gate, cases: Sequence[str], seconds: float) -> tuple[float, int]:
+    """How many a second, and how many in all."""
+    serials = itertools.count()
+    rate = throughput(lambda _: gate.decide(cases[next(serials) % len(cases)]), CALLERS, seconds)
+    return rate, next(serials)
 
 
 def _cpu_ms(process: psutil.Process) -> float:

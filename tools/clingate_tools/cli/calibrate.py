@@ -29,7 +29,8 @@ def calibrate(
     from loky import cpu_count
 
     from clingate_server.engine.model import Model
-    from clingate_server.heads.checkpoint.served import CALIBRATION, HEADS
+    from clingate_server.heads.checkpoint.published import CALIBRATION
+    from clingate_server.heads.checkpoint.served import HEADS
     from clingate_server.reading import Encoded, Plan, Reading
     from clingate_text import Fact
     from clingate_tools.datasets.certificates import POPULATIONS, issue

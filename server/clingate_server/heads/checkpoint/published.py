@@ -18,6 +18,8 @@ SETTINGS, CONFIG, TOKENIZER, WEIGHTS = FILES = (
     "tokenizer.json",
     "model.safetensors",
 )
+# What `clingate calibrate` adds to the folder.
+CALIBRATION = "calibration.json"
 _HEADS = ("choice", "noul")
 
 

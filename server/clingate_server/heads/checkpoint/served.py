@@ -13,14 +13,13 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from clingate_server.bundles.errors import BundleError
-from clingate_server.heads.checkpoint.published import FILES, Published, reading
+from clingate_server.heads.checkpoint.published import CALIBRATION, FILES, Published, reading
 from clingate_server.heads.full import Full
 from clingate_server.heads.state import State
 from clingate_server.question import Certificate, Probability, Stored
 from clingate_server.reading import Estimate, Query
 from clingate_text import Fact
 
-CALIBRATION = "calibration.json"
 # The questions that a checkpoint takes over, and the head that answers each.
 HEADS = {"specialty": "choice", "sufficient": "noul"}
 _REFERENCE_TOLERANCE = 1e-3

@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.engine.engine import Engine
+from clingate_server.engine.decider import Decider
 from clingate_server.reading import Posted
 from clingate_server.transports import tuning
 from clingate_server.transports.outcome import attempt
@@ -53,7 +53,7 @@ def main(sidecar: Connection, doors: list[socket.socket]) -> None:
             running[_fork(engine, door, doors)] = door
 
 
-def _fork(engine: Engine, door: socket.socket, doors: list[socket.socket]) -> int:
+def _fork(engine: Decider, door: socket.socket, doors: list[socket.socket]) -> int:
     if pid := os.fork():
         return pid
     for other in doors:
@@ -64,7 +64,7 @@ def _fork(engine: Engine, door: socket.socket, doors: list[socket.socket]) -> in
     os._exit(0)
 
 
-def _serve(engine: Engine, line: Connection) -> None:
+def _serve(engine: Decider, line: Connection) -> None:
     with line, suppress(EOFError, OSError):
         while True:
             outcome = attempt(partial(_answer, engine, line, *line.recv()))
@@ -72,7 +72,7 @@ def _serve(engine: Engine, line: Connection) -> None:
 
 
 def _answer(
-    engine: Engine, line: Connection, data: bytes, decide: bool, wait: bool, posted: Posted | None
+    engine: Decider, line: Connection, data: bytes, decide: bool, wait: bool, posted: Posted | None
 ) -> Any:
     request = pb.DecideRequest.FromString(data)
     if not decide:
