@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
-from clingate_text.phrases import Phrases, longest, tokenize
-from clingate_text.rules import data
+from clingate_text.phrases import Phrases, Token, longest, tokenize
+from clingate_text.rules import data, entries
 from clingate_text.splitter import Fact
 
 _RULES = data("history")
+_FILLERS = entries(_RULES["fillers"])
 # In the order in which to ask.
 PARTS: tuple[str, ...] = tuple(_RULES["parts"])
 
@@ -22,10 +23,14 @@ def _phrases(side: str) -> Phrases:
 _ASKED, _TOLD = _phrases("asked"), _phrases("told")
 
 
+def _words(text: str) -> list[Token]:
+    return [token for token in tokenize(text) if token.key not in _FILLERS]
+
+
 def covered(fact: Fact) -> set[str]:
     """A denial covers a part, and so does "I don't know": it would not help to ask again."""
     sides = (_ASKED, fact.context), (_TOLD, fact.text)
-    found = (longest(phrases.find(tokenize(text))) for phrases, text in sides if text)
+    found = (longest(phrases.find(_words(text))) for phrases, text in sides if text)
     return {match.label for matches in found for match in matches} - {""}
 
 
