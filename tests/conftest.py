@@ -15,7 +15,7 @@ for _name in list(os.environ):
     if _name.startswith(("OTEL_", "CLINGATE_")) and not _name.startswith(_KEPT):
         del os.environ[_name]
 # However many cores there are, a test's sidecar is one process unless it asks for more.
-os.environ["CLINGATE_WORKERS"] = "1"
+os.environ["CLINGATE_SERVE_WORKERS"] = "1"
 
 
 @pytest.fixture(scope="session")

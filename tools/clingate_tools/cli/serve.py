@@ -74,7 +74,15 @@ def serve(
         int, _load("Cores to encode on. 0 takes all that the CPU quota and affinity allow.")
     ] = 0,
     workers: Annotated[
-        int, _load("Processes that share those cores. 0 starts one for every two, up to eight.")
+        int,
+        Option(
+            min=0,
+            help="Processes that share those cores. 0 starts one for every two, up to eight.",
+            # The agents' own --workers has the usual variable.
+            envvar="CLINGATE_SERVE_WORKERS",
+            allow_from_autoenv=False,
+            rich_help_panel="Load",
+        ),
     ] = 0,
     cache_mb: Annotated[int, _load("Memory for encoded facts. 0 turns the cache off.")] = 16,
     max_queue: Annotated[int, _load("Requests that may wait for the encoder.")] = 64,
