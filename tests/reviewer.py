@@ -68,7 +68,7 @@ class Reviewer:
     def rows(self):
         """The list, as {patient: the words in their row}."""
         self.to_list()
-        cells = "rows => rows.map(row => [row.cells[1].innerText, row.innerText])"
+        cells = "rows => rows.map(row => [row.cells[1].innerText, row.innerText.replace(/\\s+/g, ' ')])"
         return dict(self.tab.locator("#patients tbody tr").evaluate_all(cells))
 
     def save(self):

@@ -112,7 +112,7 @@ def test_reviews_merge_in_any_order_and_a_disagreement_waits_for_a_person(person
     assert first.saved_entries() == second.saved_entries()
     rows = first.rows()
     assert "In dispute" in rows["heart"]
-    assert re.search(r"(?s)Confirmed.*First.*Second", rows["lung"])
+    assert re.search(r"Confirmed.*First.*Second", rows["lung"])
 
     first.open("heart").answer("Stroke", "Agreed.")
     second.load(first.save(), files[0])
@@ -172,13 +172,13 @@ def test_a_rerun_keeps_what_still_holds_and_counts_nothing_else(person, workshee
     same = assessed("gap", ("not_met", "met", "not_met", "not_met"), trial=trial)
     worksheet(changed, same, trial=trial)
     rows = me.visit().rows()
-    assert re.search(r"(?s)Likely.*1 of 4", rows["gap"])
-    assert re.search(r"(?s)Doubtful.*0 of 4.*Check again", rows["out"])
+    assert re.search(r"Likely.*1 of 4", rows["gap"])
+    assert re.search(r"Doubtful.*0 of 4.*Check again", rows["out"])
     expect(me.open("gap").sheet).to_contain_text("About adults.")
     me.open("out").press("Confirm the 3 findings")
     expect(me.sheet).to_contain_text("The record was different then.")
     me.press("they still hold")
-    assert re.search(r"(?s)Likely.*4 of 4", me.rows()["out"])
+    assert re.search(r"Likely.*4 of 4", me.rows()["out"])
     worksheet(changed, same, trial=trial, day=date(2026, 10, 1))
     assert all("0 of 4" in row for row in me.visit().rows().values())
 
@@ -215,9 +215,9 @@ def test_a_wrong_or_damaged_file_changes_nothing(person, worksheet, report, tmp_
 def test_the_list_names_what_is_lacking_and_sorts_and_filters(person, worksheet):
     me = person().visit(worksheet())
     rows, tab = me.rows(), me.tab
-    assert "Missing: I2 Type 2 diabetes" in rows["gap"]
-    assert "Against: E1 Stroke" in rows["out"]
-    assert "Not mentioned: E2 Pregnancy" in rows["fit"]
+    assert "Missing I2 Type 2 diabetes" in rows["gap"]
+    assert "Against E1 Stroke" in rows["out"]
+    assert "Not mentioned E2 Pregnancy" in rows["fit"]
     me.press("Eligibility")
     me.press("Eligibility")
     assert list(me.rows()) == ["out", "gap", "fit"]
@@ -290,6 +290,7 @@ def test_printing_loses_nothing_and_each_sheet_names_its_patient(person, workshe
             assert all(line in " ".join(own) for line in lines(name))
         assert re.search(r"First confirmed .{5,70}Telephoned the clinic", " ".join(sheets))
         assert all("Patient ab" in sheet for sheet in me.open("ab").printed())
+    assert all('q"\\ 1' in sheet for sheet in me.visit(report({'q"\\ 1': texts["ab"]})).printed())
 
 
 def test_no_word_of_ours_faces_a_clinician(person, worksheet, report):

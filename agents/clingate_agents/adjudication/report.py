@@ -12,6 +12,7 @@ from clingate_agents.adjudication.result import Adjudication
 from clingate_agents.adjudication.reviewed import QUESTION
 from clingate_agents.records import Document
 from clingate_agents.review import Review
+from clingate_agents.review.page import render, unwrapped
 
 # The characters that are kept on each side of an event's words, in a very long sentence.
 _AROUND = 200
@@ -28,8 +29,6 @@ class TimelineEntry(NamedTuple):
 
 def to_html(results: Sequence[Adjudication], review: Review | None = None) -> str:
     """One page, in which a committee confirms or corrects each cause. It starts with `review`."""
-    from clingate_agents.review.page import render  # here, so that JSON does not need Jinja
-
     return render(
         "adjudication/report.html",
         command="adjudicate",
@@ -52,6 +51,7 @@ def _question(results: Sequence[Adjudication]) -> dict[str, Any]:
         cause: {
             "order": n,
             "words": tree.title(cause),
+            "meaning": tree.nodes[cause].guideline if cause in tree.nodes else "",
             "cardiovascular": tree.cardiovascular(cause),
         }
         for n, (cause, tree) in enumerate(trees.items())
@@ -147,11 +147,11 @@ def _documents(result: Adjudication) -> Iterator[tuple[Document, list[tuple[str,
             spans.append((start, end, [event]))
     for number, document in enumerate(result.case.extraction.record.documents):
         pieces: list[tuple[str, list[Event]]] = []
-        at = 0
+        at, text = 0, unwrapped(document.text)
         for start, end, events in marks[number]:
-            pieces += [(document.text[at:start], []), (document.text[start:end], events)]
+            pieces += [(text[at:start], []), (text[start:end], events)]
             at = end
-        yield document, [*pieces, (document.text[at:], [])]
+        yield document, [*pieces, (text[at:], [])]
 
 
 def _linked(text: str) -> Iterator[tuple[str, list[str]]]:

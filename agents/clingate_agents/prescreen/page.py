@@ -12,7 +12,7 @@ from clingate_agents.prescreen.findings import LABELS, Assessment, Finding
 from clingate_agents.prescreen.reviewed import question_of
 from clingate_agents.prescreen.trial import Criterion
 from clingate_agents.records import Document
-from clingate_agents.review.page import render
+from clingate_agents.review.page import render, unwrapped
 
 if TYPE_CHECKING:
     from clingate_agents.prescreen.worksheet import Worksheet
@@ -56,8 +56,8 @@ def _question(criterion: Criterion) -> dict[str, Any]:
     options = {}
     for order, label in enumerate(LABELS):
         given = Finding(criterion=criterion, label=label, decided_by="reviewer", reason="")
-        meaning = {"effect": given.effect, "worth": given.worth}
-        options[label] = {"order": order, "words": _WORDS[label], **meaning}
+        counts = {"effect": given.effect, "worth": given.worth}
+        options[label] = {"order": order, "words": _WORDS[label], **counts}
     shown = {"name": criterion.id, "kind": criterion.kind, "words": criterion.text}
     return {"text": question_of(criterion), "options": options, **shown}
 
@@ -90,8 +90,8 @@ def _documents(patient: Assessment) -> Iterator[tuple[int, Document, list[_Piece
     for index in reading_order(patient.record):
         document, cited = patient.record.documents[index], spans[index]
         cuts = sorted({0, len(document.text), *(at for span in cited for at in span[:2])})
-        pieces = []
+        pieces, text = [], unwrapped(document.text)
         for at, to in pairwise(cuts):
             keys = [key for start, end, key in cited if start <= at < end]
-            pieces.append(_Piece(at, document.text[at:to], keys))
+            pieces.append(_Piece(at, text[at:to], keys))
         yield index, document, pieces

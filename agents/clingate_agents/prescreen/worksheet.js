@@ -9,7 +9,7 @@ const STATUSES = {
 };
 const EFFECTS = ["passes", "gap", "against", "unknown"];
 const SIGNS = { passes: "", gap: "?", against: "×", unknown: "!" };
-const NAMED_IN_LIST = 3;
+const NAMED_IN_LIST = 4;
 
 // The same as Assessment's `status` and `score`, on the reviewed findings. A test compares them.
 function assess(patient) {
@@ -90,7 +90,14 @@ const GROUPS = [
   ["unknown", "unknown", "No answer"],
   ["silent", "", "Not mentioned"],
 ];
-const brief = ({ question: { words } }, most) => (words.length > most ? `${words.slice(0, most).replace(/\s+\S*$/, "")}…` : words);
+// Words with which many criteria open, and which tell none from another.
+const OPENING = /^(?:the )?(?:patient|subject|participant|individual)s? (?:with(?: an?)?|who (?:are|is|ha(?:ve|s))|ha(?:ve|s)) /i;
+
+function brief({ question }, most) {
+  const words = question.words.replace(OPENING, "");
+  return words.length > most ? `${words.slice(0, most).replace(/\s+\S*$/, "")}…` : words;
+}
+
 const statusTag = (patient) => tag(STATUSES[patient.status].tone, STATUSES[patient.status].words);
 const findingRow = (patient, finding) => byId(`${patient.sheet.id}-c${finding.index}`);
 
@@ -126,12 +133,13 @@ function strips(patient) {
 function lacksInList(patient) {
   const line = ([group, className, words]) => {
     const findings = patient.lacks[group];
-    const named = findings.slice(0, NAMED_IN_LIST).map((finding) => `${finding.question.name} ${brief(finding, 48)}`);
-    const rest = findings.slice(NAMED_IN_LIST).map((finding) => finding.question.name);
-    const more = rest.length && h("span", { className: "quiet" }, ` · also ${rest.join(", ")}`);
-    return findings.length && h("p", { className }, h("b", {}, `${words}: `), named.join(" · "), more);
+    // Most exclusions go unmentioned, and naming a few of many would bury the rest of the row.
+    const most = group === "silent" && findings.length > NAMED_IN_LIST ? 0 : NAMED_IN_LIST;
+    const named = findings.slice(0, most).map((finding) => h("div", {}, h("small", {}, finding.question.name), ` ${brief(finding, 60)}`));
+    const rest = findings.slice(most).map((finding) => finding.question.name).join(", ");
+    return findings.length && h("div", { className: `group ${className}` }, h("b", {}, words), h("div", {}, named, rest && h("small", {}, most && "also ", rest)));
   };
-  return [patient.flags.map((words) => h("p", { className: "gap" }, h("b", {}, words))), GROUPS.map(line)];
+  return [patient.flags.map((words) => h("div", { className: "gap" }, h("b", {}, words))), GROUPS.map(line)];
 }
 
 function row(patient, { criterion }) {
@@ -173,7 +181,7 @@ function drawFindings(patient) {
   }
   // If this list shrank, another finding's button would move under the pointer.
   part(".lacks").style.minHeight = patient === place.patient ? `${part(".lacks").offsetHeight}px` : "";
-  const item = (finding) => h("li", {}, h("a", { href: `#${findingRow(patient, finding).id}` }, finding.question.name), ` ${brief(finding, 90)}`);
+  const item = (finding) => h("li", {}, h("a", { href: `#${findingRow(patient, finding).id}` }, finding.question.name), ` ${brief(finding, 70)}`);
   const hint = () => h("small", {}, " Ask about these. One leaves this list when it is confirmed with a note.");
   fill(
     part(".lacks"),

@@ -27,10 +27,12 @@ function formFor(patient, index) {
   const note = h("textarea", { rows: 1, placeholder: "Note", spellcheck: false, ariaLabel: `Note on ${question.name}` });
   const submit = h("button");
   const mark = h("small", { className: "draft-mark" }, "Not recorded yet");
-  const form = h("form", { autocomplete: "off" }, answer, note, submit, mark);
+  const meaning = h("small", { className: "meaning" });
+  const form = h("form", { autocomplete: "off" }, answer, meaning, note, submit, mark);
   const shown = () => (patient.reviews[index].disputed ? "" : (patient.reviews[index].label ?? patient.proposed[index] ?? ""));
   form.oninput = () => {
     submit.textContent = !shown() ? "Record" : answer.value === shown() ? "Confirm" : "Correct";
+    meaning.textContent = question.options[answer.value]?.meaning ?? "";
     submit.ariaLabel = `${submit.textContent} ${question.name}`;
     form.classList.toggle("draft", answer.value !== shown() || note.value.trim() !== "");
   };

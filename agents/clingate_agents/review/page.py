@@ -7,12 +7,12 @@ from typing import Any
 from clingate_agents.records import Record
 from clingate_agents.review.file import Command, Review, fingerprint
 from clingate_agents.review.storage_key import storage_key
-from clingate_text import pages
 
 # A sentence that names a flag, a command or a field is for whoever ran the command.
 _FOR_OPERATORS = re.compile(
     r"(?<=[.?]) (?:(?!\. ).)*?(?:(?<!\S)--[a-z]|`|[a-z]_[a-z])(?:(?!\. ).)*\.?"
 )
+_WRAPPED = re.compile(r"\n(?<=[^\n]{60}[\w,]\n)(?=[a-z]+[ ,.])")
 _OUR_WORDS = re.compile(r"(?<=\b[Tt]he )gate\b|\bLLM\b")
 
 
@@ -31,10 +31,12 @@ def render(
 
     Args:
         questions: Each has the `text` by which a review knows it, and `options`, whose values have
-            the `words` for each label.
+            each label's `order`, `words` and perhaps `meaning`.
         patients: Each has `proposed`, a label or None for each question.
         review: One that the page starts with.
     """
+    from clingate_text import pages  # here, so that JSON does not need Jinja
+
     ids = {record.id for record, _ in patients}
     page = {
         "command": command,
@@ -46,6 +48,14 @@ def render(
     }
     key = storage_key(title, (record for record, _ in patients))
     return pages.render("clingate_agents", template, page=page, key=key, plain=_plain, **values)
+
+
+def unwrapped(text: str) -> str:
+    """Joins lines that were plainly wrapped, which read badly in a narrow pane. Offsets stay.
+
+    It does not ask the reader of clinical text, whose joins the reviewer is there to check.
+    """
+    return _WRAPPED.sub(" ", text)
 
 
 def _plain(message: str) -> str:

@@ -23,6 +23,7 @@ async function start(view) {
   list.draw();
   place.start(drawSheet);
   listen();
+  startPrinting();
   document.body.classList.add("ready");
 }
 
@@ -47,17 +48,9 @@ function listen() {
     target.value = "";
     say(said.join("\n"));
   };
-  byId("print").onclick = () => print();
   byId("forget").onclick = forget;
   byId("message").lastElementChild.onclick = () => (byId("message").hidden = true);
   addEventListener("focus", catchUp);
-  addEventListener("beforeprint", () => {
-    if (place.patient) return;
-    const listed = new Set(list.listed);
-    for (const patient of page.patients) patient.sheet.classList.toggle("listed", listed.has(patient));
-    list.listed.forEach(drawSheet);
-    byId("list").after(...list.listed.map((patient) => patient.sheet));
-  });
   addEventListener("beforeunload", (event) => {
     if (session.writes || (session.unkept && unsaved()) || document.querySelector(".draft")) event.preventDefault();
   });
@@ -76,7 +69,7 @@ function refresh(patients) {
     if (patient === place.patient) drawSheet(patient);
   }
   list.stale ||= patients.length > 0;
-  if (list.stale && !document.body.classList.contains("reading")) list.draw();
+  if (list.stale && document.body.matches(".ready:not(.reading)")) list.draw();
   showKept();
 }
 

@@ -135,7 +135,7 @@ def adjudicate(
     for path in filter(None, [tree, labels]):
         check_size(path, TEXT_BYTES)
     if html:  # before the work, in case Jinja is missing
-        import clingate_agents.review.page  # noqa: F401
+        import clingate_text.pages  # noqa: F401
     patients = _read(
         records,
         patient_is,

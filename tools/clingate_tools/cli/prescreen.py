@@ -103,7 +103,7 @@ def prescreen(
         [html, csv, json_file, journal, export], [trial, *records, *filter(None, [review])]
     )
     if html:  # before the work, in case Jinja is missing
-        import clingate_agents.review.page  # noqa: F401
+        import clingate_text.pages  # noqa: F401
     protocol, log = read_trial(trial, study), plain_console(stderr=True)
     with _screening_day(as_of, journal, log) as day:
         patients, skipped = read_patients(
