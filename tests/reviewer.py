@@ -68,8 +68,9 @@ class Reviewer:
     def rows(self):
         """The list, as {patient: the words in their row}."""
         self.to_list()
-        cells = "rows => rows.map(row => [row.cells[1].innerText, row.innerText.replace(/\\s+/g, ' ')])"
-        return dict(self.tab.locator("#patients tbody tr").evaluate_all(cells))
+        cells = "rows => rows.map(row => [row.cells[1].innerText, row.innerText])"
+        rows = self.tab.locator("#patients tbody tr").evaluate_all(cells)
+        return {patient: " ".join(words.split()) for patient, words in rows}
 
     def save(self):
         with self.tab.expect_download() as download:
