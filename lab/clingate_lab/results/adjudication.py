@@ -1,7 +1,7 @@
 """Adjudication's extractor and rules, and a fitted gate for the cause of death."""
 
 from clingate_lab.markdown import markdown
-from clingate_lab.results import autopsies, extraction
+from clingate_lab.results import autopsies, causes, extraction
 from clingate_lab.results.run import Parts, Run
 
 
@@ -12,4 +12,4 @@ def measure(run: Run) -> Parts:
         )
         for each in (extraction.maccrobat, extraction.negex)
     }
-    return extracted | autopsies.measure(run)
+    return causes.measure(run) | extracted | autopsies.measure(run)

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from clingate_agents.adjudication.tree import NOT_DECEASED
 from clingate_lab.results.extraction import Split, in_split
 from clingate_tools.datasets import sources
 
 CLINIC, WORKED_ON = "clinic-notes", "death-narratives"
+_LABELS = Path(__file__).parents[1] / "data/causes_of_death.tsv"
 # Fixed before the held-out half was read. It uses none of the extractor's vocabulary.
 _DEATH = re.compile(
     r"\b(died|dies|die|dying|death|dead|deceased|demise|expired|passed away|succumb\w*|autopsy"
@@ -22,6 +24,8 @@ class Narrative(NamedTuple):
     source: str
     id: str
     text: str
+    # The accepted answers.
+    causes: tuple[str, ...] = (NOT_DECEASED,)
 
     @property
     def speaks_of_death(self) -> bool:
@@ -29,10 +33,17 @@ class Narrative(NamedTuple):
 
 
 def narratives(data: Path, split: Split) -> list[Narrative]:
-    """All of `death-narratives` is for development, wherever else its narratives appear."""
+    """All of `death-narratives` is for development, wherever else its narratives appear.
+
+    A patient whose text has no word for death has no label, and is taken to be living.
+    """
+    labels = {(row["source"], row["id"]): row["causes"] for row in sources.csv_rows(_LABELS, "\t")}
     distinct: dict[str, Narrative] = {}
     for each in _all(data):
-        distinct.setdefault(each.id, each)
+        if each.id not in distinct:
+            labelled = each.speaks_of_death and each.source != WORKED_ON
+            causes = labels[each.source, each.id].split() if labelled else each.causes
+            distinct[each.id] = each._replace(causes=tuple(causes))
     return [
         each
         for each in distinct.values()
@@ -42,9 +53,10 @@ def narratives(data: Path, split: Split) -> list[Narrative]:
 
 def _all(data: Path) -> Iterator[Narrative]:
     closed = data / "evaluation-only"
-    for source, name in ((WORKED_ON, "narratives"), (CLINIC, "notes")):
-        for row in sources.json_lines(closed / f"{source}/{name}.jsonl"):
-            yield Narrative(source, row["id"], row["text"])
+    for row in sources.json_lines(closed / f"{WORKED_ON}/narratives.jsonl"):
+        yield Narrative(WORKED_ON, row["id"], row["text"], tuple(row["causes"]))
+    for row in sources.json_lines(closed / f"{CLINIC}/notes.jsonl"):
+        yield Narrative(CLINIC, row["id"], row["text"])
     for row in sources.csv_rows(closed / "medcalc-bench/test_data.csv"):
         if row["Note ID"].startswith("pmc-"):  # the others are exam questions and templates
             yield Narrative("medcalc-bench", row["Note ID"], row["Patient Note"])
