@@ -3,6 +3,7 @@
 With none of these marks, it is plain: "she died". The marks, from the strongest:
 
 named     It is a heading or a field: "date of death". Only "is alive" outweighs it.
+in_prose  The same words in a sentence: "before his death". A later sign of life leaves a doubt.
 implied   Any later sign of life outweighs it: "no ROSC", "sudden death at 45".
 unsure    It leaves a doubt, until a sign of life: "he died", just after a father is named.
 stray     The same, until the record goes on about the patient: "the driver was killed".
@@ -48,8 +49,13 @@ def _of_noun(scan: Scan, term: Match, marks: set[str], persons: Persons) -> str:
     if young or persons.in_mourning(term.first):
         return "stray"
     told = any(c.first < term.last and term.first < c.last for c in scan.context.cues("told"))
-    if told or scan.sentence.section in ("cause", "autopsy"):
+    if scan.sentence.section in ("cause", "autopsy"):
         return "named"
+    if told and persons.is_about_another(term.last):
+        return "stray"  # "At autopsy, the fetus had one kidney."
+    if told:
+        formal = marks & {"certified", "cause"} or ":" in scan.keys[term.last : term.last + 2]
+        return "named" if formal or term.first == 0 else "in_prose"
     dated = any(time.kind != "lasting" for time in scan.times)
     explained = any(cue.first == term.last for cue in scan.context.cues("because"))
     opens = not "".join(scan.keys[term.first - 1 : term.first]).isalnum()

@@ -122,6 +122,14 @@ class Persons:
             match and (owns or match.label in ("he", "she")) and whose == "other"
         )
 
+    def is_about_another(self, at: int) -> bool:
+        """Whether the only ones whom the sentence names are others, just after this token."""
+        end = len(self._scan.keys)
+        return bool(self._found) and all(
+            whose == "other" and 0 <= match.first - at <= 2 and not self._tells(match.last, end)
+            for match, whose in self._found
+        )
+
     def may_be_relative(self, at: int) -> bool:
         """Whether this token is told of a "he" or "she" that also fits a relative just named."""
         match, _ = self._last(at)

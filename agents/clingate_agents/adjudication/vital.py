@@ -19,12 +19,13 @@ def settle(readings: Sequence[Reading]) -> bool:
     def last(name: str) -> int:
         return max((at for at, event in events if event.name == name), default=-1)
 
-    living = (at for at, reading in enumerate(readings) if "living" in reading.cues)
+    living = max((at for at, each in enumerate(readings) if "living" in each.cues), default=-1)
     alive = last("alive")
-    active = max([alive, last("discharge"), *living])
+    active = max(alive, last("discharge"), living)
     deaths = [(at, event) for at, event in events if event.name in (*DEATHS, DEATH_RECORD)]
     for at, death in deaths:
         doubts = {"unsure": True, "stray": True, "implied": at < active, "named": at <= alive}
+        doubts["in_prose"] = doubts["named"] or at < living
         if death.found_by == "llm" or not any(map(doubts.get, death.marks)):
             return False
     for _, death in deaths:
@@ -33,4 +34,5 @@ def settle(readings: Sequence[Reading]) -> bool:
     told = max((at for at, reading in enumerate(readings) if reading.moves_on), default=-1)
     found = last("unknown_status") < max(active, last("admission"), told - _POSTSCRIPT, 0)
     outlived = (at <= active or ("stray" in death.marks and at < told) for at, death in deaths)
-    return someone and found and all(outlived)
+    torn = any("in_prose" in death.marks and at > alive for at, death in deaths)
+    return someone and found and not torn and all(outlived)
