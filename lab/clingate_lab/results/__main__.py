@@ -17,6 +17,7 @@ from clingate_lab.results import (
     emergencies,
     messages,
     notes_and_chats,
+    proxy,
     speed,
 )
 from clingate_lab.results.fitting import added_option, comparison, paths, probes, validity
@@ -38,7 +39,11 @@ _USUAL: _Measures = {
     "audits": [audits.measure],
     "adjudication": [adjudication.measure],
 }
-PAGES = _USUAL | {"fit-validity": [validity.measure], "cheap-paths": [paths.measure]}
+PAGES = _USUAL | {
+    "fit-validity": [validity.measure],
+    "cheap-paths": [paths.measure],
+    "proxy": [proxy.measure],
+}
 _FOOTER = """
 ---
 
@@ -61,7 +66,7 @@ def main(
     data: Annotated[Path, typer.Option(envvar="CLINGATE_DATA", exists=True, file_okay=False)],
     pages: Annotated[
         list[str] | None,
-        typer.Argument(help=f"Of: {', '.join(PAGES)}. By default, all but the last two."),
+        typer.Argument(help=f"Of: {', '.join(PAGES)}. By default, all but the last three."),
     ] = None,
     out: Annotated[Path, typer.Option(file_okay=False)] = _DOCS,
     sample: Annotated[
