@@ -130,6 +130,16 @@ def test_every_path_goes_to_the_one_upstream(wire, path, passed):
     assert caller.getresponse().status == 204
 
 
+def test_a_header_in_utf8_is_untouched(wire):
+    with socket.create_connection(("127.0.0.1", wire.proxy.port), 20) as caller:
+        title = b"\r\nX-Title: Cl\xc3\xadnica\r\n"
+        caller.sendall(b"GET /models HTTP/1.1\r\nHost: localhost" + title + b"\r\n")
+        with wire.listener.accept()[0] as upstream:
+            assert title in upstream.recv(1000)
+            upstream.sendall(b"HTTP/1.1 204 No Content\r\nConnection: close" + title + b"\r\n")
+        assert title in caller.recv(1000)
+
+
 def open_stream(wire):
     body = json.dumps(ROUTED | {"stream": True})
     caller, upstream, _ = wire.send(wire.proxy.port, "POST", "/v1/chat/completions", body)

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import grpc
 import httpx
@@ -143,10 +144,26 @@ def test_a_mistake_in_the_routes_is_named(tmp_path, toml, message):
         ("--listen=0.0.0.0:0", "CLINGATE_PROXY_TOKEN"),
         ("--upstream=http://user:canary@{closed}", "takes no credentials"),
         ("--upstream={closed}", "must be a URL"),
+        ("--routes={routes}", "Route 1 asks desk"),
     ],
 )
-def test_an_unsafe_or_bad_setting_stops_it_at_the_start(closed, flag, message):
+def test_an_unsafe_or_bad_setting_stops_it_at_the_start(closed, tmp_path, flag, message):
+    (desk := tmp_path / "routes.toml").write_text('[[route]]\nmodel = "m"\nask = "desk"')
     command = [sys.executable, "-m", "clingate_tools", "proxy", f"--upstream=http://{closed}"]
-    command += ["--listen=127.0.0.1:0", flag.format(closed=closed)]
+    command += ["--listen=127.0.0.1:0", flag.format(closed=closed, routes=desk)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (done.returncode, message in done.stderr, "canary" in done.stderr) == (1, True, False)
+
+
+def test_the_manuals_route_answers_a_router(start):
+    page = (Path(__file__).parents[2] / "docs/how-to/proxy.md").read_text("utf-8")
+    [route] = re.findall(r"```toml\n(.*?)```", page, re.S)
+    fields = {"agent": {"enum": ["Dermatology"]}, "reasoning": {}, "confidence": {"type": "number"}}
+    wanted = {"type": "json_schema", "json_schema": {"schema": {"properties": fields}}}
+    with (
+        MockLLM() as llm,
+        FakeGate(act("Dermatology")) as fake,
+        start(llm.openai_url, "--address", fake.address, routes=route) as proxy,
+    ):
+        reply = json.loads(text(say(proxy.url, "Name the specialty.", response_format=wanted)))
+    assert reply == {"agent": "Dermatology", "reasoning": "Chosen by clingate.", "confidence": 0.99}

@@ -202,7 +202,8 @@ def test_a_site_is_found_and_routed_by_the_sentence_that_its_calls_share(start, 
                 http.post(f"{proxy.url}/v1/chat/completions", json=asked)
         sites = {site.sentence: site for site in sites_in(tmp_path)}
         assert {name: site.calls for name, site in sites.items()} == dict.fromkeys(TEMPLATES, 30)
-        assert "Canary" not in next(tmp_path.iterdir()).read_text()
+        assert not any("Canary" in log.read_text() for log in tmp_path.iterdir())
+        assert PREAMBLE[:-1] not in next(tmp_path.glob("*.jsonl")).read_text()
 
         assert [sites[name].read for name in TEMPLATES] == ["all"] * 2 + ["chat"] * 4
 

@@ -17,6 +17,7 @@ from http import HTTPStatus
 from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import aiohttp
 import numpy as np
@@ -28,7 +29,7 @@ from clingate_lab.results import instant_llm
 from clingate_lab.results.run import Parts, Run
 from clingate_tools.bench.measure import interleave, milliseconds, paired
 from clingate_tools.embedded import sidecar
-from clingate_tools.evaluation.report import Table
+from clingate_tools.evaluation.report import Cell, Table
 
 _DIRECT, _DECISION, _ASKING, _LITELLM = "direct", "decision", "clingate, asking", "LiteLLM"
 _CALLS, _STREAMS, _START_SECONDS = 200, 500, 90
@@ -130,7 +131,7 @@ def _servers(stack: ExitStack, gate: str, litellm: str) -> dict[str, _Server]:
         proxy += [f"--address={gate}", *flags]
         return _Server(stack, lambda port: [*proxy, f"--listen=127.0.0.1:{port}"])
 
-    theirs = [litellm, f"--config={config}", "--host=127.0.0.1", "--telemetry=False"]
+    theirs = [litellm, f"--config={config}", "--host=127.0.0.1"]
     return {
         _DIRECT: llm,
         "clingate": clingate(f"--routes={other}"),
@@ -140,21 +141,22 @@ def _servers(stack: ExitStack, gate: str, litellm: str) -> dict[str, _Server]:
     }
 
 
-def _request(prompt: str, message: str, stream: bool) -> dict[str, object]:
+def _request(prompt: str, message: str, stream: bool) -> dict[str, Any]:
     messages = [{"role": "system", "content": prompt}, {"role": "user", "content": message}]
     return {"model": "m", "messages": messages, "stream": stream}
 
 
 def _added(
     servers: dict[str, _Server], gate: Gate, prompt: str, stream: bool, calls: int
-) -> dict[str, str]:
+) -> dict[str, Cell]:
     request = _request(prompt, _MESSAGE, stream)
     body = json.dumps(request).encode()
+    decide = partial(gate.decide, request["messages"], ask="intent")
     steps = {name: partial(server.call, body) for name, server in servers.items()}
-    steps[_DECISION] = partial(gate.decide, request["messages"], ask="intent")
     for server in servers.values():
         server.reconnect()
     timers = {name: partial(_timed, step) for name, step in steps.items()}
+    timers[_DECISION] = partial(_timed, decide)
     interleave(timers, range(10))  # to warm up
     times = interleave(timers, range(calls))
     direct, decision = times.pop(_DIRECT), times.pop(_DECISION)

@@ -95,7 +95,10 @@ def proxy(
         gate = stack.enter_context(_in_process(model) if routes and not address else Gate(address))
 
         def read() -> list[routes_file.Route]:
-            return routes_file.read(routes, gate, record, redactor) if routes else []
+            found = routes_file.read(routes, gate, record, redactor) if routes else []
+            if found and not address:  # a sidecar may be down, or about to get the bundle
+                routes_file.check_served(found, gate)
+            return found
 
         def ready(own_url: str) -> None:
             about = f"upstream {url.host}, routes {len(handler.routes)}"

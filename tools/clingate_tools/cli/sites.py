@@ -70,8 +70,9 @@ def sites(
     out = out or Path(name)
     try:
         answers = site.answers(field)
-        flags = ["--retrospective"] * retrospective
-        print(site_fit.fit(folder, site, answers, name, out, *flags), file=sys.stderr)
+        flags = [f"--name={name}", *["--retrospective"] * retrospective]
+        print(f"Fitting {site.id} on {site.cases:,} cases...", file=sys.stderr)
+        print(site_fit.fit(folder, site, answers, out, *flags), file=sys.stderr)
     except OpenError as error:
         raise ValueError(f"{site.id} was not fitted: {printable(str(error))}") from None
     # Only the route goes to stdout, so that it can be appended to the routes file.
@@ -82,7 +83,7 @@ def sites(
 
 
 def _row(folder: Path, site: "Site", max_error: float) -> dict[str, Any]:
-    from clingate_tools.proxy.site_fit import share_saved
+    from clingate_tools.proxy.site_fit import TRIAL_CASES, share_saved
     from clingate_tools.proxy.sites import OpenError
 
     tokens = site.total_tokens
@@ -92,7 +93,8 @@ def _row(folder: Path, site: "Site", max_error: float) -> dict[str, Any]:
     try:
         answers = site.answers()
         row |= {"field": answers.field, "options": list(answers.values)}
-        print(f"Fitting {site.id} on {site.cases:,} cases, as a trial...", file=sys.stderr)
+        cases = min(site.cases, TRIAL_CASES)
+        print(f"Fitting {site.id} on {cases:,} cases, as a trial...", file=sys.stderr)
         share = share_saved(folder, site, answers, max_error)
     except OpenError as error:
         return row | {"why_not": str(error)}

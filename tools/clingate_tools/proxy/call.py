@@ -27,7 +27,7 @@ class UpstreamError(Exception):
 class ProxiedCall(Call):
     """The functions of a route get the request's fields by keyword, as those of `wrap` do."""
 
-    read: Read = "all"
+    extent: Read = "all"
 
     def __init__(
         self,
@@ -58,9 +58,9 @@ class ProxiedCall(Call):
 
     def shown(self) -> Shown:
         shown = self.dialect.shown(self.kwargs)
-        if self.read == "all":
+        if self.extent == "all":
             return shown
-        said = shown.evidence[-1:] if self.read == "last" else shown.evidence
+        said = shown.evidence[-1:] if self.extent == "last" else shown.evidence
         # The model's own reasoning and unknown fields also come as a developer's turns.
         return Shown(
             [
@@ -77,7 +77,8 @@ class ProxiedCall(Call):
         return self.headers.get(CONVERSATION_HEADER) or super().conversation(namer)
 
     async def escalate(self) -> Relayed:
-        self.relayed = relayed = await self.llm()
+        relayed: Relayed = await self.llm()
+        self.relayed = relayed
         if relayed.response.status != web.HTTPOk.status_code:
             raise UpstreamError
         return relayed

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from clingate_tools.proxy.site_log import PATTERN
+from clingate_tools.proxy.site_log import NAMES, PATTERN
 from clingate_tools.proxy.sites import FEWEST_CASES, Answers, OpenError, Record, Site
 
 _CANDIDATES = 200
@@ -17,13 +17,18 @@ _SAMPLE = 200
 _BY_CHANCE = 0.02
 
 
+class _Name(BaseModel):
+    id: str
+    text: str
+
+
 def sites_in(folder: Path) -> list[Site]:
     """The busiest first. A site holds exactly the calls that a route to it would take."""
     records = [record for record, _ in records_in(folder)]
     if not records:
         raise ValueError(f"{folder} has no calls in a {PATTERN}. Give the proxy's --record folder.")
     _leave_out_examples(records)
-    texts = {id: text for record in records for id, text in record.openings.items()}
+    texts = _names_in(folder / NAMES)
     candidates = _candidates(records, texts)
     closed = []
     for site in candidates:
@@ -54,6 +59,15 @@ def records_in(folder: Path) -> Iterator[tuple[Record, bytes]]:
                     skipped += bool(line.strip())
         if skipped:
             print(f"{path}: left out {skipped:,} lines that are not calls.", file=sys.stderr)
+
+
+def _names_in(path: Path) -> dict[str, str]:
+    names = {}
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValidationError):  # torn by a crash
+            name = _Name.model_validate_json(line)
+            names[name.id] = name.text
+    return names
 
 
 def _leave_out_examples(records: Sequence[Record]) -> None:

@@ -30,7 +30,7 @@ class Handler:
         body = await _body_of(request)
         if call := self._call_in(request, body):
             if route := next((route for route in self.routes if route.takes(call)), None):
-                call.read = route.read
+                call.extent = route.read
                 return await _gated(call, route.policy)
             if self._log:
                 return await _logged(call, self._log)

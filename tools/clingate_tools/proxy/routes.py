@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, cast
 
@@ -108,6 +108,17 @@ def read(path: Path, gate: Gate, folder: Path | None, redact: Redact | None) -> 
     except (tomllib.TOMLDecodeError, UnicodeError, InvalidRequestError) as error:
         raise ValueError(f"{where}: {error}") from None
     return routes
+
+
+def check_served(routes: Sequence[Route], gate: Gate) -> None:
+    served = [question.name for question in gate.info().questions]
+    for number, route in enumerate(routes, 1):
+        for ask in route.policy.asks.values():
+            if isinstance(ask.question, str) and ask.question not in served:
+                raise ValueError(
+                    f"Route {number} asks {ask.question}, and the gate has only "
+                    f"{', '.join(served)}. Start the proxy with --model and that question's bundle."
+                )
 
 
 def _problem(error: ValidationError) -> str:

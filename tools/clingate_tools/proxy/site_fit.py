@@ -11,10 +11,14 @@ from clingate_server.question import NO_YES
 from clingate_tools.proxy.grouping import records_in
 from clingate_tools.proxy.sites import Answers, OpenError, Site
 
+TRIAL_CASES = 3000
+
 _AUDIT = 0.02
 
 
-def fit(folder: Path, site: Site, answers: Answers, name: str, out: Path, *flags: str) -> str:
+def fit(
+    folder: Path, site: Site, answers: Answers, out: Path, *flags: str, most: int | None = None
+) -> str:
     """What `clingate fit` printed. Raises OpenError with its message."""
     # With the options listed, any other reply counts against the gate.
     question = {
@@ -22,22 +26,24 @@ def fit(folder: Path, site: Site, answers: Answers, name: str, out: Path, *flags
         "instructions": f"What does the call site {site.id} answer?",
         "options": dict.fromkeys(sorted(answers.values), ""),
     }
+    # Case ids are hashes, so the first few are a random sample.
+    cases = set(sorted({record.case for record in site.usable})[:most])
     with TemporaryDirectory() as scratch:
         log = Path(scratch, "site.jsonl")
         with log.open("w") as lines:
             for record, line in records_in(folder):
                 examples, last_case = record.examples or (None, None)
                 ids = record.site, examples, *record.wider, *record.narrower
-                if record.state and site.id in ids:
+                case = last_case if site.read == "last" else record.case
+                if record.state and site.id in ids and case in cases:
                     row = json.loads(line)
                     row |= {"question": question, "label": answers.option_in(record.label)}
                     if site.read == "last":
-                        last = row["state"]["messages"][-1:]
-                        row |= {"case": last_case, "state": {"messages": last}}
+                        row |= {"case": case, "state": {"messages": row["state"]["messages"][-1:]}}
                     print(json.dumps(row), file=lines)
         # A process of its own gives back the memory of one site before the next is fitted.
         command = [sys.executable, "-P", "-m", "clingate_tools", "fit", str(log)]
-        command += [f"--name={name}", f"--out={out}", *flags]
+        command += [f"--out={out}", *flags]
         done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         said = done.stderr.rpartition("clingate: ")[2].strip()
@@ -45,10 +51,11 @@ def fit(folder: Path, site: Site, answers: Answers, name: str, out: Path, *flags
     return done.stdout
 
 
-def share_saved(folder: Path, site: Site, answers: Answers, max_error: float, *flags: str) -> float:
+def share_saved(folder: Path, site: Site, answers: Answers, max_error: float) -> float:
     """Of the site's calls, by a trial fit that judges each case with a model that never saw it."""
     with TemporaryDirectory() as scratch:
-        report = fit(folder, site, answers, "trial", Path(scratch, "trial"), "--json", *flags)
+        out = Path(scratch, "trial")
+        report = fit(folder, site, answers, out, "--name=trial", "--json", most=TRIAL_CASES)
     levels = [level for level in json.loads(report)["levels"] if level["max_error"] <= max_error]
     coverage: float = levels[-1]["coverage"] if levels else 0
     return coverage * len(site.usable) / site.calls
@@ -56,7 +63,7 @@ def share_saved(folder: Path, site: Site, answers: Answers, max_error: float, *f
 
 def route(site: Site, answers: Answers, name: str, max_error: float) -> str:
     renamed = any(option != value for option, value in answers.values.items())
-    keys = {"site": site.id, "ask": name, "read": site.read}
+    keys: dict[str, Any] = {"site": site.id, "ask": name, "read": site.read}
     keys |= {"max_error": max_error, "audit": _AUDIT}
     keys |= {"labels": answers.values if renamed else None, "fields": answers.fields}
     lines = (f"{key} = {_toml(value)}" for key, value in keys.items() if value is not None)

@@ -23,10 +23,11 @@ from clingate_tools.proxy.replies import payloads_of, tokens_in
 from clingate_tools.proxy.upstream import Relayed
 
 PATTERN = "sites-*.jsonl"
+NAMES = "site-names.log"
 
 _LONGEST_REPLY = 4000
 _OPENING = 120
-# A system prompt can be about a patient. One that this many cases share is not.
+# A system prompt can be about a patient. One that this many cases share is unlikely to be.
 SHARED_BY = 10
 _REMEMBERED = 50_000
 
@@ -41,7 +42,7 @@ class SiteLog:
             raise ValueError(f"Cannot write in {folder}. Change --record.")
         self._folder, self._redact = folder.absolute(), redact
         self._cases = Cases()
-        self._cases_by_site: LRUCache[tuple[str, str], set[str]] = LRUCache(_REMEMBERED)
+        self._cases_by_site: LRUCache[str, set[str]] = LRUCache(_REMEMBERED)
 
     def add(self, call: ProxiedCall, relayed: Relayed, when: float) -> None:
         """Reads and writes it in the recorder's thread."""
@@ -55,7 +56,7 @@ class SiteLog:
         day = time.strftime("%Y-%m-%d", time.gmtime(when))
         path = self._folder / PATTERN.replace("*", day)
         try:
-            fields = self._fields(call, relayed, day)
+            fields = self._fields(call, relayed)
             log_file.append(path, "call", os.urandom(16).hex(), when, fields)
         except UnsupportedError:
             _warn("Its reply did not arrive whole.")
@@ -66,7 +67,7 @@ class SiteLog:
         except Exception as error:
             _warn(f"Reading it raised {type(error).__name__}.")
 
-    def _fields(self, call: ProxiedCall, relayed: Relayed, day: str) -> dict[str, Any]:
+    def _fields(self, call: ProxiedCall, relayed: Relayed) -> dict[str, Any]:
         payloads, form = payloads_of(relayed), call.form
         # A call that the gate could not read or answer still counts toward what its site costs.
         state, reply = pb.State(), None
@@ -77,20 +78,19 @@ class SiteLog:
         case = self._cases.of(state, call.conversation(None))
         site = call.sites.exact
         wider, narrower = self._harmless(call.sites.wider), self._harmless(call.sites.narrower)
-        openings = self._openings({site: call.prompt} | wider | narrower, case, day)
+        self._name({site: call.prompt} | wider | narrower, case)
         examples = None
         if call.sites.examples and state.messages:
             # All calls open with the same example, so the last message tells patients apart.
             last = self._cases.of(pb.State(messages=state.messages[-1:]), call.conversation(None))
             examples = call.sites.examples, last
-            openings |= self._openings({call.sites.examples: call.prompt}, last, day)
+            self._name({call.sites.examples: call.prompt}, last)
         fields = {
             **source_of(call.kwargs),
             "site": site,
             "wider": list(wider),
             "narrower": list(narrower),
             "api": call.api,
-            "openings": openings or None,
             "examples": examples,
             "schema": form and form.schema,
             "tokens": tokens_in(payloads),
@@ -104,16 +104,15 @@ class SiteLog:
             fields["label"] = redacted(reply, self._redact)
         return {name: value for name, value in fields.items() if value is not None}
 
-    def _openings(self, texts: Mapping[str, str], case: str, day: str) -> dict[str, str]:
-        """For the report to name sites by. Each is written once in a day's log."""
-        shared = {}
+    def _name(self, texts: Mapping[str, str], case: str) -> None:
+        """For the report. Names have a file of their own, since no record holds a prompt."""
         for site, text in texts.items():
-            cases = self._cases_by_site.setdefault((day, site), set())
+            cases = self._cases_by_site.setdefault(site, set())
             if len(cases) < SHARED_BY:
                 cases.add(case)
                 if len(cases) == SHARED_BY and text:
-                    shared[site] = redacted(text, self._redact)[:_OPENING]
-        return shared
+                    name = {"text": redacted(text, self._redact)[:_OPENING]}
+                    log_file.append(self._folder / NAMES, "name", site, time.time(), name)
 
     def _harmless(self, sentences: Mapping[str, str]) -> dict[str, str]:
         """A short sentence can be guessed from its hash, so one that needs redacting gets none."""

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, TypeAdapter
@@ -40,7 +40,6 @@ class Record:
     narrower: tuple[_Id, ...] = ()
     # The site and the case, if all turns but the last turn out to be worked examples.
     examples: tuple[_Id, str] | None = None
-    openings: dict[str, str] = field(default_factory=dict)
     api: str
     case: str
     llm: str = ""
