@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -56,3 +57,17 @@ def jsonl(tmp_path):
         return path
 
     return jsonl
+
+
+@pytest.fixture(scope="session")
+def until():
+    """Waits for what another process does in its own time."""
+
+    def until(condition):
+        deadline = time.monotonic() + 90
+        while not (result := condition()):
+            assert time.monotonic() < deadline, "the condition never held"
+            time.sleep(0.02)
+        return result
+
+    return until

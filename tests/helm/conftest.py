@@ -10,7 +10,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import ExitStack
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -69,18 +68,6 @@ def free_port():
             return listener.getsockname()[1]
 
     return free_port
-
-
-@pytest.fixture(scope="session")
-def until():
-    def until(condition):
-        deadline = time.monotonic() + 90
-        while not (result := condition()):
-            assert time.monotonic() < deadline, "the condition never held"
-            time.sleep(0.1)
-        return result
-
-    return until
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,6 @@ import re
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -112,17 +111,3 @@ def closed():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{held.getsockname()[1]}"
-
-
-@pytest.fixture(scope="session")
-def until():
-    """Waits for what the proxy does after it has replied."""
-
-    def until(condition):
-        deadline = time.monotonic() + 30
-        while not (result := condition()):
-            assert time.monotonic() < deadline, "the condition never held"
-            time.sleep(0.02)
-        return result
-
-    return until

@@ -3,7 +3,6 @@ import os
 import re
 import subprocess
 import sys
-import time
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
@@ -100,18 +99,6 @@ def unseen():
         return pb.DecideRequest(state=pb.State(facts=facts))
 
     return unseen
-
-
-@pytest.fixture
-def until():
-    def until(condition):
-        deadline = time.monotonic() + 30
-        while not (result := condition()):
-            assert time.monotonic() < deadline, "the condition never held"
-            time.sleep(0.01)
-        return result
-
-    return until
 
 
 class Received:
