@@ -97,6 +97,7 @@ def test_nothing_is_recorded_without_a_name_and_a_draft_is_not_dropped(person, r
     expect(me.tab.get_by_label("Your name")).to_be_focused()
     expect(me.sheet).to_contain_text("Not recorded yet")
     assert "To review" in me.rows()["heart"]
+    expect(me.tab.locator("#kept")).to_contain_text("Patient heart has an answer or a note")
     me.visit()
     assert me.asked == ["beforeunload"]
 
@@ -338,9 +339,9 @@ def test_text_stays_text(person, worksheet, report):
 def test_the_page_and_the_library_rank_a_review_alike(person, worksheet):
     rng = random.Random(1)
     labels = [*LABELS, "met", "not_met", None]
+    kinds = [{}, {}, {"unread": ("x",)}, {"deceased": True}, {"incomplete": True}]
     patients = [
-        assessed(f"p{n}", rng.choices(labels, k=4), unread=("x",) * (n % 5 == 0), deceased=n == 3)
-        for n in range(500)
+        assessed(f"p{n}", rng.choices(labels, k=4), **rng.choice(kinds)) for n in range(500)
     ]
     me = person().visit(page := worksheet(*patients))
     sheet = Worksheet(TRIAL, patients, as_of=DAY)

@@ -27,7 +27,9 @@ class TimelineEntry(NamedTuple):
     events: list[Event]
 
 
-def to_html(results: Sequence[Adjudication], review: Review | None = None) -> str:
+def to_html(
+    results: Sequence[Adjudication], review: Review | None = None, *, skipped: Sequence[str] = ()
+) -> str:
     """One page, in which a committee confirms or corrects each cause. It starts with `review`."""
     return render(
         "adjudication/report.html",
@@ -36,6 +38,7 @@ def to_html(results: Sequence[Adjudication], review: Review | None = None) -> st
         questions=[_question(results)],
         patients=[(result.case.extraction.record, _patient(result)) for result in results],
         review=review,
+        skipped=skipped,
         results=results,
         timeline=_timeline,
         documents=_documents,

@@ -42,6 +42,7 @@ def page(sheet: "Worksheet") -> str:
         questions=list(map(_question, sheet.trial.criteria)),
         patients=[(patient.record, _patient(patient)) for patient in sheet.patients],
         review=sheet.review,
+        skipped=sheet.skipped,
         sheet=sheet,
         words=_WORDS,
         documents=lambda patient: list(_documents(patient)),
@@ -63,7 +64,12 @@ def _question(criterion: Criterion) -> dict[str, Any]:
 
 
 def _patient(patient: Assessment) -> dict[str, Any]:
-    findings = patient.findings
+    findings, record = patient.findings, patient.record
+    flags = {
+        "There is no note.": not record.documents,
+        "The chart is incomplete.": record.incomplete,
+        "Part of the record was not read.": record.unread,
+    }
     return {
         "proposed": [each.label for each in findings],
         "found": [
@@ -71,7 +77,7 @@ def _patient(patient: Assessment) -> dict[str, Any]:
         ],
         # The status that the record allows, if every criterion passes.
         "best": replace(patient, findings=()).status,
-        "flags": ["Part of the record was not read."] if patient.record.unread else [],
+        "flags": [words for words, applies in flags.items() if applies][:1],
     }
 
 

@@ -2,7 +2,7 @@
 const STATUSES = {
   likely: { words: "Likely", tone: "good", meaning: "Every criterion passes." },
   possible: { words: "Possible", tone: "info", meaning: "Nothing is against, but information is missing." },
-  incomplete: { words: "Incomplete", tone: "dim", meaning: "Nothing is against, but some criteria have no answer." },
+  incomplete: { words: "Incomplete", tone: "dim", meaning: "Nothing is against, but the record is incomplete or a criterion has no answer." },
   doubtful: { words: "Doubtful", tone: "doubt", meaning: "A finding is against, and nobody has confirmed it." },
   unlikely: { words: "Unlikely", tone: "bad", meaning: "A reviewer or the language model found a criterion against." },
   deceased: { words: "Deceased", tone: "dim", meaning: "The record says that the patient has died." },
@@ -31,12 +31,12 @@ function assess(patient) {
   const having = (effect) => patient.findings.filter((finding) => finding.effect === effect);
   const [passes, gaps, against, unknown] = EFFECTS.map(having);
   patient.lacks = { against, gaps, unknown, silent: passes.filter((finding) => finding.silent) };
-  patient.status =
-    patient.best === "deceased" ? "deceased"
-    : against.length ? (against.every((finding) => finding.open) ? "doubtful" : "unlikely")
+  const found =
+    against.length ? (against.every((finding) => finding.open) ? "doubtful" : "unlikely")
     : unknown.length ? "incomplete"
     : gaps.length ? "possible"
-    : patient.best;
+    : "likely";
+  patient.status = Object.keys(STATUSES).findLast((status) => status === found || status === patient.best);
   const logs = patient.findings.reduce((sum, finding) => sum + Math.log(finding.worth), 0);
   patient.score = Math.round(1e9 * Math.exp(logs / patient.findings.length));
   patient.done = patient.reviews.filter((review) => review.label).length;
@@ -151,7 +151,7 @@ function row(patient, { criterion }) {
       {},
       h("td"),
       nameCell(patient),
-      h("td", {}, statusTag(patient)),
+      h("td", {}, statusTag(patient), patient.cohort && h("small", { className: "source" }, patient.cohort)),
       finding
         ? h("td", { className: `answer ${finding.effect}` }, answerOf(patient, finding), quotes.map((a) => h("span", { className: "quote" }, a.textContent)))
         : h("td", {}, strips(patient)),
@@ -168,7 +168,7 @@ function drawFindings(patient) {
   rank();
   const part = (selector) => patient.sheet.querySelector(selector);
   const ranking = page.patients.length > 1 ? ` rank ${patient.rank} of ${page.patients.length} ·` : "";
-  fill(part(".standing"), statusTag(patient), `${ranking} ${patient.done} of ${page.questions.length} reviewed`, progressOf(patient));
+  fill(part(".standing"), statusTag(patient), patient.cohort && ` ${patient.cohort} ·`, `${ranking} ${patient.done} of ${page.questions.length} reviewed`, progressOf(patient));
   for (const finding of patient.findings) {
     const row = findingRow(patient, finding);
     row.className = finding.effect;

@@ -5,8 +5,8 @@ const place = {
   citation: null,
   listScroll: 0,
 
-  start(drawSheet) {
-    this.drawSheet = drawSheet;
+  start(drawSheet, moved) {
+    Object.assign(this, { drawSheet, moved });
     this.back = Object.assign(button("Back (Esc)", () => history.back()), { id: "back" });
     history.scrollRestoration = "manual";
     addEventListener("popstate", () => this.arrive());
@@ -39,6 +39,7 @@ const place = {
       patient?.sheet.classList.add("open");
       document.body.classList.toggle("reading", many && Boolean(patient));
       if (patient) this.open(patient, many);
+      this.moved();
     }
     if (!patient && list.stale) list.draw();
     if (target?.matches("mark")) this.cite(target, link);

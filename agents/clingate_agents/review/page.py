@@ -25,6 +25,7 @@ def render(
     questions: Sequence[Mapping[str, Any]],
     patients: Sequence[tuple[Record, Mapping[str, Any]]],
     review: Review | None,
+    skipped: Sequence[str],
     **values: Any,
 ) -> str:
     """`template` extends "review/page.html". Its script has all but `values` as `page`.
@@ -34,6 +35,7 @@ def render(
             each label's `order`, `words` and perhaps `meaning`.
         patients: Each has `proposed`, a label or None for each question.
         review: One that the page starts with.
+        skipped: A message for each row or file that could not be read.
     """
     from clingate_text import pages  # here, so that JSON does not need Jinja
 
@@ -47,7 +49,8 @@ def render(
         "entries": [e.model_dump() for e in (review.entries if review else ()) if e.patient in ids],
     }
     key = storage_key(title, (record for record, _ in patients))
-    return pages.render("clingate_agents", template, page=page, key=key, plain=_plain, **values)
+    values |= {"page": page, "key": key, "skipped": skipped, "plain": _plain}
+    return pages.render("clingate_agents", template, **values)
 
 
 def unwrapped(text: str) -> str:

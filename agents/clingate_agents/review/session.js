@@ -21,7 +21,7 @@ async function start(view) {
   reset();
   await catchUp();
   list.draw();
-  place.start(drawSheet);
+  place.start(drawSheet, showKept);
   listen();
   startPrinting();
   document.body.classList.add("ready");
@@ -108,10 +108,12 @@ async function catchUp() {
 
 function showKept() {
   const open = unsaved();
-  byId("kept").className = session.unkept ? "unsafe" : "";
+  const left = document.querySelector("article:not(.open) .draft")?.closest("article").querySelector("h2").textContent;
+  byId("kept").className = session.unkept || left ? "unsafe" : "";
   byId("kept").textContent =
     session.unkept ? "This browser cannot keep your review. Save it before you leave."
     : session.writes ? "Recording…"
+    : left ? `${left} has an answer or a note that is not recorded yet.`
     : open ? `Kept in this browser. ${count(open, "change")} not yet saved to a file.`
     : log.entries.size ? "Every change is saved in a file."
     : "Nothing is reviewed yet.";

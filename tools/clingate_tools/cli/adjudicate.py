@@ -136,7 +136,7 @@ def adjudicate(
         check_size(path, TEXT_BYTES)
     if html:  # before the work, in case Jinja is missing
         import clingate_text.pages  # noqa: F401
-    patients = _read(
+    patients, skipped = _read(
         records,
         patient_is,
         id_column=id_column,
@@ -190,7 +190,7 @@ def adjudicate(
     if json_file:
         write_private(json_file, lines)
     if html:
-        write_page(html, to_html(results, answers))
+        write_page(html, to_html(results, answers, skipped=skipped))
     if json:
         sys.stdout.write(lines)
     else:
@@ -218,7 +218,9 @@ def _open_judge(
     return LLM(url, model, api_key=key, timeout=timeout, journal=kept)
 
 
-def _read(paths: Sequence[Path], patient_is: str, **columns: str | None) -> list["Record"]:
+def _read(
+    paths: Sequence[Path], patient_is: str, **columns: str | None
+) -> tuple[list["Record"], list[str]]:
     from clingate_agents.records.files import is_blank
     from clingate_agents.records.record import Record, merged
 
@@ -226,9 +228,11 @@ def _read(paths: Sequence[Path], patient_is: str, **columns: str | None) -> list
     blank = [path for path in paths if path.suffix.lower() != ".ndjson" and is_blank(path)]
     rest = [path for path in paths if path not in blank]
     whole = patient_is != "file"
-    found = read_patients(rest, folder_is_one_record=whole, **columns)[0] if rest else []
+    found, skipped = (
+        read_patients(rest, folder_is_one_record=whole, **columns) if rest else ([], [])
+    )
     found += [Record(path.stem, ()) for path in blank]
-    return [merged(found[0].id, found)] if patient_is == "everything" else found
+    return [merged(found[0].id, found)] if patient_is == "everything" else found, skipped
 
 
 def _export(
