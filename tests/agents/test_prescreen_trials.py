@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clingate_agents.prescreen import TrialError, parse_trial, read_trial
+from clingate import GateError
+from clingate_agents.prescreen import Criterion, TrialError, parse_trial, read_trial, save_trial
 
 
 def read(text):
@@ -139,8 +140,10 @@ def test_one_of_several_studies_must_be_chosen(tmp_path):
 )
 def test_no_line_is_lost_or_moved_whatever_the_layout(layout, kind):
     lines = [f"{indent}{mark}Word{n}x{end}" for n, (indent, mark, end) in enumerate(layout)]
-    text = " ".join(read("\n".join([f"{kind} criteria:", *lines])))
-    places = [text.index(f"Word{n}x") for n in range(len(layout))]
+    trial = parse_trial("\n".join([f"{kind} criteria:", *lines]))
+    text = " ".join(each.text for each in trial.criteria)
+    owned_up = " ".join(note for note in trial.notes if "not assessed" in note)
+    places = [text.index(w) for n in range(len(layout)) if (w := f"Word{n}x") not in owned_up]
     assert places == sorted(places)
 
 
@@ -158,3 +161,99 @@ def test_the_registrys_own_studies_keep_their_numbering():
         "NCT06604689": (10, 4),
         "NCT04280705": (8, 5),
     }
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Inclusion Criteria:\n\nSubjects must meet all of the following inclusion criteria within "
+        "28 days before baseline:\n\n- Gout\n- Obesity\n\nExclusion Criteria:\n\nSubjects who meet "
+        "any of the following exclusion criteria are not to be enrolled:\n\n- Pregnancy",
+        "Inclusion Criteria:\n\nAge\n\n1. Gout\n\n   Type of Participant and Disease "
+        "Characteristics\n2. Obesity\n\nExclusion Criteria:\n\nMedical conditions:\n\n* Pregnancy",
+        "Inclusion Criteria:\n\n1. Gout\n\n   Body Habitus\n2. Obesity\nExcusion Criteria:\n"
+        "  - Participants will be excluded if they:\n       - Pregnancy",
+        "Subject Inclusion\nFor all participants:\n  - • Gout\n       - Obesity\n"
+        "Subject Exclusion\n- Pregnancy\nFurther criteria apply.",
+        "Inclusion Criteria:\nGout;\n  -  Obesity\nExclusion Criteria:\n  -  Pregnancy",
+    ],
+)
+def test_a_preamble_or_a_subheading_is_no_criterion(text):
+    assert read(text) == ["I1 Gout", "I2 Obesity", "E1 Pregnancy"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "lead_in"),
+    [
+        ("Inclusion", "Patients must meet at least one of the following criteria"),
+        ("Inclusion", "Patients with diabetes who meet all of the following criteria"),
+        ("Inclusion", "Patients must not have any of the following"),
+        ("Exclusion", "Patients who have all of the following"),
+    ],
+)
+def test_a_lead_in_that_changes_the_lists_meaning_is_kept(kind, lead_in):
+    text = f"{kind} criteria:\n{lead_in}:\n- MI\n- Stroke"
+    assert read(text) == [f"{kind[0]}1 {lead_in}: MI; Stroke"]
+
+
+XML = """<?xml version="1.0" encoding="UTF-8"?><clinical_study><brief_title>Gout</brief_title>
+<id_info><nct_id>NCT1</nct_id></id_info><eligibility><criteria><textblock>
+  Inclusion Criteria:\n\n    -  Gout\n\n  Exclusion Criteria:\n\n    -  eGFR &lt; 30
+</textblock></criteria><gender>Female</gender><minimum_age>18 Years</minimum_age>
+<maximum_age>N/A</maximum_age></eligibility></clinical_study>"""
+LISTS = "Inclusion criteria:\n- Gout\nExclusion criteria:\n- MI\n"
+
+
+@pytest.mark.parametrize("name", ["t.xml", "t.txt"])
+def test_the_registrys_xml_is_read_as_a_study(tmp_path, name):
+    (path := tmp_path / name).write_text(XML)
+    trial = read_trial(path)
+    assert (trial.id, trial.title) == ("NCT1", "Gout")
+    assert [c.text for c in trial.criteria] == [
+        "Age 18 years or older",
+        "Female",
+        "Gout",
+        "eGFR < 30",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.xml", f"<note>{LISTS}</note>", "not a ClinicalTrials.gov study"),
+        ("t.xml", f"<all>{XML[38:]}{XML[38:].replace('NCT1', 'NCT2')}</all>", "NCT1, NCT2"),
+        ("t.txt", f"<html><p>{LISTS}</p></html>", "HTML"),
+        ("t.txt", json.dumps([{"text": LISTS}]), "not a ClinicalTrials.gov v2 study"),
+        ("t.txt", f"Trial of A\n{LISTS}\nTrial of B\n{LISTS}", "several trials"),
+        ("t.csv", f'NCT Number,Summary\nNCT1,"\n{LISTS}"', "holds no criteria"),
+        ("t.pdf", LISTS, "not read as a trial"),
+        ("t.txt", LISTS + "- Gout\n" * 30_000, "over 200,000 characters"),
+    ],
+    ids=range(8),
+)
+def test_a_file_that_is_not_one_trial_is_refused_by_name(tmp_path, name, content, message):
+    (path := tmp_path / name).write_text(content)
+    with pytest.raises(GateError, match=f"{name}.*{message}"):
+        read_trial(path)
+
+
+def test_saved_criteria_are_read_back_row_for_row(tmp_path):
+    trial = parse_trial(
+        "A title\nInclusion criteria:\n- Cohort A: Gout\n- For women: Any of: X; Y\n- =1+1\n"
+        "Exclusion criteria:\n- MI, or stroke"
+    )
+    save_trial(trial, path := tmp_path / "criteria.csv")
+    assert (read_trial(path).title, read_trial(path).criteria) == (trial.title, trial.criteria)
+    assert ",'=1+1" in path.read_text("utf-8")
+    with path.open("a") as file:
+        file.write(",Exclusion,PSA over 4,M,cohort a\n")
+    added = Criterion("E2", "exclusion", "PSA over 4", "male", ("Cohort A",))
+    assert read_trial(path).criteria[-1] == added
+
+
+@pytest.mark.skipif("CLINGATE_DATA" not in os.environ, reason="CLINGATE_DATA is not set")
+def test_the_registrys_own_xml_is_read():
+    folder = Path(os.environ["CLINGATE_DATA"], "evaluation-only/registry-exports")
+    trials = {each.id: each for each in map(read_trial, folder.glob("*.xml"))}
+    assert trials["NCT00151216"].cohorts == ["Group A", "Group B"]
+    assert all({c.kind for c in t.criteria} == {"inclusion", "exclusion"} for t in trials.values())

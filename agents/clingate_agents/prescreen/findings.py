@@ -118,7 +118,8 @@ class Call:
 class Assessment:
     """One patient against one trial. `findings` are in the order of its criteria.
 
-    `max_error` and `bundle_hash` are as the gate reported them, if it answered.
+    `max_error` and `bundle_hash` are as the gate reported them, if it answered. `cohort` is the
+    one that the patient fits best, if the trial has several.
     """
 
     record: Record
@@ -127,6 +128,7 @@ class Assessment:
     gate_seconds: float = 0.0
     max_error: float = 0.0
     bundle_hash: str = ""
+    cohort: str = ""
 
     @cached_property
     def status(self) -> Status:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from functools import cached_property, partial
 from typing import TypeVar
@@ -22,7 +23,8 @@ from clingate_agents.llm import LLM
 from clingate_agents.prescreen.evidence import Finder, gate_state
 from clingate_agents.prescreen.findings import LABELS, RULES_OUT, Assessment, Call, Finding
 from clingate_agents.prescreen.referral import refer
-from clingate_agents.prescreen.scope import no_note
+from clingate_agents.prescreen.scope import no_note, of_other_sex, plain, scoped
+from clingate_agents.prescreen.sex import sex_of
 from clingate_agents.prescreen.trial import Criterion, Trial
 from clingate_agents.prescreen.worksheet import Worksheet
 from clingate_agents.records import Record
@@ -92,8 +94,11 @@ class Prescreener:
         with span("clingate.prescreen") as current:
             finder, start = Finder(record), time.perf_counter()
             state = gate_state(record)
-            findings: dict[str, Finding] = {}
-            for criteria in _chunks(trial.criteria, self._questions_per_request):
+            sex = sex_of(record) if any(each.sex for each in trial.criteria) else None
+            findings = of_other_sex(trial.criteria, sex)
+            decision = Decision(reason=Reason.GATE_UNAVAILABLE)  # if nothing is left to ask
+            asked = [plain(each) for each in trial.criteria if each.id not in findings]
+            for criteria in _chunks(asked, self._questions_per_request):
                 decision = self._decide(state, criteria)
                 findings |= {each.id: _finding(each, decision, finder) for each in criteria}
             gate_seconds = time.perf_counter() - start
@@ -115,9 +120,13 @@ class Prescreener:
                     "clingate.prescreen.llm_calls": sum(not call.resumed for call in calls),
                 }
             )
+        counted, cohort = scoped(
+            [replace(findings[c.id], criterion=c) for c in trial.criteria], sex
+        )
         return Assessment(
             record=record,
-            findings=tuple(findings.values()),
+            findings=counted,
+            cohort=cohort,
             calls=tuple(calls),
             gate_seconds=gate_seconds,
             max_error=decision.max_error,

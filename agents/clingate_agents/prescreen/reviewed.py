@@ -10,6 +10,7 @@ from typing import cast
 
 from clingate_agents.prescreen.evidence import gate_state
 from clingate_agents.prescreen.findings import Assessment, Finding, Label
+from clingate_agents.prescreen.scope import plain
 from clingate_agents.prescreen.trial import Criterion, Trial
 from clingate_agents.private import write_private
 from clingate_agents.records import Record
@@ -44,7 +45,7 @@ def export(
         state = gate_state(record)
         for criterion, verdict in verdicts_on(record, trial.criteria, review, as_of).items():
             if verdict.label and state:
-                row = {"case": record.id, "subject": criterion.text, "label": verdict.label}
+                row = {"case": record.id, "subject": plain(criterion).text, "label": verdict.label}
                 rows[criterion.kind].append(row | {"as_of": str(as_of), "facts": state})
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     paths = {kind: folder / f"{kind}.jsonl" for kind in rows}

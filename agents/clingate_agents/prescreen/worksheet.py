@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from copy import copy
@@ -16,8 +15,7 @@ from clingate_agents.prescreen.findings import LABELS, STATUSES, Assessment, Dec
 from clingate_agents.prescreen.reviewed import with_review
 from clingate_agents.prescreen.trial import Trial
 from clingate_agents.review import Review, write_page
-
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+from clingate_agents.spreadsheet import inert
 
 
 class Worksheet:
@@ -89,7 +87,11 @@ class Worksheet:
             problems.update(sorted(own - {""}))
         counted = (f"{n:,} of {len(self.patients):,} patients: {p}" for p, n in problems.items())
         skipped = [f"Rows or files that were skipped: {len(self.skipped):,}."] * bool(self.skipped)
-        return [*self.trial.notes, *skipped, *counted]
+        named = "; ".join(self.trial.cohorts)
+        cohorts = [f"Each patient is ranked for the cohort that fits best, of: {named}."] * bool(
+            named
+        )
+        return [*self.trial.notes, *cohorts, *skipped, *counted]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -117,7 +119,7 @@ class Worksheet:
         for number, row in enumerate(rows):
             if not number:
                 writer.writerow(row)
-            writer.writerow(map(_inert, row.values()))
+            writer.writerow(map(inert, row.values()))
         return f"\ufeff{out.getvalue()}"
 
     def to_html(self) -> str:
@@ -147,6 +149,7 @@ def _patient(rank: int, patient: Assessment) -> dict[str, Any]:
         "rank": rank,
         "id": patient.record.id,
         "status": patient.status,
+        "cohort": patient.cohort,
         "score": round(patient.score, 4),
         "against": [finding.criterion.id for finding in patient.having("against")],
         "gaps": [finding.criterion.id for finding in patient.having("gap")],
@@ -196,8 +199,3 @@ def _row(rank: int, patient: Assessment, finding: Finding) -> dict[str, Any]:
         "review_date": review.get("date", ""),
         "review_note": review.get("note", ""),
     }
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that begins as a formula does."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -5,3 +5,4 @@ from clingate_text.rows import Reader
 
 _READER = Reader(RecordError)
 read_text, read_objects, read_rows = _READER.text, _READER.objects, _READER.rows
+read_bytes = _READER.data

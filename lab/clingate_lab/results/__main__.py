@@ -19,6 +19,7 @@ from clingate_lab.results import (
     notes_and_chats,
     proxy,
     speed,
+    splitting,
 )
 from clingate_lab.results.fitting import added_option, comparison, paths, probes, validity
 from clingate_lab.results.run import Parts, Run
@@ -34,7 +35,7 @@ _USUAL: _Measures = {
     "notes-and-chats": [notes_and_chats.measure],
     "consultations": [consultations.measure],
     "ad-hoc": [ad_hoc.measure],
-    "criteria": [criteria.measure],
+    "criteria": [splitting.measure, criteria.measure],
     "fit": [comparison.measure, probes.measure, added_option.measure],
     "audits": [audits.measure],
     "adjudication": [adjudication.measure],

@@ -52,15 +52,25 @@ _UNFINISHED = "as_of of an unfinished run"
 
 
 def prescreen(
-    records: Annotated[
-        list[Path],
-        Argument(exists=True, help=RECORDS_HELP),
-    ],
     trial: Annotated[
         Path,
-        Option(dir_okay=False, help="A ClinicalTrials.gov v2 study as JSON, or criteria as text."),
+        Option(
+            dir_okay=False,
+            help="A ClinicalTrials.gov study as JSON or XML, criteria as text, or a saved table.",
+        ),
     ],
+    records: Annotated[list[Path] | None, Argument(exists=True, help=RECORDS_HELP)] = None,
     study: Annotated[str | None, Option(help="The NCT number, if --trial holds several.")] = None,
+    cohort: Annotated[
+        str | None, Option(help="Screen for this cohort. Default: the one that fits each patient.")
+    ] = None,
+    save_criteria: Annotated[
+        Path | None,
+        Option(
+            dir_okay=False,
+            help="Write the criteria as they were split to a CSV, to correct and give to --trial.",
+        ),
+    ] = None,
     as_of: Annotated[
         datetime | None,
         Option(formats=["%Y-%m-%d"], help="The day of screening. Default: today."),
@@ -92,19 +102,41 @@ def prescreen(
     model: Models = None,
 ) -> None:
     """Rank patients for a trial, criterion by criterion, with the LLM only for the hard ones."""
-    from clingate_agents.prescreen import LABELS, Prescreener, Worksheet, read_trial
+    from clingate_agents.prescreen import (
+        LABELS,
+        Prescreener,
+        Worksheet,
+        for_cohort,
+        read_trial,
+        save_trial,
+    )
     from clingate_agents.review import read_review, write_page
     from clingate_server.telemetry.export import exporting
 
+    records = records or []
+    if not (records or save_criteria):
+        raise BadParameter("give the patients' files or folders.")
+    if save_criteria and (save_criteria.suffix.lower() != ".csv" or save_criteria.exists()):
+        # One that exists may hold corrections.
+        raise BadParameter("--save-criteria needs the name of a new .csv file.")
     if export and (not review or html or csv or json_file or json):
         raise BadParameter("--export needs --review, and writes no other output.")
     journal = journal_for(journal, html, csv, json_file) if llm_url and llm_model else None
     check_outputs(
-        [html, csv, json_file, journal, export], [trial, *records, *filter(None, [review])]
+        [html, csv, json_file, journal, export, save_criteria],
+        [trial, *records, *filter(None, [review])],
     )
     if html:  # before the work, in case Jinja is missing
         import clingate_text.pages  # noqa: F401
     protocol, log = read_trial(trial, study), plain_console(stderr=True)
+    if save_criteria:
+        save_trial(protocol, save_criteria)
+        for note in protocol.notes:
+            log.print(printable(note), style="yellow")
+        log.print(f"Wrote {save_criteria}. Correct it, then give it to --trial.")
+        if not records:
+            return
+    protocol = for_cohort(protocol, cohort) if cohort else protocol
     with _screening_day(as_of, journal, log) as day:
         patients, skipped = read_patients(
             records,
@@ -221,6 +253,8 @@ def _show(sheet: "Worksheet", console: Console, written: Sequence[Path]) -> None
         console.print("The gate's answers are not certified at this --max-error. Try a higher one.")
     for warning in sheet.warnings():
         console.print(printable(warning), style="yellow")
+    if trial.notes:
+        console.print("--save-criteria FILE.csv writes the criteria for you to correct.")
     names = ", ".join(map(str, written))
     console.print(f"Wrote {names}." if names else "--html FILE writes the worksheet.")
     console.print("Research software. Verify every finding against the record.", style="dim")
