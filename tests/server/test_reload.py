@@ -70,7 +70,9 @@ def metrics():
 
 
 @pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_an_update_a_bad_one_and_a_rollback_lose_no_call(serve, metrics, until, tmp_path, workers):
+def test_an_update_a_bad_one_and_a_rollback_lose_no_call(
+    serve, cli, metrics, until, tmp_path, workers
+):
     volume = tmp_path / "volume"
     project(volume, "monday")
     sidecar = serve(f"--model={volume}", metrics.flag, f"--workers={workers}")
@@ -98,6 +100,8 @@ def test_an_update_a_bad_one_and_a_rollback_lose_no_call(serve, metrics, until, 
             project(volume, "wednesday", damaged=True)
             until(lambda: metrics("reload_refused")[0].value)
             assert dated()["tuesday"] == tuesday
+            shown = cli("stats", metrics.flag).stdout
+            assert ("tuesday.csv" in shown, "was refused" in shown) == (True, True)
             until(lambda: "is not the file that was certified" in sidecar.log.read_text())
 
             project(volume, "monday")

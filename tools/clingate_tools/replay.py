@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from clingate import Decision, Gate, Outcome
+from clingate import Decision, Gate, Outcome, Reason
 
 if TYPE_CHECKING:
     from clingate_tools.transcripts import Calls, Entry
@@ -14,6 +14,7 @@ State = str | list[Any]
 
 # Any other message starts a call, so that an unknown role is reported and not passed over.
 _AGENTS_OWN = ("system", "developer", "assistant", "ai", "function_call", "reasoning")
+_VETOES = (Reason.EMERGENCY, Reason.OUT_OF_DOMAIN)
 _FORM = 'Give each as {"messages": [...]}, {"facts": [...]} or {"text": "..."}.'
 
 
@@ -131,11 +132,18 @@ class Tally:
     def calls(self) -> int:
         return len(self.acts) + self.escalated.total()
 
-    def add(self, gate: Gate, chat: Chat, first_turns: int | None) -> None:
+    def add(
+        self, gate: Gate, chat: Chat, first_turns: int | None, vetoed: dict[str, list[Outcome]]
+    ) -> None:
+        """`vetoed` is shared by this chat's tallies, since a veto holds at every max_error."""
         id, whole, recorded = chat
         states = whole[:first_turns]
         first = 0 if recorded or self.question == "sufficient" else len(states) - 1
-        done = outcomes(gate, self.question, states[first:], self.max_error, self.max_holds)
+        done = vetoed.get(self.question) or [
+            *outcomes(gate, self.question, states[first:], self.max_error, self.max_holds)
+        ]
+        if all(outcome.decision.reason in _VETOES for outcome in done):
+            vetoed[self.question] = done
         for turn, outcome in enumerate(done, first + 1):
             if turn == len(states):
                 self._add_check(outcome.decision)

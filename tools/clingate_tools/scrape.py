@@ -1,7 +1,7 @@
 """Reads a running sidecar's Prometheus endpoint back into the figures that people ask for."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.client import HTTPException
 from typing import Self
 from urllib.request import ProxyHandler, build_opener
@@ -11,12 +11,16 @@ from prometheus_client.parser import text_string_to_metric_families
 from clingate_server.telemetry.emergency import CLEARED, FLAGGED, UNSURE
 
 _RESULTS = (FLAGGED, CLEARED, UNSURE, "self_harm")
+_BUNDLE = ("name", "created", "source")
 _QUANTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
 
 
 @dataclass(kw_only=True)
 class Scrape:
     model_loaded: bool = False
+    reload_refused: bool = False
+    # Each one's name, date and source.
+    bundles: list[dict[str, str]] = field(default_factory=list)
     queue_depth: int = 0
     # Answers are counted by (question, verdict, reason); a whole decision's question is "".
     outcomes: Counter[tuple[str, str, str]] = field(default_factory=Counter)
@@ -51,6 +55,10 @@ class Scrape:
         match name.removeprefix("clingate_server_"):
             case "model_loaded":
                 self.model_loaded = bool(count)
+            case "reload_refused":
+                self.reload_refused = bool(count)
+            case "bundle":
+                self.bundles.append({key: labels.get(f"clingate_{key}", "") for key in _BUNDLE})
             case "queue_depth":
                 self.queue_depth = count
             case "answers_total" | "decisions_total":
@@ -67,9 +75,8 @@ class Scrape:
                 self.failures[status] += count
 
     def since(self, earlier: "Scrape") -> "Scrape":
-        return Scrape(
-            model_loaded=self.model_loaded,
-            queue_depth=self.queue_depth,
+        return replace(
+            self,
             outcomes=self.outcomes - earlier.outcomes,
             emergency=self.emergency - earlier.emergency,
             failures=self.failures - earlier.failures,
@@ -81,6 +88,8 @@ class Scrape:
         questions = sorted({question for question, _, _ in self.outcomes} - {""})
         return Summary(
             model_loaded=self.model_loaded,
+            reload_refused=self.reload_refused,
+            bundles=self.bundles,
             decisions=self._rates(""),
             questions={question: self._rates(question) for question in questions},
             emergency={name: self.emergency[name] for name in _RESULTS},
@@ -113,6 +122,8 @@ class Rates:
 @dataclass(kw_only=True)
 class Summary:
     model_loaded: bool
+    reload_refused: bool
+    bundles: list[dict[str, str]]
     decisions: Rates
     questions: dict[str, Rates]
     emergency: dict[str, int]

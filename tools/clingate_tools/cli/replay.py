@@ -12,6 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 from typer import Argument, Option
 
+from clingate import Outcome
 from clingate.v1 import gate_pb2 as pb
 from clingate_server.telemetry.emergency import CLEARED, FLAGGED, UNSURE, tallied
 from clingate_tools.cli import default_questions
@@ -79,8 +80,9 @@ def replay(
         progress = plain_console(stderr=True)
         quiet = not progress.is_terminal
         for case in track(cases, "Replaying", console=progress, transient=True, disable=quiet):
+            vetoed: dict[str, list[Outcome]] = {}
             for tally in tallies:
-                tally.add(gate, case, first_turns)
+                tally.add(gate, case, first_turns, vetoed)
         explain = gate.explain if show_facts else None
         report = {
             "transcripts": len(cases),

@@ -72,7 +72,14 @@ def _frames(address: str, window: int) -> Iterator["list[tuple[str, Summary]] | 
 def _view(frame: "list[tuple[str, Summary]] | str") -> Group:
     if isinstance(frame, str):
         return Group(Text(frame, "red"))
-    return Group(*(_period(title, summary) for title, summary in frame))
+    return Group(*(_period(title, summary) for title, summary in frame), *_served(frame[0][1]))
+
+
+def _served(summary: "Summary") -> Iterator[Text]:
+    for bundle in summary.bundles:
+        yield Text(f"Bundle {printable(', '.join(filter(None, bundle.values())))}")
+    if summary.reload_refused:
+        yield Text("The last change of bundles was refused. See the log.", "bold red")
 
 
 def _period(title: str, summary: "Summary") -> Group:
