@@ -28,6 +28,12 @@ def limit_heaps(threads: int) -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, threads)
 
 
+def after_reload() -> None:
+    """glibc would keep the memory of the model that has gone."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def before_serving() -> None:
     # A call takes the GIL a dozen times. By default it would wait 5 ms for each while another
     # thread splits a long record or exports spans.

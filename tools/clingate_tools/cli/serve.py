@@ -251,6 +251,7 @@ def _reload(live: "Live", hangups: SimpleQueue[object], watch: bool) -> None:
     from clingate_server.engine.live import CHECK_SECONDS
 
     while True:
+        before = live.engine.info
         try:
             hangups.get(timeout=CHECK_SECONDS)
         except Empty:
@@ -262,6 +263,8 @@ def _reload(live: "Live", hangups: SimpleQueue[object], watch: bool) -> None:
             while not hangups.empty():  # one reload serves them all
                 hangups.get()
             live.reload()
+        if live.engine.info is not before:
+            tuning.after_reload()
 
 
 def _stop_requests(with_stdin: bool) -> SimpleQueue[object]:
