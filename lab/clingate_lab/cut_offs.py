@@ -46,7 +46,8 @@ def fit(bench: Workbench, data: Path, select: dict[str, list[Example]]) -> CutOf
         calm = read(example for example in examples if example.calm)
         grave = read(example for example in examples if example.flags["emergency"] > 0.5)
         flag = _reaching([state.risk for state in calm], _CALM_FLAGGED)
-        clear = _reaching([state.risk for state in grave], _EMERGENCIES_UNCLEARED)
+        # So few fall below it that the nearest of them would be a noisy cut-off.
+        clear = float(np.quantile([state.risk for state in grave], 1 - _EMERGENCIES_UNCLEARED))
         return Risks(flag=max(flag, least_flag), clear=min(clear, flag))
 
     real, calm = read(select[LAY]), [example for example in select[LAY] if example.calm]
