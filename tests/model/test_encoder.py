@@ -47,7 +47,8 @@ def test_any_text_gets_the_tokens_that_the_library_gives(model):
     library.no_padding()
     library.no_truncation()
     rng = random.Random(0)
-    words = [*" ".join(fact.text for fact in FACTS).split(), *string.printable, "é", "x" * 101]
+    words = [*" ".join(fact.text for fact in FACTS).split(), *string.printable, "x" * 101]
+    words += "é\u0301İΣ°µ\xa0\u200b\0\ufffd痛😀"
     for _ in range(500):
         text = "".join(word + rng.choice(["", " "]) for word in rng.choices(words, k=12))
         assert model.encoder.tokens.tokenize([Fact(text)]) == [library.encode(text).ids[1:-1]]

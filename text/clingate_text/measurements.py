@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from clingate_text import numerals, quantities
 from clingate_text.measure_names import KNOWN, LABELLED_UNIT, LINKING, WORD, WORDS, Name, find_names
-from clingate_text.quantities import PLAIN, Interval, Quantity, in_unit, unit
+from clingate_text.quantities import PLAIN, Interval, Quantity, Unit, in_unit, unit
 
 
 class Measurement(NamedTuple):
@@ -66,7 +67,9 @@ def measurements(text: str, context: str = "") -> list[Measurement]:
         return []
     plain = numerals.plain(text)
     names = list(find_names(plain))
-    asked = [name for name in find_names(numerals.plain(context)) if name.measure]
+    asked = (
+        [name for name in find_names(numerals.plain(context)) if name.measure] if context else []
+    )
     names.insert(0, Name(asked[-1].measure, True, 0, 0) if asked else Name("", False, 0, 0))
     found = [
         Measurement("glucose", (_METER_LIMITS[off[1]],), *off.span(1))
@@ -301,17 +304,28 @@ def _measurement(
     return Measurement(KNOWN[measure].get("as", measure), readings, start, end, sure)
 
 
+@cache
+def _spans(measure: str) -> list[tuple[Unit, Interval | None]]:
+    """Each unit that a bare number may be in, and the values that it can have in it."""
+    known = KNOWN[measure]
+    return [
+        (unit(spelling), in_unit(known, Interval(low * 0.9999, high * 1.0001), unit(spelling)))
+        for spelling, (low, high) in known["bare"].items()
+    ]
+
+
 def _readings(measure: str, amount: Quantity) -> tuple[Interval, ...]:
     known = KNOWN[measure]
     if known["unit"] == "/min" and amount.interval == (0, 0):  # It has stopped.
         return (amount.interval,)
     ends = [end for end in amount.interval if math.isfinite(end)]
     readings = []
-    for spelling, (low, high) in known["bare"].items():
-        given = unit(spelling) if amount.unit == PLAIN else amount.unit
+    for bare, span in _spans(measure):
+        given = bare if amount.unit == PLAIN else amount.unit
         reading = in_unit(known, amount.interval, given)
-        span = in_unit(known, Interval(low * 0.9999, high * 1.0001), unit(spelling))
-        points = [in_unit(known, Interval(end, end), given) for end in ends]
+        points = (
+            (reading,) if amount.exact else (in_unit(known, Interval(e, e), given) for e in ends)
+        )
         if reading and span and all(point and point.within(span) for point in points):
             readings.append(reading)
     return tuple(dict.fromkeys(readings))

@@ -16,7 +16,9 @@ WORDS = frozenset([*_VALUES, "hundred"]) - {"one"}
 _DIGIT = "|".join(_SMALL.split()[1:10])
 _TO_99 = rf"(?:(?:{'|'.join(_TENS.split())})[ -](?:{_DIGIT})|{'|'.join(_VALUES)})\b"
 _NUMERAL = re.compile(
-    rf"\b(?:(?:(?P<hundreds>{_DIGIT})[ -])?(?P<hundred>hundred)\b(?:(?: and)?[ -](?={_TO_99}))?"
+    # The first letters of all the words make the search several times quicker.
+    r"\b(?=[efhnostz])"
+    rf"(?:(?:(?P<hundreds>{_DIGIT})[ -])?(?P<hundred>hundred)\b(?:(?: and)?[ -](?={_TO_99}))?"
     rf"|(?P<spoken>{_DIGIT})[ -](?:oh?[ -]|(?=\w+(?:ty|teen)\b|ten\b|eleven|twelve)))?"
     rf"(?P<rest>{_TO_99})?(?(hundred)|(?(rest)|(?!)))"
     rf"(?: point (?P<tenths>zero|{_DIGIT})\b)?",
@@ -25,12 +27,12 @@ _NUMERAL = re.compile(
 _PLAIN = str.maketrans('_*"’µμ·≤≥˚º\\İ', "   'uu.<>°°/i")
 # Dates, times of day and fractions.
 _NO_VALUE = re.compile(
-    r"(?<![\d.])(?:\d{4}-\d\d-\d\d(?:t[\d:.]{5,15}z?)?|\d\d?([/.-])\d\d?\1\d{2,4}|\d\d?:\d\d"
+    r"(?=\d)(?<![\d.])(?:\d{4}-\d\d-\d\d(?:t[\d:.]{5,15}z?)?|\d\d?([/.-])\d\d?\1\d{2,4}|\d\d?:\d\d"
     r"|\d\d? [13]/[24])(?!\d)"
 )
 # As in "Platelets (10^9/L): 5". The number alone tells its unit.
 _POWER_LABEL = re.compile(r"[(\[] ?[x×]? ?10[ ^e]?\d\d? ?/ ?[a-z]{1,3}3?[)\]]")
-_COMA_SCORE = re.compile(r"\be([1-4]) ?v([1-5]) ?m([1-6])\b")
+_COMA_SCORE = re.compile(r"e(?<!\we)([1-4]) ?v([1-5]) ?m([1-6])\b")
 _ARROW = re.compile(r"[-=]>")
 _DECADE = re.compile(r"(?<=\d0)'?s\b")
 # It counts as a space, and marks where the words were.
@@ -43,7 +45,7 @@ def plain(text: str) -> str:
     if not WORDS.isdisjoint(re.findall(r"[a-z]+", text)):
         text = _NUMERAL.sub(_padded, text)
     text = _COMA_SCORE.sub(lambda m: str(sum(map(int, m.groups()))).ljust(len(m[0])), text)
-    text = _ARROW.sub("  ", text)
+    text = _ARROW.sub("  ", text) if ">" in text else text
     for pattern in (_NO_VALUE, _DECADE, _POWER_LABEL):
         text = pattern.sub(lambda match: " " * len(match[0]), text)
     return text

@@ -74,11 +74,15 @@ class Tokens:
         ]
 
     def _ids(self, text: str) -> Ids:
-        if not (text.isascii() and text.isprintable()):
-            return list(self._tokenizer.encode(text).ids) or [self._unknown]
         # Most words are whole tokens, and looking them up is three times as fast as `encode`.
-        ids, find = [], self.vocabulary.get
-        for chunk in text.lower().split():
+        ids: Ids = []
+        find, plain = self.vocabulary.get, text.isascii() and text.isprintable()
+        for chunk in (text.lower() if plain else text).split(" "):
+            if not plain:
+                if not (chunk.isascii() and chunk.isprintable()):
+                    ids += self._tokenizer.encode(chunk).ids
+                    continue
+                chunk = chunk.lower()
             for word in (chunk,) if chunk.isalnum() else _WORD.findall(chunk):
                 if id := find(word):
                     ids.append(id)

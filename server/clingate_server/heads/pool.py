@@ -9,6 +9,9 @@ from clingate_server.encoder.runtime import Linear
 from clingate_server.encoder.tokens import TERM_BITS
 from clingate_server.reading import Encoded, Floats, Ints, Tensors
 
+# Below and above every term.
+_ENDS = np.array([-1, 1 << TERM_BITS])
+
 
 class Terms(NamedTuple):
     """A unit TF-IDF vector over the lexicon's rows. Row 0 stands for any term never seen."""
@@ -32,6 +35,13 @@ class Evidence(NamedTuple):
     terms: Terms
     facts: int
     tokens: int
+
+
+def _counted(terms: Ints) -> tuple[Ints, Ints]:
+    """np.unique in a third of its steps, for terms that include _ENDS. It sorts them in place."""
+    terms.sort()
+    lasts = (terms[1:] != terms[:-1]).nonzero()[0]
+    return terms[lasts[1:]], lasts[1:] - lasts[:-1]
 
 
 class Pool:
@@ -58,7 +68,7 @@ class Pool:
         attention = np.exp(scores[:, 0] - peaks[0])
         summary = attention @ vectors / attention.sum()
         features = np.concatenate([summary, np.maximum(peaks[2:-1], 0)])
-        terms, counts = np.unique(np.concatenate([f.terms for f in facts]), return_counts=True)
+        terms, counts = _counted(np.concatenate([*(fact.terms for fact in facts), _ENDS]))
         rows = self._rows[terms]
         values = (1 + np.log(counts, dtype=np.float32)) * self._idf[rows]
         values /= np.sqrt(values @ values) or 1
