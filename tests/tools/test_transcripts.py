@@ -194,7 +194,10 @@ def test_an_export_as_csv(read):
     table.writeheader()
     table.writerows([ENCODED, ENCODED | {"id": "s", "type": "SPAN"}])
     check(read(text.getvalue(), name="export.csv"))
-    (_, row) = read(text.getvalue(), name="export.csv", text_column="output")
+    table.writerow(ENCODED | {"id": "cut", "input": ENCODED["input"][:50]})
+    check(log := read(f"sep=,\nTraces, March\n{text.getvalue()}", name="export.csv"))
+    assert [note.rpartition(" ")[2] for note in log.notes] == ["1.", "1."]
+    (_, row, _) = read(text.getvalue(), name="export.csv", text_column="output")
     assert row.row.text("id") == "s"
 
 
@@ -265,6 +268,8 @@ def test_calls_are_chosen_by_time_and_by_prompt(read):
     assert (chosen(since=second, until=fourth), chosen(prompts=["ab"])) == ("23", "135")
     with pytest.raises(ValueError, match="none of the 5 calls, from 2026-03-01 to 2026-03-05"):
         chosen(until=datetime(2020, 1, 1, tzinfo=UTC))
+    with pytest.raises(ValueError, match="line 1: the time is missing, or is not written as"):
+        read(record(1, time="1/3/2026"), wanted=Filter(since=second))
     with pytest.raises(ValueError, match="are for decision logs and exports"):
         read({"text": RASH}, wanted=Filter(since=second))
 

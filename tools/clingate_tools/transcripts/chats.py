@@ -4,6 +4,7 @@ What is not recognised is left as it is, so that the client reports it and none 
 """
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,6 +27,7 @@ _PART_ROLES = {
     "tool-return": "tool",
     "text": "assistant",
 }
+_OPENS_AS_JSON = re.compile(r'[\s"]*(?:\[\s*)*\{\s*\\*"')
 # These are about the export, and were never shown to an LLM.
 _BOOKKEEPING = ("weight", "example", "finish_reason", "metadata", "createdAt", "markdown")
 
@@ -52,8 +54,11 @@ def is_chat(value: Any) -> bool:
 def state_in(request: Any, text_key: str, depth: int = 3) -> str | list[Any] | None:
     """The chat or the text in the input of an LLM or a chain, if it is plain which that is."""
     request = decoded(request)
-    if isinstance(request, str) or not depth:
-        return request if isinstance(request, str) else None
+    if isinstance(request, str):
+        # A spreadsheet or a size limit has cut this JSON short, and it is not the patient's text.
+        return None if _OPENS_AS_JSON.match(request) else request
+    if not depth:
+        return None
     if isinstance(request, list):
         if is_chat(request):
             return messages(request)
@@ -103,7 +108,7 @@ def _rewritten(item: Any) -> Iterator[Any]:
             called = called if isinstance(called, dict) else {"arguments": call}
             yield {"role": "assistant", "content": None, "tool_calls": [{"function": called}]}
         case {"from": str(role), "value": content}:
-            yield {"role": _ROLES.get(role.lower(), role), "content": content}
+            yield {"role": _role(role), "content": content}
         case {"kind": "request" | "response", "parts": list(parts)}:
             if prompt := item.get("instructions"):
                 yield {"role": "system", "content": prompt}
@@ -113,9 +118,13 @@ def _rewritten(item: Any) -> Iterator[Any]:
         case {"role": "tool", "content": {"name": _, "input_schema": _}}:
             pass
         case {"role": str(role)}:
-            yield _tidied(_ROLES.get(role.lower(), role), item)
+            yield _tidied(_role(role), item)
         case _:
             yield item
+
+
+def _role(name: str) -> str:
+    return _ROLES.get(name.strip().lower(), name)
 
 
 def _tidied(role: str, fields: Json) -> Json:

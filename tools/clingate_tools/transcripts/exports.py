@@ -33,7 +33,7 @@ COLUMNS = {
     "error": ("error",),
     "level": ("level",),
 }
-REQUIRED = ("input", "time")
+REQUIRED = ("input", "output")
 
 _LLM = ("generation", "llm", "chat_model")
 _WRAPPERS = ("data", "runs", "traces", "observations", "child_runs")
@@ -44,11 +44,11 @@ _NUMBER = re.compile(r"\d{9,14}(\.\d+)?")
 def is_export(names: Sequence[str]) -> bool:
     """Given a header's names, or an object's keys."""
     keys = {re.sub(r"[\W_]", "", name).lower() for name in names}
-    return "runtype" in keys or bool(
-        keys & {"input", "inputs"}
-        and keys & {"starttime", "timestamp"}
-        and keys & {"traceid", "projectid", "sessionid", "type", "observations"}
+    timed = keys & {"starttime", "timestamp"}
+    traced = "traceid" in keys or (
+        timed and keys & {"projectid", "sessionid", "type", "observations"}
     )
+    return "runtype" in keys or bool(keys & {"input", "inputs"} and traced)
 
 
 def opened(value: Json) -> Iterator[Json]:
@@ -92,6 +92,7 @@ def calls_in(rows: Sequence[Row], text_key: str, label_key: str) -> Calls:
                 state = state if _prompt(state) else chats.instructed(response, state)
             answer = replies.answer_in(replies.said_in(response), label_key)
             calls.append(_call(row, request, state, answer, cases))
+    others = len(rows) - len(steps)
     if not calls:
         raise ValueError(
             f"{rows[0].path} has no LLM call whose input is a chat or one text. Export the LLM's "
@@ -99,6 +100,7 @@ def calls_in(rows: Sequence[Row], text_key: str, label_key: str) -> Calls:
         )
     return (
         Calls(calls)
+        .noting(others and f"Other steps than LLM calls, which were skipped: {others:,}.")
         .noting(failed and f"Calls that failed, which were skipped: {failed:,}.")
         .noting(unread and f"Calls whose input is no whole chat, which were skipped: {unread:,}.")
     )

@@ -16,6 +16,8 @@ _OPENS_AS_VALUES = re.compile(r'\s*(?:\[\s*["\[]|"(?!text")(?:[^"\\\n]|\\.)*+" *
 # With any number or date that rotation has added.
 _IN_A_FOLDER = re.compile(r"[^.].*\.(jsonl?|ndjson|csv|tsv)([.-].*)?", re.I)
 _PACKED = (".gz", ".zip", ".zst", ".bz2", ".xz", ".parquet", ".xlsx")
+# A header may come after a title.
+_HEAD, _TITLE_LINES = 1 << 16, 20
 _EVERYTHING = Filter()
 
 
@@ -47,6 +49,8 @@ def read(
     if not (found.calls or found.outcomes or found.exported):
         if wanted:
             raise ValueError("--since, --until and --prompt are for decision logs and exports.")
+        if not found.entries:
+            raise ValueError("Every one of the files is empty.")
         return found.entries
     if found.entries:
         raise ValueError(
@@ -55,6 +59,11 @@ def read(
         )
     calls = found.recorded()
     chosen = calls.only(wanted.keeps, "Calls that --since, --until or --prompt left out")
+    if undated := (wanted.since or wanted.until) and [c for c in calls.calls if not c.when]:
+        raise ValueError(
+            f"{undated[0].where}: the time is missing, or is not written as 2026-03-01T09:00Z. "
+            "Mend it, or give no --since or --until."
+        )
     if not chosen.calls:
         raise ValueError(
             f"--since, --until and --prompt leave none of the {len(calls.calls):,} calls"
@@ -72,6 +81,8 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
         if not files:
             raise ValueError(f"{path} holds no JSON, JSON Lines or CSV file.")
         for file in files:
+            if len(paths) > 1 and file.is_file() and not file.stat().st_size:
+                continue  # a log that has just been rotated
             if file.suffix.lower() in _PACKED:
                 raise ValueError(
                     f"{file} is not a text file. Unpack it, or save it as CSV or JSON."
@@ -156,8 +167,10 @@ class _Found:
         return [(number, run) for number, each in objects for run in exports.opened(each)]
 
     def _is_export(self, objects: Objects | None, text: str) -> bool:
-        header = re.split(r"[,;\t|]", text.lstrip().partition("\n")[0]) if objects is None else []
-        headers = [[*each] for _, each in objects] if objects else [header]
+        headers = [[*each] for _, each in objects or ()]
+        if objects is None:
+            lines = text[:_HEAD].splitlines()[:_TITLE_LINES]
+            headers = [re.split(r"[,;\t|]", line) for line in lines]
         return any(
             exports.is_export(names) and self._text not in (name.strip('"') for name in names)
             for names in headers

@@ -10,17 +10,19 @@ from clingate_tools.transcripts.calls import Call, Calls, order
 
 Topics = dict[str, list[Call]]
 
+_LISTED = 20
+
 
 def picked(log: Calls, pick: str | None) -> Calls:
     """The calls about one question, and about its earlier forms. `pick` is as the error lists."""
     topics = _topics(log)
     names = [topic for topic in topics if pick in (None, topic)]
     names = names or [topic for topic in topics if topic.partition("/")[0] == pick]
-    names = [a for a in names if not any(_grew(topics[a], topics[b]) for b in names)]
-    if len(names) != 1:
+    latest = max(map(topics.__getitem__, names), key=lambda its: len(_options(its)), default=[])
+    earlier = {name for name, its in topics.items() if latest and _grew(its, latest)}
+    if len(set(names) - earlier) != 1:
         raise ValueError(f"Pick one of the logs' questions with --question:{_listed(topics)}")
-    latest = topics[names[0]]
-    older = [call for its in topics.values() if _grew(its, latest) for call in its]
+    older = [call for name in topics if name in earlier for call in topics[name]]
     merged = replace(
         log,
         calls=sorted([*older, *latest], key=order),
@@ -63,7 +65,10 @@ def _topics(log: Calls) -> Topics:
 
 
 def _listed(topics: Topics) -> str:
-    return "".join(f"\n  {t}: {len(its):,} calls, from {its[0].where}" for t, its in topics.items())
+    largest = set(sorted(topics, key=lambda name: -len(topics[name]))[:_LISTED])
+    shown = ((name, its) for name, its in topics.items() if name in largest)
+    listed = "".join(f"\n  {name}: {len(its):,} calls, from {its[0].where}" for name, its in shown)
+    return listed + f"\n  and {len(topics) - _LISTED:,} more" * (len(topics) > _LISTED)
 
 
 def _options(calls: Sequence[Call]) -> set[str]:
