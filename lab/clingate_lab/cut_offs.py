@@ -9,8 +9,9 @@ from clingate_lab.examples import Example
 from clingate_lab.workbench import Workbench
 from clingate_server.bundles.manifests import CutOffs, EmergencyCutOffs, Lengths, Risks
 from clingate_server.heads.outputs import CLINICAL, LAY, Outputs
-from clingate_server.vetoes import domain
+from clingate_server.vetoes import dialogue, domain
 from clingate_tools.datasets import held_out
+from clingate_tools.datasets.interviews import Interview, emergency_from, recorded, spoken, states
 from clingate_tools.evaluation.cases import Case
 
 # Shares of the real messages and of the vignettes.
@@ -19,6 +20,8 @@ _EMERGENCIES_UNCLEARED = 0.97
 _CALM_ALARMED = 0.25
 # A sentence that is flagged alone stops its note, and a note has many that sound grave.
 _NOTE_FLAG = 0.15
+# Few spoken interviews are emergencies, so the flag is set this far under the mildest of them.
+_MARGIN = 0.9
 _OUTSIDE, _GARBLED = 0.025, 0.004
 # Probabilities, chosen on the model-written part of `select`.
 _SELF_HARM, _DANGER_STATED = 0.1, 0.2
@@ -58,9 +61,11 @@ def fit(bench: Workbench, data: Path, select: dict[str, list[Example]]) -> CutOf
     sent = lengths(held_out.messages(data, "select", "intent"), min_tokens=1)
     # Hardly any vignette is one sentence long, so none is vouched for.
     notes = lengths(vignettes, min_tokens=20, min_facts=2, settled=110)
+    message = risks(select[LAY])
     return CutOffs(
         emergency=EmergencyCutOffs(
-            message=risks(select[LAY]),
+            message=message,
+            dialogue=of_dialogue(bench, data, message),
             note=risks(select[CLINICAL], _NOTE_FLAG),
             alarm=_reaching([state.evidence.alarm for state in read(calm)], _CALM_ALARMED),
             garbled=max(_reaching([state.evidence.garbled for state in real], _GARBLED), 0),
@@ -80,6 +85,29 @@ def fit(bench: Workbench, data: Path, select: dict[str, list[Example]]) -> CutOf
         },
         max_subject_tokens=_MAX_SUBJECT_TOKENS,
     )
+
+
+def of_dialogue(bench: Workbench, data: Path, message: Risks) -> Risks:
+    def later(interview: Interview) -> list[float]:
+        """The risk at each turn after the first, which is a message."""
+        told = [(s.facts, bench.encode(s.facts)) for s in states(interview.chat)[1:]]
+        return [
+            max(bench.shared(its).risk, dialogue.worst_reply(bench.shared, facts, its).risk)
+            for facts, its in told
+        ]
+
+    peaks: dict[bool, list[float]] = {False: [], True: []}
+    for interview, grave in spoken(data, "select"):
+        peaks[grave].append(max(later(interview)))
+    flag = min(_reaching(peaks[False], _CALM_FLAGGED), _MARGIN * min(peaks[True]))
+    lowest = [
+        min(later(interview)[max(turn - 2, 0) :], default=1)
+        for interview in recorded(data, ["select"])
+        if (turn := emergency_from(interview))
+    ]
+    # A reply that would be flagged as a message is never cleared.
+    clear = min(_reaching(lowest, _EMERGENCIES_UNCLEARED), message.flag)
+    return Risks(flag=max(flag, message.flag), clear=clear)
 
 
 def _reaching(scores: Sequence[float], share: float) -> float:

@@ -4,9 +4,11 @@ The encoder never saw these labels and the cases are few, so the heads learn fro
 `select` together, and are calibrated on predictions for cases held out of the fit.
 """
 
+import math
 import random
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,11 +24,16 @@ from clingate_lab.workbench import Workbench
 from clingate_server.heads import grades
 from clingate_server.reading import Floats
 from clingate_text import Fact
+from clingate_tools.datasets import interviews
 from clingate_tools.datasets.diagnoses import GPT4, Diagnosis, agreement, bare
+from clingate_tools.datasets.interviews import Interview
 from clingate_tools.datasets.labels import SPECIALTIES
 
 # The scale of each kind of feature sets how strongly it is regularised.
 _VECTOR_SCALE, _SCALAR_SCALE = 0.03, 1.0
+_L2 = 1.5
+_STOP_TRIALS = 3
+_PARTS = (0.2, 0.35, 0.55)
 
 
 class Graded(NamedTuple):
@@ -70,6 +77,12 @@ def _by_state(diagnoses: Sequence[Diagnosis]) -> dict[tuple[str, str, str], list
     return groups
 
 
+def fit(bench: Workbench, data: Path, diagnoses: Sequence[Diagnosis], seed: int) -> None:
+    fit_sufficient(bench, diagnoses)
+    fit_stop(bench, interviews.recorded(data, ("train", "select"), _STOP_TRIALS))
+    fit_answer_ok(bench, diagnoses, random.Random(seed))
+
+
 def fit_sufficient(bench: Workbench, diagnoses: Sequence[Diagnosis]) -> None:
     groups = _by_state([diagnosis for diagnosis in diagnoses if diagnosis.llm == GPT4])
     rates = {key: float(np.mean([d.right for d in trials])) for key, trials in groups.items()}
@@ -83,11 +96,34 @@ def fit_sufficient(bench: Workbench, diagnoses: Sequence[Diagnosis]) -> None:
                 rows.append(Graded(cluster, facts[:1], rates[id, llm, "opening"], 0.5, False))
         else:
             rows += [Graded(cluster, d.facts, d.right, 1 / len(trials), True) for d in trials]
+        if level == "interview" and (id, llm, "opening") in rates:
+            # Nothing was graded part way through, so these lie between the two ends.
+            ends = rates[id, llm, "opening"], rates[id, llm, level]
+            for part, trial in zip(_PARTS, trials, strict=False):
+                told = trial.facts[: math.ceil(part * len(trial.facts))]
+                rows.append(Graded(cluster, told, float(np.interp(part, (0, 1), ends)), 0.2, False))
     states = [bench.outputs(row.facts) for row in rows]
     dense = np.array([grades.sufficient_features(state) for state in states])
     terms = linear.term_matrix([state.evidence.terms for state in states], bench.lexicon_size)
-    weight, bias, (of_terms,), _ = _fit(dense, bench.encoder.width, [terms], rows, l2=1.5)
+    weight, bias, (of_terms,), _ = _fit(dense, bench.encoder.width, [terms], rows, l2=_L2)
     bench.set("sufficient", weight=weight, bias=bias, terms=of_terms)
+
+
+def fit_stop(bench: Workbench, recorded: Sequence[Interview]) -> None:
+    """Whether GPT-4 ends its interview at a turn."""
+    features, stops = [], []
+    for interview in recorded:
+        told = [state for state in interviews.states(interview.chat) if state.facts]
+        features += [grades.stop_features(bench.outputs(s.facts), s.turns) for s in told]
+        stops += [state is told[-1] for state in told]
+    scaler = StandardScaler().fit(features)
+    vector = np.arange(len(scaler.scale_)) < bench.encoder.width
+    scale = np.where(vector, _VECTOR_SCALE, 1) / scaler.scale_
+    yes = np.array(stops, np.float32)
+    weight, bias = linear.fit_yes_no((features - scaler.mean_) * scale, yes, np.ones_like(yes), _L2)
+    weight = weight * scale[:, None]
+    bias = bias - scaler.mean_ @ weight
+    bench.set_linear("stop", (weight.astype(np.float32), bias.astype(np.float32)))
 
 
 def fit_answer_ok(bench: Workbench, diagnoses: Sequence[Diagnosis], rng: random.Random) -> None:
@@ -122,7 +158,7 @@ def fit_answer_ok(bench: Workbench, diagnoses: Sequence[Diagnosis], rng: random.
         linear.term_matrix([heads.evidence.terms for heads in side], bench.lexicon_size)
         for side in zip(*pairs, strict=True)
     ]
-    weight, bias, tables, held_out = _fit(dense, 2 * bench.encoder.width, terms, rows, l2=1.5)
+    weight, bias, tables, held_out = _fit(dense, 2 * bench.encoder.width, terms, rows, l2=_L2)
     bench.set("answer", weight=weight, bias=bias, terms=tables[0], draft_terms=tables[1])
 
     # No confidences were recorded. The share of an LLM's samples that agree stands in for one.

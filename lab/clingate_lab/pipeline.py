@@ -103,8 +103,7 @@ def fit_heads(
     outputs.fit_temperatures(bench, select)
     outputs.fit_confidence(bench, select)
     other_turns.fit(bench, train, rng)
-    grading.fit_sufficient(bench, graded)
-    grading.fit_answer_ok(bench, graded, rng)
+    grading.fit(bench, data, graded, seed)
     manifest = Manifest(
         name=name,
         built_on=stored.hash,

@@ -48,15 +48,16 @@ def without_rare_errors(model: Model, question: Question, data: Path) -> Questio
 
 def without_contradicted(model: Model, question: Question, data: Path) -> Question:
     """Drops each threshold whose error on the `test` split is significantly above its bound."""
-    populations = {each.name: each for each in certificates.POPULATIONS.get(question.name, ())}
+    populations = {(p.name, p.option): p for p in certificates.POPULATIONS.get(question.name, ())}
     kept = []
     for each in question.certificates:
-        tested = populations[each.population].load(data, "test")
+        population = populations[each.population, each.option]
+        tested = population.load(data, "test")
         trials = cases.trials(model, question, tested, each.population, each.option)
         thresholds = {
             max_error: found
             for max_error, found in each.thresholds.items()
-            if not any(_above(c, max_error) for c in trials.claims(found.p_act, bool(each.option)))
+            if not any(_above(c, max_error) for c in population.claims(trials, found.p_act))
         }
         kept.append(each.model_copy(update={"thresholds": thresholds}))
     return question.model_copy(update={"certificates": tuple(kept)})

@@ -55,6 +55,15 @@ class Given(NamedTuple):
     # A format-1 bundle splits the state in its own way.
     raw: Raw | None = None
 
+    @property
+    def longest_turn(self) -> int:
+        """The most words that were sent at once, or the mean where the turns are not known."""
+        if self.raw is None:
+            return sum([fact.text.count(" ") + 1 for fact in self.facts]) // self.turns
+        text, facts, messages = self.raw
+        said = [text, *facts, *(content for role, content in messages if role in EVIDENCE)]
+        return max([each.count(" ") + each.count("\n") + 1 for each in said])
+
 
 class Encoded(NamedTuple):
     """A fact or a subject as the heads read it. It depends on that text alone, so it is cached."""

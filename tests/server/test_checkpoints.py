@@ -85,7 +85,7 @@ def calm(tmp_path_factory):
 
     def relaxed(manifest):
         never = dict.fromkeys(["flag", "clear"], 1)
-        manifest["cut_offs"]["emergency"] |= {"note": never, "message": never}
+        manifest["cut_offs"]["emergency"] |= dict.fromkeys(["note", "message", "dialogue"], never)
         manifest["cut_offs"] |= {"two_requests": 1, "other_subject": 1}
         return manifest
 
@@ -332,7 +332,7 @@ def test_calibration_certifies_these_weights_on_this_runtime(
     result = CliRunner().invoke(app, [str(tiny.folder), *flags])
     assert result.exit_code == 0, result.exception
     assert "Read 120 of 120 states" in result.stderr
-    assert "sufficient, yes (60 cases): cannot certify" in result.stdout
+    assert "sufficient, interview, yes (60 cases): cannot certify" in result.stdout
 
     asked = request()
     asked.max_error = 0.3

@@ -17,7 +17,6 @@ def measure(run: Run) -> Parts:
         "Exam vignettes": held_out.whole_vignettes,
         "The same, a sentence to a turn": held_out.vignettes,
         "Lay complaints": held_out.complaints,
-        "Simulated interviews, turn by turn": held_out.interviews,
     }
     routed = {
         name: ask(run.model, "specialty", run.some(load(run.data, SPLIT)))
@@ -48,6 +47,8 @@ def _graded(run: Run) -> Parts:
         for title, column in ((f"`{name}`", "gate"), ("Length alone", "length only")):
             ranking[title] = {metric: quality[metric][column] for metric in ("AUROC", "ECE")}
         for title, table in policy.coverage(answers).items():
+            if (name, title) == ("sufficient", 'Acts on "no"'):  # holds have their own page
+                continue
             for level in _LEVELS:
                 row = f"`{name}`: {title.removeprefix('Acts on ')}, at {level:.2f}"
                 sides[row] = table[f"max_error {level:.2f}"]

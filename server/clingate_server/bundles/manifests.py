@@ -58,6 +58,7 @@ class EmergencyCutOffs(Stored):
     # Clinical wording reads as graver than a message of the same urgency.
     note: Risks
     message: Risks
+    dialogue: Risks
     # These two are logits of one window.
     alarm: float
     garbled: float

@@ -57,7 +57,8 @@ class Full:
         its = [encoded[fact] for fact in given.facts]
         outputs = self.shared(its)
         outside = outputs.outside >= self._cut_offs.outside
-        return State(given.facts, its, outputs, outside, given.turns, given.as_of)
+        longest = given.longest_turn
+        return State(given.facts, its, outputs, outside, given.turns, given.as_of, longest)
 
     def texts(self, query: Query) -> list[Fact]:
         return [Fact(query.subject)] if query.subject else []
@@ -70,7 +71,9 @@ class Full:
         if name == _EMERGENCY:
             return grades.yes_no(outputs.risk, domain.ANY)
         if name == "sufficient":
-            return grades.sufficient(outputs, domain.of_diagnosis(state, cut_offs))
+            population = domain.of_evidence(state, cut_offs)
+            turns = state.turns if population == domain.INTERVIEW else None
+            return grades.sufficient(outputs, turns, population)
         if name == "answer_ok":
             draft = self.shared(query.encoded)
             fits = draft.evidence.tokens <= cut_offs.max_subject_tokens

@@ -13,6 +13,11 @@ from clingate_server.heads.odds import logit, sigmoid
 from clingate_server.heads.outputs import Outputs
 from clingate_server.reading import Estimate, Floats
 
+# Nearly every opening line has fewer tokens than this, as a logarithm, and nearly every case more.
+_OPENING_SIZE, _OPENING_EDGE = 4.1, 6.0
+# Few recorded interviews are longer.
+_MOST_TURNS = 16
+
 
 def yes_no(yes: float, population: str | None) -> Estimate:
     return Estimate([1 - yes, yes], max(yes, 1 - yes), population)
@@ -35,13 +40,36 @@ def _score(name: str, state: Outputs, features: Floats) -> float:
     return float((features @ weights[f"{name}.weight"] + weights[f"{name}.bias"] + lexical)[0])
 
 
+def _by_kind(state: Outputs, numbers: list[float]) -> list[float]:
+    """The numbers again for an opening line and for a note, where they weigh differently."""
+    opening = sigmoid(_OPENING_EDGE * (_OPENING_SIZE - state.size[1]))
+    kinds = opening, (1 - opening) * state.domain[0]
+    return [kind * number for kind in kinds for number in numbers]
+
+
+def _numbers(state: Outputs) -> list[float]:
+    return [*_spread(state.choice("specialty")), *state.size, *state.domain[:2], state.outside]
+
+
 def sufficient_features(state: Outputs) -> Floats:
-    spread = _spread(state.choice("specialty"))
-    return _vector(state.evidence.summary, [*spread, *state.size, *state.domain[:2], state.outside])
+    numbers = _numbers(state)
+    return _vector(state.evidence.summary, numbers, _by_kind(state, [1, *numbers[:5]]))
 
 
-def sufficient(state: Outputs, population: str | None) -> Estimate:
-    return yes_no(sigmoid(_score("sufficient", state, sufficient_features(state))), population)
+def stop_features(state: Outputs, turns: int) -> Floats:
+    turns = min(turns, _MOST_TURNS)
+    return _vector(state.evidence.summary, [turns, math.log(turns), *_numbers(state)])
+
+
+def sufficient(state: Outputs, turns: int | None, population: str | None) -> Estimate:
+    """The probabilities are of a right diagnosis. In an interview of `turns`, "no" replaces the
+    LLM's choice to ask on, so it is wrong only if the LLM would also have stopped here."""
+    yes = sigmoid(_score("sufficient", state, sufficient_features(state)))
+    estimate = yes_no(yes, population)
+    if turns is None or yes > 0.5:
+        return estimate
+    stops = stop_features(state, turns) @ state.weights["stop.weight"] + state.weights["stop.bias"]
+    return estimate._replace(p_act=1 - yes * sigmoid(float(stops[0])))
 
 
 def answer_features(state: Outputs, draft: Outputs, encoder: Encoder) -> Floats:
@@ -51,9 +79,8 @@ def answer_features(state: Outputs, draft: Outputs, encoder: Encoder) -> Floats:
     a, b = encoder.meanings(np.array([state.evidence.summary, subject.summary]))
     routes = state.choice("specialty"), draft.choice("specialty")
     match = [float(a @ b), math.log(sum(map(mul, *routes)) + 1e-2), float(shared.sum())]
-    return _vector(
-        subject.summary, sufficient_features(state), match, _spread(routes[1]), draft.size[1:]
-    )
+    numbers = [*match, *_spread(routes[1]), draft.size[1]]
+    return _vector(subject.summary, sufficient_features(state), numbers, _by_kind(state, numbers))
 
 
 def answer_ok(

@@ -20,6 +20,8 @@ class State(NamedTuple):
     outside: bool
     turns: int = 1
     as_of: date | None = None
+    # In words.
+    longest_turn: int = 0
 
 
 class Head(Protocol):

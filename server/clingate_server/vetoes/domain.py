@@ -13,13 +13,20 @@ SHORT_MESSAGE, LONG_MESSAGE, CHAT = "short_message", "long_message", "chat"
 CLINICAL_TURNS = "clinical_turns"
 # The population of questions that are certified on notes and conversations together.
 ANY = "any"
+# Of `sufficient`: a history that is still being taken, and one that was given whole.
+INTERVIEW, ACCOUNT = "interview", "account"
 SHORT_WORDS = 25
+# Hardly any recorded reply is longer than this, and hardly any vignette or summary is shorter.
+REPLY_WORDS = 40
 _SURELY_OFF_TOPIC = 0.93
 
 
+def _words(facts: Sequence[Fact]) -> int:
+    return sum([fact.text.count(" ") + 1 for fact in facts])
+
+
 def of_message(facts: Sequence[Fact]) -> str:
-    words = sum([fact.text.count(" ") + 1 for fact in facts])
-    return SHORT_MESSAGE if words <= SHORT_WORDS else LONG_MESSAGE
+    return SHORT_MESSAGE if _words(facts) <= SHORT_WORDS else LONG_MESSAGE
 
 
 def of_choice(question: Question, state: State, cut_offs: CutOffs) -> str | None:
@@ -50,6 +57,14 @@ def of_diagnosis(state: State, cut_offs: CutOffs) -> str | None:
     intents = state.outputs.choice("intent")
     problem = state.outputs.wording == CLINICAL or intents[0] == max(intents)
     return ANY if problem and not state.outside and _sized(state, cut_offs.lengths[ANY]) else None
+
+
+def of_evidence(state: State, cut_offs: CutOffs) -> str | None:
+    """One long turn makes an account, whatever follows. So does a note, even as a list of facts."""
+    if not of_diagnosis(state, cut_offs):
+        return None
+    at_once = _words(state.facts) if state.outputs.wording == CLINICAL else state.longest_turn
+    return ACCOUNT if at_once > REPLY_WORDS else INTERVIEW
 
 
 def _sized(state: State, seen: Lengths) -> bool:

@@ -12,7 +12,7 @@ from clingate_server.bundles.manifests import EmergencyCutOffs
 from clingate_server.heads.outputs import CLINICAL, Outputs, Shared
 from clingate_server.heads.state import State
 from clingate_server.reading import Emergency, Encoded, Notes
-from clingate_server.vetoes import clauses, noted
+from clingate_server.vetoes import clauses, dialogue, noted
 from clingate_server.vetoes.legibility import Known
 from clingate_server.vetoes.rules import Finding
 from clingate_text import Fact
@@ -52,22 +52,29 @@ class EmergencyCheck:
         outputs, cut_offs = state.outputs, self._cut_offs
         risk, evidence = outputs.risk, outputs.evidence
         note = outputs.wording == CLINICAL and len(state.facts) > 1
+        clear, least, reply = (cut_offs.note if note else cut_offs.message).clear, 0.0, outputs
+        if spoken := dialogue.risks(state, cut_offs):
+            reply = dialogue.worst_reply(self._shared, state.facts, state.encoded)
+            clear, least, risk = spoken.clear, spoken.flag, max(risk, reply.risk)
         findings = list(map(noted.finding, state.facts, notes))
         reasons = [index for index, found in enumerate(findings) if found == Finding.FLAG]
         values = len(state.facts) == 1 and clauses.only_values(state.facts[0].text)
-        if self._flags(outputs) and not (outputs.unreadable or values):
+        flagged = self._flags(outputs, least) or self._flags(reply, least)
+        if flagged and not (outputs.unreadable or values):
             reasons += self._worst(state, notes)
         elif len(state.facts) > 1 and evidence.alarm >= _LOUD:
             # A long, calm state dilutes the risk of one grave sentence.
             worst = self._worst(state, notes)[0]
-            if self._noted_alone(state.facts[worst], state.encoded[worst], notes[worst]):
+            fact = state.facts[worst], state.encoded[worst]
+            if self._noted_alone(*fact, notes[worst]) and self._flagged_alone(*fact, least):
                 reasons.append(worst)
-        reasons += [
-            index
+        after_denials = [
+            (index, clause)
             for index, affirmed in enumerate(map(noted.after_denials, state.facts, notes))
             for clause in affirmed
             if self._flagged_alone(clause, encoded[clause])
         ]
+        reasons += [i for i, c in after_denials if self._flagged_alone(c, encoded[c], least)]
         if reasons:
             reasons = list(dict.fromkeys(reasons))[:_MAX_REASONS]
             readings = outputs, *(self._shared([state.encoded[index]]) for index in reasons)
@@ -75,7 +82,8 @@ class EmergencyCheck:
             return Emergency(True, risk, reasons, self_harm)
         near = evidence.alarm >= cut_offs.alarm - _SLACK and len(state.facts) > 1
         unsure = (
-            risk >= (cut_offs.note if note else cut_offs.message).clear
+            risk >= clear
+            or after_denials
             or evidence.garbled >= cut_offs.garbled
             or Finding.UNSURE in findings
             or any(map(noted.misread, state.facts, notes, repeat(self._known)))
@@ -84,16 +92,21 @@ class EmergencyCheck:
         )
         return Emergency(None if unsure else False, risk)
 
-    def _flags(self, outputs: Outputs) -> bool:
+    def _flags(self, outputs: Outputs, least: float = 0.0) -> bool:
+        """`least` is a dialogue's higher cut-off, which does not apply to self-harm."""
         cut_offs = self._cut_offs
         risks = cut_offs.note if outputs.wording == CLINICAL else cut_offs.message
-        return outputs.evidence.alarm >= cut_offs.alarm and outputs.risk >= risks.flag
+        if outputs.evidence.alarm < cut_offs.alarm or outputs.risk < risks.flag:
+            return False
+        return outputs.risk >= least or outputs.yes("self_harm") >= cut_offs.self_harm
 
-    def _flagged_alone(self, fact: Fact, encoded: Encoded) -> bool:
+    def _flagged_alone(self, fact: Fact, encoded: Encoded, least: float = 0.0) -> bool:
         alarmed = self._shared.pool.alarm(encoded) >= self._cut_offs.alarm - _SLACK
         # The network cannot weigh numbers, so a sentence of nothing else is the rules' to flag.
         return (
-            alarmed and self._flags(self._shared([encoded])) and not clauses.only_values(fact.text)
+            alarmed
+            and self._flags(self._shared([encoded]), least)
+            and not clauses.only_values(fact.text)
         )
 
     def _noted_alone(self, fact: Fact, encoded: Encoded, notes: Notes) -> bool:

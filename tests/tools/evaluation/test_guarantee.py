@@ -123,3 +123,20 @@ def test_mapies_controller_agrees_from_raw_cases(seed):
     controller.calibrate(p_act, (~wrong).astype(int))
     ours = certify(Trials(p_act[:, None], wrong[:, None]), thresholds)[MAX_ERROR]
     assert ours.p_act == min(controller.valid_predict_params)
+
+
+def test_the_bound_holds_for_cases_that_any_act_can_make_wrong():
+    def world(count):
+        """Each act alone is wrong well within the bound, but a case has four."""
+        p_act = rng.random((count, TURNS))
+        return Trials(p_act, rng.random(p_act.shape) < 0.08 * (1 - p_act))
+
+    rng = np.random.default_rng(0)
+    population, thresholds = world(100_000), np.linspace(0.7, 0, 15).tolist()
+    unsafe = {t for t in thresholds if (c := population.ever(t)).wrong > MAX_ERROR * c.acts}
+    chosen = [
+        certify(world(CASES), thresholds, claimed=lambda trials, t: [trials.ever(t)])[MAX_ERROR]
+        for _ in range(50)
+    ]
+    assert sum(each.p_act in unsafe for each in chosen) <= 5
+    assert certify(world(5000), thresholds)[MAX_ERROR].p_act in unsafe

@@ -76,7 +76,8 @@ def calibrate(
         for each in certificates:
             found = [f"{t.coverage:.0%} at max_error {e}" for e, t in each.thresholds.items()]
             result = f"acts on {', '.join(found)}" if found else "cannot certify"
-            print(f"{name}, {each.option or each.population} ({each.cases} cases): {result}")
+            what = ", ".join(filter(None, (name, each.population, each.option)))
+            print(f"{what} ({each.cases} cases): {result}")
     print(f"Took {_minutes(time.monotonic() - start)}. Serve it with --model {out}")
 
 

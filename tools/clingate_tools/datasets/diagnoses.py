@@ -40,6 +40,7 @@ class Diagnosis:
     level: str
     trial: int
     facts: list[Fact]
+    turns: int
     draft: str
     right: bool
     gold: str
@@ -62,6 +63,7 @@ def load(data: Path, llm: str, wanted: Collection[str]) -> Iterator[Diagnosis]:
         if id not in vignettes:
             continue
         turns = dialogues.get((record["case_id"], record["trial"]), [])
+        replies = sum(turn["role"] == "user" for turn in turns)
         states = {
             "opening": conversation(turns[:2]),
             "interview": conversation(turns),
@@ -79,6 +81,7 @@ def load(data: Path, llm: str, wanted: Collection[str]) -> Iterator[Diagnosis]:
                     level=level,
                     trial=record["trial"],
                     facts=facts,
+                    turns=replies if level == "interview" else 1,
                     draft=draft,
                     right=right,
                     gold=record["correct_ans"].strip('"\n '),

@@ -1,12 +1,12 @@
 """Cases with public labels only, by split. Certificates and reported figures come from these."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from clingate_text import split
 from clingate_tools.datasets import diagnoses, labels, sources, splits
-from clingate_tools.datasets.sources import conversation
+from clingate_tools.datasets.interviews import recorded, states
 from clingate_tools.evaluation.cases import Case, State, growing
 
 
@@ -49,35 +49,39 @@ def complaints(data: Path, name: str) -> list[Case]:
     )
 
 
-def interviews(data: Path, name: str) -> list[Case]:
-    """GPT-4's first interview of each case, with the expert's label or else CRAFT-MD's category."""
+def final_specialties(data: Path) -> dict[str, frozenset[str]]:
+    """Of each CRAFT-MD case, by cluster: the expert's label, or else its category."""
     places = splits.committed()
     right = {
         places[row.id].cluster: labels.names(labels.MAPS["craft-md"][row.label])
         for row in sources.craft_md(data)
     }
     right |= {places[row.id].cluster: frozenset([row.label]) for row in sources.s_medqa(data)}
-    return _once(
-        _by_turn(
-            place.cluster, record["multiturn_conversation"], labels.of_exam(right[place.cluster])
-        )
-        for record in sources.recorded(data, "dialogues", diagnoses.GPT4)
-        if (place := places[f"craft-md/{record['case_id']}"]).split == name and record["trial"] == 0
-    )
+    return {cluster: labels.of_exam(specialties) for cluster, specialties in right.items()}
 
 
-def _by_turn(id: str, turns: list[dict[str, str]], right: frozenset[str]) -> Case:
-    ends = [end for end, turn in enumerate(turns, 1) if turn["role"] == "user"]
-    told = [State(conversation(turns[:end]), right, turns=n) for n, end in enumerate(ends, 1)]
-    return Case(id, told or [State([], right)])
+def interviews(data: Path, name: str) -> list[Case]:
+    """GPT-4's first interview of each case. Every turn has the final diagnosis's specialty."""
+    right = final_specialties(data)
+    return [
+        Case(each.cluster, [s._replace(right=right[each.cluster]) for s in states(each.chat)])
+        for each in recorded(data, [name])
+    ]
 
 
-def graded(data: Path, name: str, *, drafts: bool) -> list[Case]:
+def graded(
+    data: Path, name: str, *, drafts: bool, levels: Collection[str] = diagnoses.LEVELS
+) -> list[Case]:
     """Each case at its recorded levels of evidence, labelled by whether GPT-4 diagnosed it."""
-    levels: dict[str, dict[str, State]] = defaultdict(dict)
-    for diagnosis in diagnoses.load(data, diagnoses.GPT4, [name]):
-        if diagnosis.trial == 0:
-            right = frozenset(["yes" if diagnosis.right else "no"])
-            state = State(diagnosis.facts, right, diagnosis.draft if drafts else "")
-            levels[diagnosis.cluster][diagnosis.level] = state
-    return [Case(cluster, list(states.values())) for cluster, states in levels.items()]
+    found: dict[str, dict[str, State]] = defaultdict(dict)
+    for each in diagnoses.load(data, diagnoses.GPT4, [name]):
+        if each.trial == 0 and each.level in levels:
+            right = frozenset(["yes" if each.right else "no"])
+            state = State(each.facts, right, each.draft if drafts else "", turns=each.turns)
+            found[each.cluster][each.level] = state
+    return [Case(cluster, list(told.values())) for cluster, told in found.items()]
+
+
+def accounts(data: Path, name: str) -> list[Case]:
+    """Each case sent at once, as the summary of an interview and as the vignette."""
+    return graded(data, name, drafts=False, levels=("summary", "vignette"))

@@ -61,8 +61,17 @@ class Trials(NamedTuple):
         """Each case's act on the most evidence, whether or not that is its last state."""
         return Trials(self.p_act[:, ::-1], self.wrong[:, ::-1]).first(threshold)
 
-    def claims(self, threshold: float, on_last_act: bool) -> list[Count]:
-        """The counts that must each pass their test. `certify` says why."""
+    def ever(self, threshold: float) -> Count:
+        """The cases with an act. One is wrong if any of its acts is."""
+        acts = self.p_act >= threshold
+        return Count(int(acts.any(1).sum()), int((acts & self.wrong).any(1).sum()))
+
+    def claims(self, threshold: float, on_last_act: bool = False) -> list[Count]:
+        """The counts that must each pass their test: first acts, and whole cases.
+
+        `on_last_act` is for answers such as "not enough evidence", which stop as a case grows. It
+        adds last acts, and waives whole cases while hardly any of them is acted on.
+        """
         first, whole = self.first(threshold), self.whole(threshold)
         if not on_last_act:
             return [first, whole]
@@ -116,19 +125,17 @@ def certify(
     trials: Trials,
     thresholds: Sequence[float],
     *,
-    on_last_act: bool = False,
+    claimed: Callable[[Trials, float], list[Count]] = Trials.claims,
     doubt: float = math.inf,
 ) -> dict[float, Threshold]:
     """The loosest certified threshold at each max_error. Finding none is a normal result.
 
-    A threshold must pass on first acts and on whole cases. `on_last_act` is for answers such as
-    "not enough evidence", which stop as a case grows. It adds a test of last acts, and waives the
-    test of whole cases while hardly any of them is acted on.
+    A threshold must pass on each count that is `claimed` for it. The last gives its coverage.
 
     The bound is on an average, so easy cases could pay for guesses. `doubt` stops the search at
     answers whose own chance of being wrong is that many times max_error.
     """
-    claims = [trials.claims(threshold, on_last_act) for threshold in thresholds]
+    claims = [claimed(trials, threshold) for threshold in thresholds]
 
     def passes(max_error: float, index: int, level: float) -> bool:
         doubtful = index and 1 - thresholds[index] > doubt * max_error

@@ -9,13 +9,13 @@ import numpy as np
 
 from clingate_server.engine.model import Model
 from clingate_server.question import MAX_ERROR_GRID
-from clingate_tools.datasets import diagnoses
+from clingate_tools.datasets import diagnoses, held_out, interviews
 from clingate_tools.datasets.diagnoses import GPT4, LEVELS, Diagnosis, agreement, bare
 from clingate_tools.evaluation import metrics, policy
 from clingate_tools.evaluation.answers import Answers, ask
 from clingate_tools.evaluation.cascade import cascade
 from clingate_tools.evaluation.cases import Case, State
-from clingate_tools.evaluation.intervals import Array, share
+from clingate_tools.evaluation.intervals import Array, error_rate, share
 from clingate_tools.evaluation.report import Section, Table
 from clingate_tools.evaluation.section import measure
 
@@ -36,7 +36,9 @@ def _ask(
     runs = defaultdict(list)
     for index, d in enumerate(recorded):
         right, claim = "yes" if d.right else "no", None if claims is None else claims[index]
-        state = State(d.facts, frozenset([right]), draft(d.draft) if draft else "", claim)
+        state = State(
+            d.facts, frozenset([right]), draft(d.draft) if draft else "", claim, turns=d.turns
+        )
         runs[d.cluster, d.id, d.trial].append(state)
     cases = [Case(cluster, states) for (cluster, _, _), states in runs.items()]
     return ask(model, "answer_ok" if draft else "sufficient", cases)
@@ -49,8 +51,22 @@ def _levels(answers: Answers, levels: Array) -> Table:
         table[level] = {
             "GPT-4 is right": share(own.right[:, 1], own.case),
             **metrics.discrimination(*metrics.forecast(own), own.case),
-            **policy.at(own),
+            **(policy.at(own) if answers.question.takes_subject else {}),
         }
+    return table
+
+
+def _holds(model: Model, data: Path, name: str) -> Table:
+    """A case is wrong if any of its holds is."""
+    table: Table = {f"max_error {max_error:.2f}": {} for max_error in MAX_ERROR_GRID}
+    for title, load in (("interviews", interviews.held), ("accounts", held_out.accounts)):
+        answers = ask(model, "sufficient", load(data, name))
+        for max_error, row in zip(MAX_ERROR_GRID, table.values(), strict=True):
+            holds = answers[answers.acting(max_error) & (answers.choice == 0)]
+            cases, held = np.unique(answers.case), np.unique(holds.case)
+            wrong = np.isin(held, holds.case[~holds.correct])
+            row[f"{title}: held"] = share(np.isin(cases, held), cases)
+            row[f"{title}: error"] = error_rate(wrong, held, max_error)
     return table
 
 
@@ -64,6 +80,9 @@ def sections(model: Model, data: Path, name: str) -> Iterator[tuple[str, Section
     ):
         section = measure(_ABOUT, answers, answers[pooled])
         section.tables["Levels"] = _levels(answers, levels)
+        if title == "sufficient":  # a "no" in an interview claims less than these labels judge
+            del section.tables['Acts on "no"']
+            section.tables["Holds"] = _holds(model, data, name)
         yield title, section
 
     variants = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from clingate_server.engine.model import Model
 from clingate_text import split
-from clingate_tools.datasets import held_out, sources, splits
+from clingate_tools.datasets import held_out, interviews, sources, splits
 from clingate_tools.evaluation import policy
 from clingate_tools.evaluation.answers import ask
 from clingate_tools.evaluation.cases import Case, State, growing
@@ -43,8 +43,8 @@ def sections(model: Model, data: Path, name: str) -> Iterator[tuple[str, Section
         ),
         (
             "interviews",
-            "GPT-4's interviews in CRAFT-MD, with the expert's label or else CRAFT-MD's category.",
-            held_out.interviews(data, name),
+            "GPT-4's interviews in CRAFT-MD, with each state model-labelled as it stands.",
+            interviews.routed(data, name) if name != "train" else held_out.interviews(data, name),
         ),
     ):
         yield f"specialty: {title}", measure(about, ask(model, "specialty", cases))
