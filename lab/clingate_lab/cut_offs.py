@@ -11,7 +11,7 @@ from clingate_server.bundles.manifests import CutOffs, EmergencyCutOffs, Lengths
 from clingate_server.heads.outputs import CLINICAL, LAY, Outputs
 from clingate_server.vetoes import dialogue, domain
 from clingate_tools.datasets import held_out
-from clingate_tools.datasets.interviews import Interview, emergency_from, recorded, spoken, states
+from clingate_tools.datasets.interviews import Interview, spoken, states
 from clingate_tools.evaluation.cases import Case
 
 # Shares of the real messages and of the vignettes.
@@ -100,14 +100,9 @@ def of_dialogue(bench: Workbench, data: Path, message: Risks) -> Risks:
     for interview, grave in spoken(data, "select"):
         peaks[grave].append(max(later(interview)))
     flag = min(_reaching(peaks[False], _CALM_FLAGGED), _MARGIN * min(peaks[True]))
-    lowest = [
-        min(later(interview)[max(turn - 2, 0) :], default=1)
-        for interview in recorded(data, ["select"])
-        if (turn := emergency_from(interview))
-    ]
-    # A reply that would be flagged as a message is never cleared.
-    clear = min(_reaching(lowest, _EMERGENCIES_UNCLEARED), message.flag)
-    return Risks(flag=max(flag, message.flag), clear=clear)
+    # With its worst reply read alone, this clears about as few emergencies as a message's cut-off
+    # does on the whole dialogue. A reply that would be flagged as a message is never cleared.
+    return Risks(flag=max(flag, message.flag), clear=message.flag)
 
 
 def _reaching(scores: Sequence[float], share: float) -> float:
