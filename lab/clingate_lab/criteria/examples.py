@@ -3,9 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clingate_text import Fact, split
 
@@ -21,7 +21,7 @@ _LABELS = {
     "not enough information": "insufficient",
     "not applicable": "not_applicable",
 }
-_LETTERS = {"M": "met", "N": "not_met", "U": "insufficient", "A": "not_applicable"}
+LETTERS = {"M": "met", "N": "not_met", "U": "insufficient", "A": "not_applicable"}
 
 
 class Example(NamedTuple):
@@ -30,9 +30,13 @@ class Example(NamedTuple):
     question: str
     criterion: str
     label: str
+    # "annotated" by physicians, "written" by a model, or the split of a real pair.
+    split: str
+    trial: str = ""
+    # Whether the record speaks to the criterion, where the labeller said.
+    spoken: bool | None = None
     # The rest only where physicians gave the label.
     id: int = -1
-    trial: str = ""
     llm: str = ""
     # The source's number for the sentence that each fact came from, and those the physicians cited.
     sentences: tuple[int, ...] = ()
@@ -42,7 +46,7 @@ class Example(NamedTuple):
 def annotated(data: Path) -> list[Example]:
     """TrialGPT's criterion annotations."""
     examples = []
-    for row in json.loads(_read(data, "trialgpt-criteria/annotations.json")):
+    for row in json.loads(read(data, "open/trialgpt-criteria/annotations.json")):
         if not row["criterion_text"]:
             continue
         lines = re.split(r"(?m)^\d+\. ", row["note"])[1:]
@@ -54,8 +58,10 @@ def annotated(data: Path) -> list[Example]:
                 row["criterion_type"],
                 row["criterion_text"],
                 _LABELS[row["expert_eligibility"]],
-                row["annotation_id"],
+                "annotated",
                 row["trial_id"],
+                None,
+                row["annotation_id"],
                 _LABELS[row["gpt4_eligibility"]],
                 tuple(facts.values()),
                 frozenset(json.loads(row["expert_sentences"])),
@@ -64,21 +70,16 @@ def annotated(data: Path) -> list[Example]:
     return examples
 
 
-def model_labelled(data: Path) -> list[Example]:
+def written(data: Path) -> list[Example]:
     """Model-written criteria for TREC's patients, none of whom is among the annotated ones."""
-    notes = {}
-    for year in (2021, 2022):
-        for line in _read(data, f"trec-patients/trec_{year}/queries.jsonl").splitlines():
-            note = json.loads(line)
-            notes[note["_id"]] = note["text"]
-    examples = []
-    for block in (DATA / "model_labelled.txt").read_text("utf-8").split("\n@ ")[1:]:
+    notes, examples = trec_notes(data), []
+    for block in (DATA / "written.txt").read_text("utf-8").split("\n@ ")[1:]:
         header, *lines = block.splitlines()
         patient, _, added = header.partition(" ")
         facts = tuple(split(notes[patient], [added]))
         for line in lines:
             question = "inclusion" if line[0] == "i" else "exclusion"
-            examples.append(Example(patient, facts, question, line[3:], _LETTERS[line[1]]))
+            examples.append(Example(patient, facts, question, line[3:], LETTERS[line[1]], "written"))
     return examples
 
 
@@ -86,8 +87,17 @@ def in_hash_order(patients: Iterable[str], salt: str = "clingate-criteria") -> l
     return sorted(set(patients), key=lambda p: hashlib.sha256(f"{salt}:{p}".encode()).digest())
 
 
-def _read(data: Path, name: str) -> str:
-    file = data / "open" / name
+def trec_notes(data: Path) -> dict[str, str]:
+    names = (f"open/trec-patients/trec_{year}/queries.jsonl" for year in (2021, 2022))
+    return {note["_id"]: note["text"] for name in names for note in lines_of(data, name)}
+
+
+def lines_of(data: Path, name: str) -> Iterator[dict[str, Any]]:
+    return map(json.loads, filter(None, read(data, name).split("\n")))
+
+
+def read(data: Path, name: str) -> str:
+    file = data / name
     if not file.is_file():
         raise ValueError(f"{file} is missing. Give --data the folder that holds open/.")
     return file.read_text("utf-8-sig")

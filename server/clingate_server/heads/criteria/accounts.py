@@ -48,7 +48,8 @@ class Accounts:
             name = leaf.name + _ALSO_NAMED.get(leaf.name[0], ())
             claim = Claim(name, closure(name), measured=True)
             return self._all_said(claim, finding, timed=bool(leaf.window or leaf.latest))
-        return all(map(self._is_introduction, finding.facts))
+        # The facts agree, so one that is plain is enough.
+        return not finding.facts or any(map(self._is_introduction, finding.facts))
 
     def _is_introduction(self, fact: int) -> bool:
         """Whether a statement plainly gives the patient's own age or sex."""

@@ -103,6 +103,10 @@ def combine(node: Node, found: Sequence[Finding]) -> Finding:
         return UNMENTIONED
     outcomes = [each.outcome for each in found]
     outcome = _outcome(node, outcomes)
+    # Whether a value that is never named matters hangs on what else the record leaves unsaid.
+    unnamed = not any(each.facts for each in found if each.outcome == Outcome.MISSING)
+    if (node.op, outcome) == ("any", Outcome.MISSING) and unnamed and Outcome.UNMENTIONED in outcomes:
+        outcome = Outcome.UNMENTIONED
     deciding = [each for each in found if each.outcome == outcome and each.facts]
     if outcome not in (*SETTLED, Outcome.CONFLICT) or not deciding:
         deciding = list(found)
@@ -132,7 +136,4 @@ def _outcome(node: Node, outcomes: list[Outcome]) -> Outcome:
     outcome = sorted(outcomes, reverse=True)[min(need, len(outcomes)) - 1]
     if Outcome.CONFLICT in distinct and Outcome.NOT_MET < outcome < Outcome.MET:
         return Outcome.CONFLICT
-    # Whether a missing value matters hangs on what the record leaves unsaid.
-    if node.op == "any" and outcome == Outcome.MISSING and Outcome.UNMENTIONED in distinct:
-        return Outcome.UNMENTIONED
     return outcome

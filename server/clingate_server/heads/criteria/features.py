@@ -14,6 +14,7 @@ import numpy as np
 
 from clingate_server.encoder.encoder import Encoder, unit
 from clingate_server.heads.criteria.accounts import Accounts
+from clingate_server.heads.criteria.bearing import Bearing, Words
 from clingate_server.heads.criteria.conditions import SETTLED, Finding, Outcome, Term, Threshold
 from clingate_server.heads.criteria.parse import Criterion, parse
 from clingate_server.heads.criteria.person import person
@@ -26,10 +27,11 @@ from clingate_text import Fact
 
 BUCKETS = 4096
 _KINDS = ("quantity", "ago", "measure", "concept", "deny", "sex", "age", "hedge", "allergy", "list")
-_TOPICS = [re.compile(pattern, re.IGNORECASE) for pattern in GRAMMAR["topics"].values()]
-_CONSENT, _ADHERENCE = (list(GRAMMAR["topics"]).index(name) for name in ("consent", "adherence"))
+_TOPICS = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in GRAMMAR["topics"].items()}
 # Words match by this many letters, so that "hepatic" finds "hepatitis".
 _ROOT = 5
+_HABITS = GRAMMAR["habits"]
+_SHARED_TOPICS = ("habits", "mind", "cognition", "surgery")
 _CACHED_CHARACTERS = 4000
 _ONE_HOT = [[float(outcome == other) for other in Outcome] for outcome in Outcome]
 _WATCHED = (Outcome.NOT_MET, Outcome.MISSING, Outcome.UNSURE, Outcome.MET)
@@ -43,7 +45,7 @@ class Wording(NamedTuple):
     criterion: Criterion
     roots: list[str]
     kinds: frozenset[str]
-    topics: list[bool]
+    topics: dict[str, bool]
     numbers: Floats
     words: Ints
 
@@ -60,8 +62,9 @@ class Features(NamedTuple):
     look_alike: bool
     # It holds only if the record's silence denies something that the rules have no name for.
     unknowable: bool
-    # The record has at least half of the criterion's words.
-    touched: bool
+    bearing: Bearing
+    # It asks of allergies, habits or drugs, and the record never takes up that subject.
+    unasked: bool
     # The rules understood both the criterion and the facts that answer it.
     legible: bool
     record_tokens: int
@@ -73,7 +76,7 @@ def _analysed(text: str, exclusion: bool) -> Wording:
     terms = [token.value for token in criterion.tokens if token.kind in TERMS]
     kinds = {token.kind for token in criterion.tokens}
     words = [stem(word) for word in re.findall(r"[a-z]+|[<>≤≥%]", text.lower())]
-    topics = [bool(pattern.search(text[:_CACHED_CHARACTERS])) for pattern in _TOPICS]
+    topics = {name: bool(each.search(text[:_CACHED_CHARACTERS])) for name, each in _TOPICS.items()}
     implied = closure(terms)
     numbers = [
         math.log1p(len(words)) / 2,
@@ -81,7 +84,7 @@ def _analysed(text: str, exclusion: bool) -> Wording:
         *(kind in kinds for kind in _KINDS),
         *(kind in implied for kind in ("@drug", "@event", "@state")),
         any(token.value == "past" for token in criterion.tokens),
-        *topics,
+        *topics.values(),
     ]
     hashed = np.array(sorted({zlib.crc32(word.encode()) % BUCKETS for word in words}), np.int64)
     roots = sorted(_roots(terms))
@@ -116,6 +119,16 @@ class Patient:
                 self._named[root].add(phrase.fact)
                 if own:
                     self._affirmed[root].add(phrase.fact)
+        self._words = Words(self.record)
+        # How ill the patient is, as far as a count of conditions and drugs can say.
+        own = [phrase for phrase in self.record.phrases if phrase.whose == "patient"]
+        told = [phrase for phrase in own if phrase.stance != "denied"]
+        names = {term for phrase in told for term in phrase.terms}
+        self._burden = math.log1p(len(names & PARENTS.keys()))
+        self._has, self._raised = closure([*names]), self.record.mentions.keys()
+        self._telling = np.zeros(len(facts), np.float32)
+        self._telling[[phrase.fact for phrase in told if phrase.terms]] = 1
+        self._topics = {name for name, each in _TOPICS.items() if each.search(" ".join(self._has))}
         self._agrees = sorted(self._affirmed.get("conse", ()))
         self._clinical = np.ones(len(facts), np.float32)
         self._clinical[self._agrees] = 0
@@ -136,6 +149,8 @@ class Patient:
         nearest = sorted(clinical)[-3:]
         agreed = (near * self._blank[8]).max() if self._agrees else 0
         table = self._table(worded, finding, near, exclusion)
+        unasked, told = self._unasked(worded), near * self._telling
+        bearing = self._words.bearing(dict(rules.leaves))
         found = [
             len(index.keys() & worded.roots) / max(len(worded.roots), 1)
             for index in (self._affirmed, self._named)
@@ -153,6 +168,20 @@ class Patient:
             found[0] == 1,
             found[0] == 0,
             *self._fit(worded),
+            math.log(self._tokens / 200),
+            self._burden - 2,
+            (self._burden - 2) * worded.topics["any_illness"],
+            (self._burden - 2) * ("@drug" in worded.kinds),
+            unasked,
+            8 * told.max(),
+            8 * float(np.sort(told)[-5:].mean()),
+            any(kind[0] != "@" and kind in PARENTS for kind in worded.kinds & self._has),
+            *(worded.topics[name] and name in self._topics for name in _SHARED_TOPICS),
+            bool(bearing.relevant),
+            bool(bearing.touching),
+            math.log1p(len(bearing.touching)),
+            any(isinstance(leaf, Threshold) for leaf, _ in rules.leaves),
+            math.log1p(len(rules.leaves)),
         ]
         return Features(
             exclusion,
@@ -163,7 +192,8 @@ class Patient:
             table.T,
             _looks_alike(rules, finding, *found),
             finding.outcome == Outcome.PRESUMED and not (found[1] or worded.kinds & PARENTS.keys()),
-            found[1] >= 0.5,
+            bearing,
+            unasked,
             worded.criterion.legible and self._accounted(rules, finding),
             self._tokens,
             encoded.tokens,
@@ -183,6 +213,11 @@ class Patient:
             if found.outcome in SETTLED and not cited.isdisjoint(found.facts)
         )
 
+    def _unasked(self, worded: Wording) -> bool:
+        subjects = ["@allergy"] * any(token.kind == "allergy" for token in worded.criterion.tokens)
+        subjects = subjects or [each for each in ("@drug", *_HABITS) if each in worded.kinds]
+        return any(subject not in self._raised for subject in subjects)
+
     def _table(self, worded: Wording, finding: Finding, near: Floats, exclusion: bool) -> Floats:
         """For each fact: its nearness in meaning (rows 0 to 2) and in words (3 to 5); whether the
         rules cite it, it gives the age, and it tells of consent (6 to 9); and two constants."""
@@ -197,7 +232,7 @@ class Patient:
         table[5], table[11] = table[4] > 0, exclusion
         if finding.facts:
             table[6, list(finding.facts)] = 1
-        if worded.topics[_CONSENT] or worded.topics[_ADHERENCE]:
+        if worded.topics["consent"] or worded.topics["adherence"]:
             table[9] = table[8]
         return table
 
@@ -211,9 +246,11 @@ class Patient:
             fertile and (self.person.sex == "male" or years < 13),
             fertile and self.person.sex == "female" and years >= 50,
             fertile and self.person.sex == "female" and 13 <= years < 50,
-            years < 13 and bool(worded.kinds & {"smoking", "alcohol", "substance abuse"}),
-            agrees and worded.topics[_CONSENT],
-            agrees and worded.topics[_ADHERENCE],
+            years < 13 and not worded.kinds.isdisjoint(_HABITS),
+            fertile and self.person.years is None,
+            self.person.years is None,
+            agrees and worded.topics["consent"],
+            agrees and worded.topics["adherence"],
         ]
 
 

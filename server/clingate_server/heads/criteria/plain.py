@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from clingate_server.heads.criteria.scan import Token
-from clingate_server.heads.criteria.vocabulary import GRAMMAR, implied, stem, table
+from clingate_server.heads.criteria.vocabulary import GRAMMAR, PHRASES, implied, stem, table
 
 LISTS = table("plain")
 _WORD = re.compile(r"[^\W_]+")
@@ -20,6 +20,13 @@ MODIFIERS, DOSING, CONSENT, EVERYDAY, OVER, ENDING, EARLIER = (
     for name in ("modifiers", "dosing", "consent", "everyday", "over", "ending", "earlier")
 )
 WORDS = MODIFIERS.union(DOSING, words(LISTS["grammar"]), words(LISTS["clinical"]))
+# Two texts may share any of these without sharing a subject.
+EMPTY = MODIFIERS.union(
+    DOSING,
+    words(LISTS["grammar"]),
+    GRAMMAR["vague"],
+    (" ".join(phrase) for phrase, (kind, _) in PHRASES.items() if kind in ("qualifier", "test")),
+)
 
 
 def is_name(token: Token) -> bool:

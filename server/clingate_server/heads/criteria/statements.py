@@ -84,13 +84,16 @@ class Statement:
     def introduces(self) -> bool:
         """Whether all is plain up to the first age or sex, as in "Ann is a 58-year-old who..."."""
         nothing = Claim((), frozenset())
-        for at, token in enumerate(self._tokens):
+        told = next((at for at, t in enumerate(self._tokens) if t.kind == "sex" or t.amount.aged), 0)
+        # A heading may have any words: the reader has said that it is no relative's.
+        start = max((at + 1 for at in range(told) if self._tokens[at].kind == "colon"), default=0)
+        for at, token in enumerate(self._tokens[start:], start):
             if token.kind == "sex" or token.amount.aged:
-                lead = self._text[: self._spans[at][0]]
+                lead = self._text[self._spans[start][0] : self._spans[at][0]]
                 # "A 58-year-old man's daughter"
                 anothers = "relative" in (self._at(at + 1).kind, self._at(at + 2).kind)
                 return not (anothers or _ODD_MARK.search(f"{lead}it") or _PAST_VERB.search(lead))
-            named = at < 2 and token.kind == "word" and self._said(at).istitle()
+            named = at < start + 2 and token.kind == "word" and self._said(at)[0].isupper()
             if not (named or self._accounted(at, nothing)):
                 return False
         return False

@@ -1,15 +1,17 @@
 """Finds what a record says of a condition, a drug or a procedure."""
 
 import math
+import re
 from functools import lru_cache
 
 from clingate_server.heads.criteria.conditions import UNMENTIONED, Finding, Outcome, Term
 from clingate_server.heads.criteria.phrases import Phrase
 from clingate_server.heads.criteria.record import STALE_DAYS, Record, closure
-from clingate_server.heads.criteria.vocabulary import PARENTS, PHRASES, implied
+from clingate_server.heads.criteria.vocabulary import GRAMMAR, PARENTS, PHRASES, implied
 from clingate_text.quantities import Interval
 
 _QUALIFIERS = {" ".join(words) for words, (kind, _) in PHRASES.items() if kind == "qualifier"}
+_GAP = re.compile(GRAMMAR["gaps"], re.IGNORECASE)
 _RELATIVES = {"patient": ("patient",), "family": ("family", "first"), "first": ("first",)}
 # What was so this many days ago is taken to be so now.
 _RECENT = Interval(-math.inf, 30)
@@ -54,6 +56,7 @@ _PRECEDENCE = {
     "unclear": Outcome.UNSURE,
     "no": Outcome.NOT_MET,
     "undated": Outcome.MISSING,
+    "unknown": Outcome.MISSING,
     # It was so when an earlier note was written, and nothing says that it has changed.
     "lately": Outcome.MET,
     "doubted": Outcome.UNSURE,
@@ -81,7 +84,9 @@ def _bearing(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record)
     if not own:
         unclear = phrase.whose == "unclear" or (term.whose == "first" and phrase.whose == "family")
         return "doubted" if unclear else "of another"
-    return "doubted" if phrase.stance == "doubtful" else _in_time(term, wanted, phrase, record)
+    if phrase.stance == "doubtful":
+        return "unknown" if _GAP.search(record.facts[phrase.fact].text) else "doubted"
+    return _in_time(term, wanted, phrase, record)
 
 
 def _overlaps(term: Term, terms: list[str]) -> bool:
