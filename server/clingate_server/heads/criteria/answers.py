@@ -123,7 +123,7 @@ def answer(weights: Tensors, settings: Settings, features: Features) -> Estimate
     if features.unknowable:
         cited = ()
     elif outcome not in RULED or (outcome == Outcome.MISSING and not cited):
-        cited = _support(weights, features, features.touched or OPTIONS[p.argmax()] == MET)
+        cited = _support(weights, features, bool(features.bearing.relevant) or OPTIONS[p.argmax()] == MET)
     vouched = (
         features.legible
         and outcome not in (Outcome.CONFLICT, Outcome.UNSURE)
