@@ -21,6 +21,7 @@ from clingate_server.heads.criteria.person import person
 from clingate_server.heads.criteria.record import Record, closure
 from clingate_server.heads.criteria.rules import Rules
 from clingate_server.heads.criteria.scan import TERMS
+from clingate_server.heads.criteria.systems import Systems, systems
 from clingate_server.heads.criteria.vocabulary import GRAMMAR, PARENTS, stem
 from clingate_server.reading import Encoded, Floats, Ints
 from clingate_text import Fact
@@ -45,6 +46,7 @@ class Wording(NamedTuple):
     criterion: Criterion
     roots: list[str]
     kinds: frozenset[str]
+    systems: frozenset[str]
     topics: dict[str, bool]
     numbers: Floats
     words: Ints
@@ -88,7 +90,7 @@ def _analysed(text: str, exclusion: bool) -> Wording:
     ]
     hashed = np.array(sorted({zlib.crc32(word.encode()) % BUCKETS for word in words}), np.int64)
     roots = sorted(_roots(terms))
-    return Wording(criterion, roots, implied, topics, np.array(numbers, np.float32), hashed)
+    return Wording(criterion, roots, implied, systems(implied), topics, np.array(numbers, np.float32), hashed)
 
 
 _cached = lru_cache(512)(_analysed)
@@ -119,7 +121,7 @@ class Patient:
                 self._named[root].add(phrase.fact)
                 if own:
                     self._affirmed[root].add(phrase.fact)
-        self._words = Words(self.record)
+        self._words, self._systems = Words(self.record), Systems(self.record)
         # How ill the patient is, as far as a count of conditions and drugs can say.
         own = [phrase for phrase in self.record.phrases if phrase.whose == "patient"]
         told = [phrase for phrase in own if phrase.stance != "denied"]
@@ -151,6 +153,7 @@ class Patient:
         table = self._table(worded, finding, near, exclusion)
         unasked, told = self._unasked(worded), near * self._telling
         bearing = self._words.bearing(dict(rules.leaves))
+        overlap = self._systems.overlap(worded.systems)
         found = [
             len(index.keys() & worded.roots) / max(len(worded.roots), 1)
             for index in (self._affirmed, self._named)
@@ -182,6 +185,14 @@ class Patient:
             math.log1p(len(bearing.touching)),
             any(isinstance(leaf, Threshold) for leaf, _ in rules.leaves),
             math.log1p(len(rules.leaves)),
+            bool(worded.systems),
+            math.log1p(len(worded.systems)),
+            *(math.log1p(len(facts)) for facts in overlap),
+            bool(overlap.troubled),
+            bool(worded.systems) and not (overlap.troubled or overlap.named),
+            len(worded.systems & self._systems.troubled) / max(len(worded.systems), 1),
+            math.log1p(len(self._systems.troubled)) - 2,
+            8 * near[list(overlap.troubled)].max(initial=0),
         ]
         return Features(
             exclusion,
