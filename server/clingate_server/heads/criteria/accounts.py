@@ -3,7 +3,7 @@
 from functools import cache
 
 from clingate_server.heads.criteria.conditions import Condition, Finding, Term, Threshold
-from clingate_server.heads.criteria.person import Person
+from clingate_server.heads.criteria.person import Person, introduces
 from clingate_server.heads.criteria.phrases import Phrase
 from clingate_server.heads.criteria.record import Record, closure
 from clingate_server.heads.criteria.statements import Claim, Statement
@@ -27,13 +27,12 @@ class Accounts:
         self._record, self._person = record, person
         self._around = Surroundings(record)
         self._statement = cache(lambda fact: Statement(record.facts[fact], record.scanned[fact]))
-        ages = {age.days for age, _ in person.ages}
-        introduced = sum(_introduces(phrase) and not phrase.noted for phrase in record.phrases)
-        two = (introduced > 1 and len(ages) > 1) or (person.sexes and not person.sex)
-        self._one_patient = not (two or self._around.retracts)
+        self.one_patient = not (person.several or self._around.disowns)
 
     def cover(self, leaf: Condition, finding: Finding) -> bool:
-        if not self._one_patient:
+        if finding.personal:
+            return self._identify(finding)
+        if self._around.retracts and isinstance(leaf, Term | Threshold):
             return False
         if isinstance(leaf, Term):
             wanted = closure(leaf.terms)
@@ -48,14 +47,20 @@ class Accounts:
             name = leaf.name + _ALSO_NAMED.get(leaf.name[0], ())
             claim = Claim(name, closure(name), measured=True)
             return self._all_said(claim, finding, timed=bool(leaf.window or leaf.latest))
-        # The facts agree, so one that is plain is enough.
+        return self._identify(finding)
+
+    def _identify(self, finding: Finding) -> bool:
+        """Of a finding that rests on age or sex. The facts agree, so one plain one is enough."""
         return not finding.facts or any(map(self._is_introduction, finding.facts))
 
     def _is_introduction(self, fact: int) -> bool:
         """Whether a statement plainly gives the patient's own age or sex."""
         statement, claim = self._statement(fact), Claim((), frozenset(), present=True)
-        opens = fact == int(0 in self._record.datelines)
-        if (opens or any(map(_introduces, self._record.by_fact[fact]))) and statement.introduces():
+        if self._around.retracts_near(fact):
+            return False
+        # The first age that a record gives may come without a sex.
+        opens = fact in (int(0 in self._record.datelines), *(f for _, f in self._person.ages[:1]))
+        if (opens or any(map(introduces, self._record.by_fact[fact]))) and statement.introduces():
             return self._around.sets_up(fact, claim._replace(measured=True))
         return statement.bears_out(claim) and self._around.sets_up(fact, claim)
 
@@ -100,9 +105,3 @@ def _is_about(phrase: Phrase, key: str, claim: Claim) -> bool:
         return False
     name = claim.terms[:1] if claim.measured else claim.terms
     return (key in PARENTS and key in phrase.terms) or closure(phrase.terms[:40]).issuperset(name)
-
-
-def _introduces(phrase: Phrase) -> bool:
-    """As "a 58-year-old man" does."""
-    kinds = {token.kind for token in phrase.person}
-    return phrase.whose == "patient" and {"sex", "quantity"} <= kinds

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from clingate_server.heads.criteria import lists
 from clingate_server.heads.criteria.atoms import LINKS, PEOPLE, Frame, atom, framed
-from clingate_server.heads.criteria.conditions import Condition, Node, Term, hedged, joined, negated
+from clingate_server.heads.criteria.conditions import Condition, Node, Sex, Term, hedged, joined, negated
 from clingate_server.heads.criteria.lists import has, numeric, place, split, trimmed
 from clingate_server.heads.criteria.scan import JOINS, TERMS, Token, Tokens
 
@@ -121,7 +121,10 @@ class Clauses(NamedTuple):
             return self._denied(tokens, frame, "")
         # "A relative with cancer" is one claim.
         whose = frame._replace(whose=framed(left, frame).whose)
-        return joined("all", [self.read(left, frame), self.read(right, whose)])
+        further = self.read(right, whose)
+        # In "sexually active with men" the sex is someone else's.
+        partner = tokens[joint].kind == "with" and has(right[:1], *PEOPLE)
+        return joined("all", [self.read(left, frame), hedged(further) if partner else further])
 
     def _list(self, tokens: Tokens, frame: Frame) -> Condition | None:
         items, said = lists.items(tokens, bool(self.op), self.wide)
@@ -135,7 +138,10 @@ class Clauses(NamedTuple):
             return self._denied(tokens, frame, "any")
         op = lists.operator(items, said, self.op, self.exclusion, self.wide)
         shared = lists.shared(items, frame, "comma" in said, self.wide)
-        return joined(op, [self.read(item, own) for item, own in shared])
+        parts = [self.read(item, own) for item, own in shared]
+        # "Men or women of any race or creed, aged 18 or more" is not met by being either.
+        vacuous = op == "any" and any(isinstance(p, Sex) and len(p.allowed) > 1 for p in parts)
+        return hedged(joined(op, parts)) if vacuous else joined(op, parts)
 
     def _denied(self, tokens: Tokens, frame: Frame, op: str) -> Condition | None:
         at = place(tokens, *DENIALS)

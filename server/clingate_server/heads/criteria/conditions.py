@@ -89,6 +89,8 @@ class Finding(NamedTuple):
     facts: tuple[int, ...] = ()
     # False if the facts may be out of date. The answer stands, but cannot act.
     plain: bool = True
+    # It follows from the patient's age or sex, and not from what is said of its subject.
+    personal: bool = False
 
 
 UNMENTIONED = Finding(Outcome.UNMENTIONED)

@@ -216,7 +216,7 @@ class Patient:
 
     def _accounted(self, rules: Rules, finding: Finding) -> bool:
         leaves, cited = dict(rules.leaves), set(finding.facts)
-        if not all(each.plain for each in leaves.values()):
+        if not (self._accounts.one_patient and all(each.plain for each in leaves.values())):
             return False
         return finding.outcome not in SETTLED or all(
             self._accounts.cover(leaf, found)

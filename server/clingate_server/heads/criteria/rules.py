@@ -17,10 +17,14 @@ from clingate_server.heads.criteria.conditions import (
 )
 from clingate_server.heads.criteria.person import Person
 from clingate_server.heads.criteria.record import Record
-from clingate_text.quantities import Interval
+from clingate_text.quantities import YEAR, Interval
 
 # Below this age, pregnancy and contraception do not apply.
 _FERTILE_YEARS = 10
+# From this age a pregnancy that the record does not mention is ruled out.
+_INFERTILE_YEARS = 56
+_CHILDBEARING = frozenset({"pregnancy", "breastfeeding", "childbearing potential"})
+_NOW = (("patient", "", None), ("patient", "current", None))
 _OTHER_SEX = {"male": "@female", "female": "@male"}
 
 
@@ -30,6 +34,7 @@ class Rules:
     def __init__(self, record: Record, person: Person) -> None:
         self._record, self._person = record, person
         self._young = person.years is not None and person.years < _FERTILE_YEARS
+        self._baby = person.years is not None and person.years < 1
         self.negated = False
         self._found: dict[Condition, Finding] = {}
         self.leaves: list[tuple[Condition, Finding]] = []
@@ -65,11 +70,26 @@ class Rules:
         finding = terms.judge(condition, self._record)
         inapplicable = condition.whose == "patient" and self._inapplicable(condition.terms)
         if not inapplicable:
-            return finding
+            return self._past_childbearing(condition, finding) or finding
+        # "Singleton pregnancy" may ask how a baby was carried.
+        if self._baby and "pregnancy" in condition.terms and len(condition.terms) > 1:
+            return Finding(Outcome.UNSURE, finding.facts)
         # A baby's record tells of its mother's pregnancy, but an adult's may mean what it says.
         if finding.outcome == Outcome.MET and not self._young:
             return Finding(Outcome.CONFLICT, (*finding.facts, *inapplicable.facts))
         return inapplicable
+
+    def _past_childbearing(self, term: Term, finding: Finding) -> Finding | None:
+        ages = self._person.ages
+        if (
+            finding.outcome in (Outcome.UNMENTIONED, Outcome.NOT_MET)
+            and (term.whose, term.tense, term.window) in _NOW
+            and not _CHILDBEARING.isdisjoint(term.terms)
+            and self._person.sex == "female"
+            and min((age.days.low for age, _ in ages), default=0) >= _INFERTILE_YEARS * YEAR.size
+        ):
+            return Finding(Outcome.NOT_MET, (ages[0][1],), personal=True)
+        return None
 
     def _ages(self, condition: Age) -> Iterator[tuple[bool | None, int]]:
         bound = condition.bound
@@ -84,9 +104,9 @@ class Rules:
     def _inapplicable(self, names: tuple[str, ...]) -> Finding | None:
         kinds, person = terms.sought(names)[0], self._person
         if _OTHER_SEX.get(person.sex) in kinds:
-            return Finding(Outcome.NOT_APPLICABLE, (person.sexes[0][1],))
+            return Finding(Outcome.NOT_APPLICABLE, (person.sexes[0][1],), personal=True)
         if "@fertile" in kinds and self._young:
-            return Finding(Outcome.NOT_APPLICABLE, (person.ages[0][1],))
+            return Finding(Outcome.NOT_APPLICABLE, (person.ages[0][1],), personal=True)
         return None
 
 

@@ -23,6 +23,7 @@ _ODD_MARK = re.compile(
     r"|(?<![\w)] )(?<![\w)])[–-](?!\d)|(?<= )[–-](?=[a-z])|(?<=[a-z])[–-](?!\w)|(?<!\d)\+",
     re.IGNORECASE,
 )
+_INTRODUCING = re.compile(plain.LISTS["introducing"], re.IGNORECASE)
 _PAST_VERB = re.compile(
     r"\b(?:was|were|did|took|received|smoked|drank|(?<!has )(?<!have )had)\b(?! diagnosed)", re.I
 )
@@ -87,6 +88,11 @@ class Statement:
         told = next((at for at, t in enumerate(self._tokens) if t.kind == "sex" or t.amount.aged), 0)
         # A heading may have any words: the reader has said that it is no relative's.
         start = max((at + 1 for at in range(told) if self._tokens[at].kind == "colon"), default=0)
+        if self._tokens[told:] and self._tokens[told].amount.aged:
+            lead = self._text[self._spans[start][0] : self._spans[told][0]]
+            kin = any(token.kind == "relative" for token in self._tokens[start : told + 3])
+            if not kin and _INTRODUCING.fullmatch(lead) and not self._is_another(told + 1):
+                return True
         for at, token in enumerate(self._tokens[start:], start):
             if token.kind == "sex" or token.amount.aged:
                 lead = self._text[self._spans[start][0] : self._spans[at][0]]
@@ -97,6 +103,11 @@ class Statement:
             if not (named or self._accounted(at, nothing)):
                 return False
         return False
+
+    def _is_another(self, at: int) -> bool:
+        """Whether the word after an age may name an animal or a thing: "a 12-year-old dog"."""
+        token = self._at(at)
+        return plain.is_strange(token) and not any(t.kind == "sex" for t in self._onward(at, 1))
 
     def _at(self, at: int) -> Token:
         return self._tokens[at] if 0 <= at < len(self._tokens) else _NOTHING

@@ -14,9 +14,9 @@ from clingate_server.heads.criteria.vocabulary import implied
 from clingate_text import SPLITTER_RULES
 from clingate_text.sections import Headings
 
-_RETRACTING, _POINTING, _ANNOUNCING = (
+_RETRACTING, _DISOWNING, _POINTING, _ANNOUNCING = (
     re.compile(plain.LISTS[name], re.IGNORECASE)
-    for name in ("retracting", "pointing", "announcing")
+    for name in ("retracting", "disowning", "pointing", "announcing")
 )
 _SEXES = {word: sex for sex, listed in plain.LISTS["relatives"].items() for word in listed.split()}
 _HEADINGS = Headings(SPLITTER_RULES)
@@ -49,12 +49,17 @@ class Surroundings:
         self._record, self._phrases = record, record.by_fact
         whole = "\n".join(map(str, record.facts))
         self.retracts = bool(_RETRACTING.search(whole))
+        self.disowns = self.retracts and bool(_DISOWNING.search(whole))
         self._is_form = bool(_TICK.search(whole))
         self._scenes: list[Scene] = []
         self._last_end: int | None = None
 
     def leave_alone(self, fact: int, claim: Claim) -> bool:
         return self.sets_up(fact, claim) and not self._takes_back(fact, claim)
+
+    def retracts_near(self, fact: int) -> bool:
+        near = self._record.facts[fact + 1 : fact + 1 + _REACH]
+        return self.retracts and any(_RETRACTING.search(each.text) for each in near)
 
     def is_old(self, phrase: Phrase) -> bool:
         """Whether it is dated long ago, or has a date and there is no `as_of` to count from."""
