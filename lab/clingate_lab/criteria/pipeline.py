@@ -10,7 +10,7 @@ import numpy as np
 from clingate_lab.criteria import clustered, examples, figures
 from clingate_lab.criteria.examples import Example
 from clingate_lab.criteria.figures import Prediction
-from clingate_lab.criteria.fit import Featured, fit
+from clingate_lab.criteria.fit import Featured
 from clingate_server.bundles import folder as bundle
 from clingate_server.bundles.manifests import Bundle, HeadBundle, HeadManifest
 from clingate_server.engine.verdict import choice_of

@@ -9,10 +9,9 @@ from pydantic import ValidationError
 from clingate_server.bundles.errors import BundleError
 from clingate_server.bundles.manifests import HeadBundle
 from clingate_server.encoder.encoder import Encoder
-from clingate_server.heads.criteria import seal
+from clingate_server.heads.criteria import learned, seal
 from clingate_server.heads.criteria.conditions import Outcome
 from clingate_server.heads.criteria.features import Features, Patient
-from clingate_server.heads.odds import softmax
 from clingate_server.heads.state import State
 from clingate_server.question import Stored
 from clingate_server.reading import Estimate, Floats, Query, Tensors
@@ -22,7 +21,7 @@ from clingate_text import Fact
 _log = logging.getLogger(__name__)
 
 # Bundles pin this. Raise it when their weights would no longer fit the features.
-VERSION = 2
+VERSION = 3
 QUESTIONS = ("inclusion", "exclusion")
 OPTIONS = MET, NOT_MET, INSUFFICIENT, NOT_APPLICABLE = (
     "met",
@@ -50,6 +49,8 @@ class Settings(Stored):
     # The records and criteria that count as like the certified ones.
     min_tokens: int
     max_tokens: int
+    # A shorter record's silence says too little.
+    min_silent_tokens: int
     max_criterion_tokens: int
     rules_sha256: str
     # What `reference` gave when the bundle was certified.
@@ -115,35 +116,31 @@ def reference(encoder: Encoder, weights: Tensors, settings: Settings) -> list[fl
 
 
 def answer(weights: Tensors, settings: Settings, features: Features) -> Estimate:
-    question, (outcome, cited, _) = QUESTIONS[features.exclusion], features.finding
+    question, outcome = QUESTIONS[features.exclusion], features.finding.outcome
     if outcome in RULED:
         p = weights[f"{question}.ruled"][OPTIONS.index(RULED[outcome])]
     else:
         p = _learned(weights, question, features)
-    if features.unknowable:
-        cited = ()
-    elif outcome not in RULED or (outcome == Outcome.MISSING and not cited):
-        cited = _support(weights, features, bool(features.bearing.relevant) or OPTIONS[p.argmax()] == MET)
+    choice, p_act = OPTIONS[p.argmax()], p.max()
+    if outcome == Outcome.MISSING:
+        # A reader may infer what is missing: that a pensioner is an adult.
+        p_act = _learned(weights, question, features)[OPTIONS.index(INSUFFICIENT)]
+    read = outcome in RULED and outcome != Outcome.MISSING
+    shortest = settings.min_tokens if read else settings.min_silent_tokens
     vouched = (
         features.legible
         and outcome not in (Outcome.CONFLICT, Outcome.UNSURE)
         # The learned head can point to no statement that it has read in full.
-        and (outcome in RULED or OPTIONS[p.argmax()] != MET)
-        and settings.min_tokens <= features.record_tokens <= settings.max_tokens
+        and (outcome in RULED or choice != MET)
+        and shortest <= features.record_tokens <= settings.max_tokens
         and features.criterion_tokens <= settings.max_criterion_tokens
     )
-    population = POPULATION if vouched else None
-    return Estimate(p.tolist(), float(p.max()), population, supporting=cited[:_MAX_SUPPORT])
+    cited = _support(weights, features, choice)[:_MAX_SUPPORT]
+    return Estimate(p.tolist(), float(p_act), POPULATION if vouched else None, supporting=cited)
 
 
 def _learned(weights: Tensors, question: str, features: Features) -> Floats:
-    words = weights[f"{question}.words"][features.words].sum(0) / max(len(features.words), 1) ** 0.5
-    p = softmax(
-        features.numbers @ weights[f"{question}.numbers"]
-        + features.meaning @ weights[f"{question}.meaning"]
-        + words
-        + weights[f"{question}.bias"]
-    )
+    p = learned.probabilities(weights, question, features)
     if features.look_alike or features.unknowable:
         presumed = features.finding.outcome == Outcome.PRESUMED and not features.unknowable
         option = OPTIONS.index(NOT_MET if presumed else MET)
@@ -152,8 +149,19 @@ def _learned(weights: Tensors, question: str, features: Features) -> Floats:
     return p
 
 
-def _support(weights: Tensors, features: Features, needed: bool) -> tuple[int, ...]:
-    """The facts that physicians would likely cite. If one is `needed`, at least the likeliest."""
+def _support(weights: Tensors, features: Features, choice: str) -> Sequence[int]:
+    """The facts that the rules read, or else those that bear on the subject, likeliest first."""
+    outcome, cited = features.finding[:2]
+    if features.unknowable:
+        return ()
+    if outcome in RULED and (cited or outcome != Outcome.MISSING):
+        return cited
     scores = features.facts @ weights["support.weight"] + weights["support.bias"]
-    ranked = (-scores).argsort(kind="stable")[:_MAX_SUPPORT].tolist()
-    return tuple(fact for fact in ranked if scores[fact] > 0 or (needed and fact == ranked[0]))
+    found = set(features.relevant)
+    if outcome == Outcome.UNSURE:
+        found.update(cited)
+    # A `met` that no fact states was inferred from what is related.
+    if choice == MET and outcome != Outcome.PRESUMED:
+        found = found or set(features.related) or {int(scores.argmax())}
+    ranked = sorted(found, key=lambda fact: (-scores[fact], fact))
+    return [fact for fact in ranked if scores[fact] > 0] or ranked[:1]

@@ -14,7 +14,7 @@ import numpy as np
 
 from clingate_server.encoder.encoder import Encoder, unit
 from clingate_server.heads.criteria.accounts import Accounts
-from clingate_server.heads.criteria.bearing import Bearing, Words
+from clingate_server.heads.criteria.bearing import Words
 from clingate_server.heads.criteria.conditions import SETTLED, Finding, Outcome, Term, Threshold
 from clingate_server.heads.criteria.parse import Criterion, parse
 from clingate_server.heads.criteria.person import person
@@ -36,6 +36,7 @@ _SHARED_TOPICS = ("habits", "mind", "cognition", "surgery")
 _CACHED_CHARACTERS = 4000
 _ONE_HOT = [[float(outcome == other) for other in Outcome] for outcome in Outcome]
 _WATCHED = (Outcome.NOT_MET, Outcome.MISSING, Outcome.UNSURE, Outcome.MET)
+_READ = (*SETTLED, Outcome.NOT_APPLICABLE)
 _COUNTED = (*_WATCHED, Outcome.NOT_APPLICABLE)
 _PAIRS = [(kind, outcome) for kind in (Term, Threshold) for outcome in _WATCHED]
 
@@ -56,24 +57,24 @@ class Features(NamedTuple):
     exclusion: bool
     finding: Finding
     numbers: Floats
+    wording: Wording
     meaning: Floats
-    words: Ints
     # A row for each fact.
     facts: Floats
     # The record has the criterion's words, but of a relative, in doubt, or in another name.
     look_alike: bool
     # It holds only if the record's silence denies something that the rules have no name for.
     unknowable: bool
-    bearing: Bearing
-    # It asks of allergies, habits or drugs, and the record never takes up that subject.
-    unasked: bool
+    # The facts that name its subject, and those that only have a word or a body system of it.
+    relevant: frozenset[int]
+    related: frozenset[int]
     # The rules understood both the criterion and the facts that answer it.
     legible: bool
     record_tokens: int
     criterion_tokens: int
 
 
-def _analysed(text: str, exclusion: bool) -> Wording:
+def wording(text: str, exclusion: bool) -> Wording:
     criterion = parse(text, exclusion)
     terms = [token.value for token in criterion.tokens if token.kind in TERMS]
     kinds = {token.kind for token in criterion.tokens}
@@ -93,7 +94,7 @@ def _analysed(text: str, exclusion: bool) -> Wording:
     return Wording(criterion, roots, implied, systems(implied), topics, np.array(numbers, np.float32), hashed)
 
 
-_cached = lru_cache(512)(_analysed)
+_cached = lru_cache(512)(wording)
 
 
 class Patient:
@@ -141,7 +142,7 @@ class Patient:
 
     def features(self, criterion: str, exclusion: bool, encoded: Encoded) -> Features:
         short = len(criterion) <= _CACHED_CHARACTERS
-        worded = (_cached if short else _analysed)(criterion, exclusion)
+        worded = (_cached if short else wording)(criterion, exclusion)
         rules = Rules(self.record, self.person)
         finding = rules.judge(worded.criterion.condition)
         windows = encoded.vector
@@ -197,15 +198,15 @@ class Patient:
         return Features(
             exclusion,
             finding,
-            np.concatenate([np.array(numbers, np.float32), worded.numbers]),
+            np.array(numbers, np.float32),
+            worded,
             meaning,
-            worded.words,
             table.T,
             _looks_alike(rules, finding, *found),
             finding.outcome == Outcome.PRESUMED and not (found[1] or worded.kinds & PARENTS.keys()),
-            bearing,
-            unasked,
-            worded.criterion.legible and self._accounted(rules, finding),
+            bearing.relevant,
+            bearing.touching | overlap.troubled,
+            worded.criterion.legible and self._accounted(rules, finding, bearing.relevant),
             self._tokens,
             encoded.tokens,
         )
@@ -214,17 +215,20 @@ class Patient:
     def _accounts(self) -> Accounts:
         return Accounts(self.record, self.person)
 
-    def _accounted(self, rules: Rules, finding: Finding) -> bool:
+    def _accounted(self, rules: Rules, finding: Finding, relevant: frozenset[int]) -> bool:
         leaves, cited = dict(rules.leaves), set(finding.facts)
         if not (self._accounts.one_patient and all(each.plain for each in leaves.values())):
             return False
-        return finding.outcome not in SETTLED or all(
-            self._accounts.cover(leaf, found)
-            for leaf, found in leaves.items()
-            if found.outcome in SETTLED and not cited.isdisjoint(found.facts)
-        )
+        read = {leaf: found for leaf, found in leaves.items() if found.outcome in _READ}
+        if finding.outcome in _READ:
+            read = {leaf: found for leaf, found in read.items() if cited & {*found.facts}}
+        elif (relevant | cited).difference(*(found.facts for found in read.values())):
+            # Only silence is left to judge by, and the record is not silent.
+            return False
+        return all(self._accounts.cover(leaf, found) for leaf, found in read.items())
 
     def _unasked(self, worded: Wording) -> bool:
+        """Whether it asks of allergies, habits or drugs, and the record never takes those up."""
         subjects = ["@allergy"] * any(token.kind == "allergy" for token in worded.criterion.tokens)
         subjects = subjects or [each for each in ("@drug", *_HABITS) if each in worded.kinds]
         return any(subject not in self._raised for subject in subjects)

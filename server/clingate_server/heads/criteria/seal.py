@@ -20,7 +20,7 @@ def rules_hash() -> str:
     """Of every word list that can change an answer, without its comments."""
     lists = [
         *map(data, _READERS),
-        *map(vocabulary.table, ("grammar", "plain", "probes")),
+        *map(vocabulary.table, ("grammar", "plain", "systems", "probes")),
         list(vocabulary.concepts()),
     ]
     return hashlib.sha256(json.dumps(lists, default=str).encode()).hexdigest()
