@@ -22,7 +22,9 @@ _THRESHOLDS = np.arange(99, 59, -1) / 100
 _STARTS, _LOWEST_START = (50, 150), 0.85
 
 
-def upper_bound(wrong: Array, patients: Array, trials: Array, level: float = 1 - CONFIDENCE) -> float:
+def upper_bound(
+    wrong: Array, patients: Array, trials: Array, level: float = 1 - CONFIDENCE
+) -> float:
     """The share of wrong answers is above this with a chance of `level`."""
     count = min(len(np.unique(patients)), len(np.unique(trials)))
     if count < _MIN_CLUSTERS or wrong.all():

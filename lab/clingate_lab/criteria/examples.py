@@ -79,7 +79,9 @@ def written(data: Path) -> list[Example]:
         facts = tuple(split(notes[patient], [added]))
         for line in lines:
             question = "inclusion" if line[0] == "i" else "exclusion"
-            examples.append(Example(patient, facts, question, line[3:], LETTERS[line[1]], "written"))
+            examples.append(
+                Example(patient, facts, question, line[3:], LETTERS[line[1]], "written")
+            )
     return examples
 
 

@@ -1,40 +1,24 @@
-"""The model card's tables, from out-of-fold predictions. Intervals resample patients."""
+"""The model card's TrialGPT tables, from out-of-fold predictions. Intervals resample patients."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from clingate_lab.criteria.examples import READ_PATIENTS, Example, in_hash_order
+from clingate_lab.criteria.predictions import Prediction, acted, patients_of
 from clingate_lab.markdown import markdown, shown
-from clingate_server.heads.criteria.answers import INSUFFICIENT, NOT_MET, OPTIONS, POPULATION
-from clingate_server.question import MAX_ERROR_GRID, Question
-from clingate_server.reading import Estimate
+from clingate_server.heads.criteria.answers import INSUFFICIENT, NOT_MET, OPTIONS
+from clingate_server.question import Question
 from clingate_tools.evaluation.cascade import cascade
 from clingate_tools.evaluation.certify import NEVER
-from clingate_tools.evaluation.intervals import Array, Interval, bootstrap, share
+from clingate_tools.evaluation.intervals import Array, bootstrap, share
 from clingate_tools.evaluation.metrics import ece, losses, macro_f1, ranks
 from clingate_tools.evaluation.report import Cell
 
 _KEPT = (0.2, 0.3, 0.4, 0.5, 0.6, 0.8)
+_AT = (0.05, 0.1, 0.2)
 _CHARACTERS_A_TOKEN = 4
 _Cells = Mapping[str, Cell]
-
-
-class Prediction(NamedTuple):
-    example: Example
-    estimate: Estimate
-    choice: str
-    # The rules gave it, and not the learned head.
-    ruled: bool
-
-    @property
-    def score(self) -> float:
-        return self.estimate.score if self.estimate.population else NEVER
-
-    def acts(self, question: Question, max_error: float) -> bool:
-        threshold = question.threshold(POPULATION, self.choice, max_error)
-        return threshold is not None and self.score >= threshold
 
 
 def tables(held_out: Sequence[Prediction], questions: Mapping[str, Question]) -> dict[str, str]:
@@ -51,44 +35,23 @@ def tables(held_out: Sequence[Prediction], questions: Mapping[str, Question]) ->
     parts = {
         f"{question}, {'rules' if ruled else 'learned head'}": {
             "Rows": str(len(its)),
-            "Right": share(_right(its), _patients(its)),
-            "GPT-4 right": share(_llm_right(its), _patients(its)),
+            "Right": share(_right(its), patients_of(its)),
+            "GPT-4 right": share(_llm_right(its), patients_of(its)),
         }
         for question in questions
         for ruled in (True, False)
         if (its := [e for e in held_out if (e.example.question, e.ruled) == (question, ruled)])
     }
-    acted = {
-        f"{max_error:.2f}": _acted(held_out, questions, max_error)
-        | {f"{k}, unread": v for k, v in _acted(unread, questions, max_error).items()}
-        for max_error in MAX_ERROR_GRID
-    }
-    certified = {
-        f"{question.name}, `{certificate.option}`": {
-            f"{e:.2f}": f"{found.coverage:.0%}"
-            if (found := certificate.thresholds.get(e))
-            else "none"
-            for e in MAX_ERROR_GRID
-        }
-        for question in questions.values()
-        for certificate in question.certificates
-    }
     return {
         "quality": markdown("", quality),
         "parts": markdown("Answered by", parts),
         "cascade": markdown("Kept by the gate", _cascade(held_out, _KEPT)),
-        "cascade_unread": markdown("Kept by the gate", _cascade(unread, _KEPT[1:4])),
-        "acted": markdown("`max_error`", acted),
-        "certified": markdown("Answer", certified),
+        "acted": markdown("`max_error`", {f"{e:.2f}": acted(held_out, questions, e) for e in _AT}),
     }
 
 
-def _patients(predictions: Sequence[Prediction]) -> Array:
-    return np.array([each.example.patient for each in predictions])
-
-
 def _right(predictions: Sequence[Prediction]) -> Array:
-    return np.array([each.choice == each.example.label for each in predictions], np.bool_)
+    return np.array([each.right for each in predictions], np.bool_)
 
 
 def _llm_right(predictions: Sequence[Prediction]) -> Array:
@@ -133,13 +96,13 @@ def _quality(predictions: Sequence[Prediction]) -> _Cells:
         }
 
     labels = _labels(examples, [each.choice for each in predictions])
-    return {**labels, **bootstrap(scores, _patients(predictions))}
+    return {**labels, **bootstrap(scores, patients_of(predictions))}
 
 
 def _cascade(predictions: Sequence[Prediction], shares: Sequence[float]) -> dict[str, _Cells]:
     """The gate keeps its surest answers. A call sends one note with one trial's other criteria."""
     examples = [each.example for each in predictions]
-    patients, right, llm = _patients(predictions), _right(predictions), _llm_right(predictions)
+    patients, right, llm = patients_of(predictions), _right(predictions), _llm_right(predictions)
     scores = np.array([each.score for each in predictions])
     place, count = ranks(scores).argsort(), len(set(patients))
     policies = {"always the LLM": np.zeros(len(place), np.bool_)}
@@ -162,14 +125,3 @@ def _cascade(predictions: Sequence[Prediction], shares: Sequence[float]) -> dict
             "Errors": f"{(~np.where(kept, right, llm)).sum() / count:.2f}",
         }
     return table
-
-
-def _acted(
-    predictions: Sequence[Prediction], questions: Mapping[str, Question], max_error: float
-) -> dict[str, Interval | None]:
-    acts = np.array([e.acts(questions[e.example.question], max_error) for e in predictions])
-    patients = _patients(predictions)
-    return {
-        "Acted on": share(acts, patients) if acts.any() else None,
-        "Wrong": share(~_right(predictions)[acts], patients[acts]),
-    }

@@ -67,7 +67,14 @@ def fit(rows: Sequence[Featured], base: Tensors) -> Tensors:
     return {
         **base,
         **_regression(
-            questions, inputs, labels, _PAIR_SCALES, _PAIR_SHARED, _PAIR_DIRECTIONS, weights, written
+            questions,
+            inputs,
+            labels,
+            _PAIR_SCALES,
+            _PAIR_SHARED,
+            _PAIR_DIRECTIONS,
+            weights,
+            written,
         ),
         **_forest(rows, inputs, labels),
         **_ruled(rows),

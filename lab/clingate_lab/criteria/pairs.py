@@ -1,6 +1,6 @@
 """Real criteria paired with real notes, and a model's labels for them.
 
-data/pairs.tsv and data/silences.tsv hold no text: they name each note, each trial, and each criterion's lines.
+The two .tsv files hold no text: they name each note, each trial, and each criterion's lines.
 """
 
 import csv
@@ -61,7 +61,11 @@ def _labels(
     lines = trials[row["trial"]].split("\n")
     items = re.findall(r"(\d+)-(\d+):([ie])(\w)", row["labels"])
     texts = [_BULLET.sub("", "\n".join(lines[int(a) : int(b)])).strip() for a, b, _, _ in items]
-    if not hashlib.sha256("\n".join([*notes, *texts]).encode()).hexdigest().startswith(row["sha256"]):
+    if (
+        not hashlib.sha256("\n".join([*notes, *texts]).encode())
+        .hexdigest()
+        .startswith(row["sha256"])
+    ):
         named = " or ".join(row[key] for key in ("note", "trial") if key in row)
         raise ValueError(f"{named} is not the text that was labelled. Fetch the data again.")
     for text, (_, _, kind, letter) in zip(texts, items, strict=True):

@@ -1,26 +1,33 @@
-"""From the public data to a certified bundle. It takes under a minute, and needs no torch."""
+"""From the public data to a certified bundle. It takes a minute or two, and needs no torch."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from clingate_lab.criteria import clustered, examples, figures
+from clingate_lab.criteria import clustered, examples, figures, fit, pairs, real_figures
 from clingate_lab.criteria.examples import Example
-from clingate_lab.criteria.figures import Prediction
 from clingate_lab.criteria.fit import Featured
+from clingate_lab.criteria.predictions import Prediction
 from clingate_server.bundles import folder as bundle
 from clingate_server.bundles.manifests import Bundle, HeadBundle, HeadManifest
 from clingate_server.engine.verdict import choice_of
-from clingate_server.heads.criteria import answers
-from clingate_server.heads.criteria.answers import INSUFFICIENT, OPTIONS, POPULATION, QUESTIONS
+from clingate_server.heads.criteria import answers, learned
+from clingate_server.heads.criteria.answers import (
+    INSUFFICIENT,
+    OPTIONS,
+    POPULATION,
+    QUESTIONS,
+    Settings,
+)
+from clingate_server.heads.criteria.features import wording
 from clingate_server.heads.full import Full
 from clingate_server.question import DEFAULT_MAX_ERROR, MAX_ERROR_GRID, Certificate, Question
-from clingate_server.reading import Given, Query
+from clingate_server.reading import Given, Query, Tensors
 from clingate_text import Fact
-from clingate_tools.evaluation.certify import CONFIDENCE, NEVER, sequence
+from clingate_tools.evaluation.certify import CONFIDENCE, NEVER
 
 _FOLDS = 10
 _UNCERTIFIED = {
@@ -39,14 +46,22 @@ _UNCERTIFIED = {
 
 def train(data: Path, out: Path, predictions: Path | None = None) -> str:
     """Writes the bundle, and any file of out-of-fold predictions. Returns the model card."""
-    annotated, written = examples.annotated(data), examples.model_labelled(data)
+    labelled = [*examples.annotated(data), *examples.written(data), *pairs.labelled(data)]
+    silences = pairs.silences(data)
     stored = bundle.read(bundle.SHIPPED)
     assert isinstance(stored, Bundle)
     full = Full(stored)
-    tested, extra = [*_rows(full, annotated)], [*_rows(full, written)]
-    held_out = sorted(_cross_fitted(tested, extra), key=lambda each: each.example.id)
-    questions = {name: _certified(name, held_out) for name in QUESTIONS}
-    weights, settings = fit([*tested, *extra])
+    splits: dict[str, list[Featured]] = {}
+    for row in _rows(full, [each for each in labelled if each.split != "select"]):
+        splits.setdefault(row.example.split, []).append(row)
+    base, settings = _silence(full, silences), fit.settings(splits["certify"])
+    extra = [*splits["written"], *splits["train"]]
+    weights = fit.fit([*splits["annotated"], *extra], base)
+    certifying, test = (_predicted(splits[name], weights, settings) for name in ("certify", "test"))
+    questions = {name: _certified(name, certifying) for name in QUESTIONS}
+    held_out = sorted(
+        _cross_fitted(splits["annotated"], extra, base, settings), key=lambda each: each.example.id
+    )
     reference = answers.reference(full.encoder, weights, settings)
     manifest = HeadManifest(
         kind="criteria",
@@ -58,23 +73,22 @@ def train(data: Path, out: Path, predictions: Path | None = None) -> str:
     )
     card = (examples.DATA / "card.md").read_text("utf-8")
     card = card.format(
-        annotated=len(annotated),
-        patients=len({example.patient for example in annotated}),
-        written=len(written),
+        silences=len(silences),
         folds=_FOLDS,
         read=examples.READ_PATIENTS,
         **settings.model_dump(),
+        **real_figures.tables(labelled, test, questions),
         **figures.tables(held_out, questions),
     )
     bundle.write(HeadBundle(manifest, weights), card, out, source="clingate train --criteria")
     if predictions:
-        lines = (_line(each, questions[each.example.question]) for each in held_out)
+        lines = (_line(each, questions) for each in held_out)
         predictions.write_text("".join(f"{json.dumps(line)}\n" for line in lines), "utf-8")
     return card
 
 
-def _rows(full: Full, pairs: Sequence[Example]) -> Iterator[Featured]:
-    for facts, group in groupby(pairs, lambda example: example.facts):
+def _rows(full: Full, labelled: Sequence[Example]) -> Iterator[Featured]:
+    for facts, group in groupby(labelled, lambda example: example.facts):
         its = list(group)
         encoded = full.encoder.encoded([*facts, *(Fact(example.criterion) for example in its)])
         queries = [
@@ -87,49 +101,69 @@ def _rows(full: Full, pairs: Sequence[Example]) -> Iterator[Featured]:
         yield from map(Featured, its, answers.read(full.encoder, state, queries))
 
 
-def _cross_fitted(tested: Sequence[Featured], extra: Sequence[Featured]) -> Iterator[Prediction]:
+def _silence(full: Full, silences: Sequence[pairs.Silence]) -> Tensors:
+    questions, criteria, labels = zip(*silences, strict=True)
+    encoded = full.encoder.encoded(map(Fact, criteria))
+    inputs = [
+        learned.of_criterion(
+            wording(criterion, question == "exclusion"),
+            full.encoder.meanings(encoded[Fact(criterion)].vector.mean(0)),
+        )
+        for question, criterion in zip(questions, criteria, strict=True)
+    ]
+    return fit.silence(questions, inputs, labels)
+
+
+def _predicted(rows: Iterable[Featured], weights: Tensors, settings: Settings) -> list[Prediction]:
+    return [
+        Prediction(
+            example,
+            estimate := answers.answer(weights, settings, features),
+            choice_of(_UNCERTIFIED[example.question], estimate),
+            features.finding.outcome in answers.RULED,
+        )
+        for example, features in rows
+    ]
+
+
+def _cross_fitted(
+    tested: Sequence[Featured], extra: Sequence[Featured], base: Tensors, settings: Settings
+) -> Iterator[Prediction]:
     """Each row's served answer, from weights that were fitted without its patient."""
     patients = examples.in_hash_order(row.example.patient for row in tested)
     for fold in range(_FOLDS):
         held = patients[fold::_FOLDS]
-        weights, settings = fit([*(r for r in tested if r.example.patient not in held), *extra])
-        for example, features in tested:
-            if example.patient in held:
-                estimate = answers.answer(weights, settings, features)
-                choice = choice_of(_UNCERTIFIED[example.question], estimate)
-                yield Prediction(
-                    example, estimate, choice, features.finding.outcome in answers.RULED
-                )
+        weights = fit.fit([*(r for r in tested if r.example.patient not in held), *extra], base)
+        yield from _predicted((r for r in tested if r.example.patient in held), weights, settings)
 
 
-def _certified(name: str, held_out: Sequence[Prediction]) -> Question:
+def _certified(name: str, certifying: Sequence[Prediction]) -> Question:
     """Each option alone, so that easy answers cannot hide bad ones."""
-    asked = [each for each in held_out if each.example.question == name]
-    patients = np.array([each.example.patient for each in asked])
-    wrong = np.array([each.choice != each.example.label for each in asked])
-    certificates = []
-    for option in OPTIONS:
-        scores = np.array([each.score if each.choice == option else NEVER for each in asked])
-        acting = [each for each, score in zip(asked, scores, strict=True) if score > NEVER]
-        # As served, the rules give one answer one score, so they can only act on all or on none.
-        by_rules = acting and all(each.ruled for each in acting)
-        thresholds = [min(each.score for each in acting)] if by_rules else sequence(scores)
-        certificates.append(
-            Certificate(
-                population=POPULATION,
-                option=option,
-                thresholds=clustered.certify(scores, wrong, patients, thresholds),
-                confidence_level=CONFIDENCE,
-                data=f"{len(asked)} TrialGPT {name} criteria, cross-fitted by patient",
-                cases=len(set(patients)),
-                labelled_by="physicians (Jin et al.)",
-                approximate=True,
-            )
+    asked = [each for each in certifying if each.example.question == name]
+    patients, trials = np.array([(each.example.patient, each.example.trial) for each in asked]).T
+    wrong = np.array([not each.right for each in asked])
+    certificates = (
+        Certificate(
+            population=POPULATION,
+            option=option,
+            thresholds=clustered.certify(
+                np.array([each.score if each.choice == option else NEVER for each in asked]),
+                wrong,
+                patients,
+                trials,
+            ),
+            confidence_level=CONFIDENCE,
+            data=f"{len(asked):,} {name} criteria of {len(set(trials))} trials, on clinic notes",
+            cases=len(set(patients)),
+            labelled_by="a model",
+            approximate=True,
         )
+        for option in OPTIONS
+    )
     return _UNCERTIFIED[name].model_copy(update={"certificates": tuple(certificates)})
 
 
-def _line(prediction: Prediction, question: Question) -> dict[str, object]:
+def _line(prediction: Prediction, questions: Mapping[str, Question]) -> dict[str, object]:
     estimate = prediction.estimate
     return {
         "id": prediction.example.id,
@@ -137,6 +171,6 @@ def _line(prediction: Prediction, question: Question) -> dict[str, object]:
         "probabilities": dict(zip(OPTIONS, estimate.probabilities, strict=True)),
         "p_act": estimate.p_act,
         "in_domain": estimate.population is not None,
-        "act": prediction.acts(question, DEFAULT_MAX_ERROR),
-        "acts_at": [e for e in MAX_ERROR_GRID if prediction.acts(question, e)],
+        "act": prediction.acts(questions, DEFAULT_MAX_ERROR),
+        "acts_at": [e for e in MAX_ERROR_GRID if prediction.acts(questions, e)],
     }

@@ -4,7 +4,15 @@ from typing import NamedTuple
 
 from clingate_server.heads.criteria import lists
 from clingate_server.heads.criteria.atoms import LINKS, PEOPLE, Frame, atom, framed
-from clingate_server.heads.criteria.conditions import Condition, Node, Sex, Term, hedged, joined, negated
+from clingate_server.heads.criteria.conditions import (
+    Condition,
+    Node,
+    Sex,
+    Term,
+    hedged,
+    joined,
+    negated,
+)
 from clingate_server.heads.criteria.lists import has, numeric, place, split, trimmed
 from clingate_server.heads.criteria.scan import JOINS, TERMS, Token, Tokens
 

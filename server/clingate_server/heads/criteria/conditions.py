@@ -107,7 +107,11 @@ def combine(node: Node, found: Sequence[Finding]) -> Finding:
     outcome = _outcome(node, outcomes)
     # Whether a value that is never named matters hangs on what else the record leaves unsaid.
     unnamed = not any(each.facts for each in found if each.outcome == Outcome.MISSING)
-    if (node.op, outcome) == ("any", Outcome.MISSING) and unnamed and Outcome.UNMENTIONED in outcomes:
+    if (
+        (node.op, outcome) == ("any", Outcome.MISSING)
+        and unnamed
+        and Outcome.UNMENTIONED in outcomes
+    ):
         outcome = Outcome.UNMENTIONED
     deciding = [each for each in found if each.outcome == outcome and each.facts]
     if outcome not in (*SETTLED, Outcome.CONFLICT) or not deciding:

@@ -91,7 +91,9 @@ def wording(text: str, exclusion: bool) -> Wording:
     ]
     hashed = np.array(sorted({zlib.crc32(word.encode()) % BUCKETS for word in words}), np.int64)
     roots = sorted(_roots(terms))
-    return Wording(criterion, roots, implied, systems(implied), topics, np.array(numbers, np.float32), hashed)
+    return Wording(
+        criterion, roots, implied, systems(implied), topics, np.array(numbers, np.float32), hashed
+    )
 
 
 _cached = lru_cache(512)(wording)

@@ -85,7 +85,9 @@ class Statement:
     def introduces(self) -> bool:
         """Whether all is plain up to the first age or sex, as in "Ann is a 58-year-old who..."."""
         nothing = Claim((), frozenset())
-        told = next((at for at, t in enumerate(self._tokens) if t.kind == "sex" or t.amount.aged), 0)
+        told = next(
+            (at for at, t in enumerate(self._tokens) if t.kind == "sex" or t.amount.aged), 0
+        )
         # A heading may have any words: the reader has said that it is no relative's.
         start = max((at + 1 for at in range(told) if self._tokens[at].kind == "colon"), default=0)
         if self._tokens[told:] and self._tokens[told].amount.aged:
