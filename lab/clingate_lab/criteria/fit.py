@@ -32,7 +32,7 @@ _PAIR_SHARED, _SILENCE_SHARED = 0.5, 1.4
 _LABEL_WEIGHTS = {INSUFFICIENT: 1.3, NOT_APPLICABLE: 1.3}
 # The criterion's vector is fitted along this many of its main directions.
 _PAIR_DIRECTIONS, _SILENCE_DIRECTIONS, _FOREST_DIRECTIONS = 48, 160, 16
-_TREES, _LEAF, _COLUMNS_TRIED = 100, 3, 0.25
+_TREES, _LEAF, _COLUMNS_TRIED = 100, 2, 0.15
 # Imagined rows for each of the rules' answers: right, and wrong in each way.
 _RIGHT, _WRONG = 6, 0.25
 # A fact is cited if physicians would cite it this often.
@@ -121,7 +121,8 @@ def _regression(
         "bias": np.ones((len(inputs), 1)),
     }
     scaled = sparse.hstack([sparse.csr_array(blocks[name] * s) for name, s in scales.items()])
-    design = [scaled * shared, *(scaled.multiply(np.c_[questions] == name) for name in QUESTIONS)]
+    asked = np.array(questions)[:, None]
+    design = [scaled * shared, *(scaled.multiply(asked == name) for name in QUESTIONS)]
     model = LogisticRegression(solver="newton-cg").fit(
         sparse.hstack([*design, sparse.csr_array(unserved / 3)]).tocsr(), labels, weights
     )
@@ -140,11 +141,15 @@ def _forest(rows: Sequence[Featured], inputs: Sequence[Inputs], labels: list[int
     meanings = np.array([each.meaning for each in inputs])
     main = {"forest.directions": _directions(meanings - meanings.mean(0), _FOREST_DIRECTIONS)}
     table = [
-        learned.for_forest(main, row.features.exclusion, each)
+        learned.for_forest(main, row.features.exclusion, each, row.example.split == "written")
         for row, each in zip(rows, inputs, strict=True)
     ]
     model = ExtraTreesClassifier(
-        _TREES, min_samples_leaf=_LEAF, max_features=_COLUMNS_TRIED, random_state=0
+        _TREES,
+        criterion="entropy",
+        min_samples_leaf=_LEAF,
+        max_features=_COLUMNS_TRIED,
+        random_state=0,
     ).fit(table, labels)
     return {**main, **packed(model)}
 

@@ -31,9 +31,10 @@ def of_pair(weights: Tensors, question: str, features: Features) -> Inputs:
     return alone._replace(numbers=np.concatenate(numbers))
 
 
-def for_forest(weights: Tensors, exclusion: bool, inputs: Inputs) -> Floats:
+def for_forest(weights: Tensors, exclusion: bool, inputs: Inputs, written: bool = False) -> Floats:
+    """`written` marks model-written training rows, whose mix of labels is their own."""
     along = inputs.meaning @ weights["forest.directions"]
-    return np.concatenate([inputs.numbers, along, [exclusion]], dtype=np.float32)
+    return np.concatenate([inputs.numbers, along, [exclusion, written]], dtype=np.float32)
 
 
 def probabilities(weights: Tensors, question: str, features: Features) -> Floats:

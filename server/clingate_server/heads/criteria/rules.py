@@ -44,7 +44,11 @@ class Rules:
             finding = combine(condition, [self.judge(part) for part in condition.parts])
             self.negated |= condition.op == "not"
             if condition.op == "if_female":
-                return self._inapplicable(("pregnancy",)) or finding
+                finding = self._inapplicable(("pregnancy",)) or finding
+            # "Born before 36 weeks' gestation" asks how a child was carried.
+            measured = any(isinstance(leaf, Threshold) for leaf, _ in self.leaves)
+            if finding.outcome == Outcome.NOT_APPLICABLE and self._young and measured:
+                return Finding(Outcome.UNSURE)
             return finding
         # The two readings of an ambiguous criterion share most of their conditions.
         if (found := self._found.get(condition)) is None:
