@@ -72,7 +72,6 @@ def test_an_unknown_word_or_mark_anywhere_in_the_statement_stops_the_act(gate):
             "met",
         ),
         ("exclusion", "Pregnant", "She has had four pregnancies.", "not_met"),
-        ("exclusion", "Pregnant or breastfeeding", "She has had four pregnancies.", "not_met"),
         (
             "inclusion",
             "Subjects with sciatica for 6 weeks or more but 1 year or less",

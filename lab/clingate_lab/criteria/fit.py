@@ -77,7 +77,8 @@ def fit(rows: Sequence[Featured], base: Tensors) -> Tensors:
             written,
         ),
         **_forest(rows, inputs, labels),
-        **_ruled(rows),
+        # The physicians call much "not applicable" that the certifying labels call "not met".
+        **_ruled([row for row in rows if row.example.split != "annotated"]),
         **_support([row for row in rows if row.example.split == "annotated"]),
     }
 

@@ -2,17 +2,21 @@
 
 from functools import cache
 
-from clingate_server.heads.criteria.conditions import Condition, Finding, Term, Threshold
+from clingate_server.heads.criteria.conditions import Condition, Finding, Outcome, Term, Threshold
 from clingate_server.heads.criteria.person import Person, introduces
 from clingate_server.heads.criteria.phrases import Phrase
 from clingate_server.heads.criteria.record import Record, closure
 from clingate_server.heads.criteria.statements import Claim, Statement
 from clingate_server.heads.criteria.surroundings import Surroundings
+from clingate_server.heads.criteria.systems import systems
 from clingate_server.heads.criteria.terms import is_present
-from clingate_server.heads.criteria.vocabulary import PARENTS
+from clingate_server.heads.criteria.vocabulary import GRAMMAR, PARENTS
 
 # A subject that comes up more often than this has a story, which is the LLM's to read.
 _MOST_STATEMENTS = 8
+_NOT_DRUGS = frozenset(GRAMMAR["not_drugs"].split())
+# A note that introduces nobody shows the sex by this many statements that agree.
+_PRONOUNS = 4
 # What a measurement may have been read from.
 _ALSO_NAMED = {
     "bmi": ("weight", "height"),
@@ -36,6 +40,8 @@ class Accounts:
             return False
         if isinstance(leaf, Term):
             wanted = closure(leaf.terms)
+            if leaf.allergy and finding.outcome == Outcome.NOT_MET and not self._no_allergy(leaf):
+                return False
             present = is_present(leaf, wanted) and "informed consent" not in wanted
             past = leaf.tense == "past" or bool(leaf.window)
             relative = leaf.whose != "patient"
@@ -49,8 +55,19 @@ class Accounts:
             return self._all_said(claim, finding, timed=bool(leaf.window or leaf.latest))
         return self._identify(finding)
 
+    def _no_allergy(self, leaf: Term) -> bool:
+        """Whether the record has none at all, and the criterion asks only of a drug."""
+        denied = all(each.stance == "denied" for each in self._record.mentions["@allergy"])
+        # "Allergy to lidocaine, valve disease" may have been read as two allergies.
+        ill = "@drug" not in closure(leaf.terms) and systems(leaf.terms) - {"surgery", "pain"}
+        return denied and not ill and _NOT_DRUGS.isdisjoint(leaf.terms)
+
     def _identify(self, finding: Finding) -> bool:
         """Of a finding that rests on age or sex. The facts agree, so one plain one is enough."""
+        told = {fact for _, fact in self._person.sexes}
+        by_age = any(fact in finding.facts for _, fact in self._person.ages)
+        if len(told) >= _PRONOUNS and told.issuperset(finding.facts) and not by_age:
+            return True
         return not finding.facts or any(map(self._is_introduction, finding.facts))
 
     def _is_introduction(self, fact: int) -> bool:
@@ -80,8 +97,17 @@ class Accounts:
         if len(facts) > _MOST_STATEMENTS or (limited and not (timed or claim.present)):
             return False
         denying = {phrase.fact for phrase in denials}
+        # "Was prescribed" may come before a plain "takes".
+        earlier = {fact for fact in facts if fact < min(finding.facts, default=0)}
         return all(
-            self._holds(fact, claim._replace(denied=fact in denying), timed=timed) for fact in facts
+            self._holds(
+                fact,
+                claim._replace(
+                    denied=fact in denying, present=claim.present and fact not in earlier
+                ),
+                timed=timed,
+            )
+            for fact in facts
         )
 
     def _holds(self, fact: int, claim: Claim, *, timed: bool) -> bool:

@@ -148,8 +148,8 @@ class Clauses(NamedTuple):
         shared = lists.shared(items, frame, "comma" in said, self.wide)
         parts = [self.read(item, own) for item, own in shared]
         # "Men or women of any race or creed, aged 18 or more" is not met by being either.
-        vacuous = op == "any" and any(isinstance(p, Sex) and len(p.allowed) > 1 for p in parts)
-        return hedged(joined(op, parts)) if vacuous else joined(op, parts)
+        asking = [part for part in parts if not (isinstance(part, Sex) and len(part.allowed) > 1)]
+        return joined(op, asking if op == "any" and any(asking) else parts)
 
     def _denied(self, tokens: Tokens, frame: Frame, op: str) -> Condition | None:
         at = place(tokens, *DENIALS)

@@ -208,7 +208,9 @@ class Patient:
             finding.outcome == Outcome.PRESUMED and not (found[1] or worded.kinds & PARENTS.keys()),
             bearing.relevant,
             bearing.touching | overlap.troubled,
-            worded.criterion.legible and self._accounted(rules, finding, bearing.relevant),
+            worded.criterion.legible
+            and not _passes_by_group(rules, finding, exclusion)
+            and self._accounted(rules, finding, bearing.relevant),
             self._tokens,
             encoded.tokens,
         )
@@ -277,6 +279,16 @@ def _leaves(rules: Rules) -> list[float]:
     seen = {(type(leaf), finding.outcome) for leaf, finding in rules.leaves}
     shares = [outcomes.count(outcome) / (len(outcomes) or 1) for outcome in _COUNTED]
     return shares + [pair in seen for pair in _PAIRS]
+
+
+def _passes_by_group(rules: Rules, finding: Finding, exclusion: bool) -> bool:
+    """Whether age or sex alone passes a criterion that asks more. "Women with asthma" may not apply
+    to a man at all, and a list that lets any adult in was probably misread."""
+    if finding.outcome != (Outcome.NOT_MET if exclusion else Outcome.MET):
+        return False
+    others = [found for leaf, found in rules.leaves if isinstance(leaf, Term | Threshold)]
+    read = any(found.outcome in _READ for found in others)
+    return not read and (bool(others) or rules.negated)
 
 
 def _looks_alike(rules: Rules, finding: Finding, affirmed: float, named: float) -> bool:

@@ -89,6 +89,7 @@ class Rules:
             finding.outcome in (Outcome.UNMENTIONED, Outcome.NOT_MET)
             and (term.whose, term.tense, term.window) in _NOW
             and not _CHILDBEARING.isdisjoint(term.terms)
+            and "test" not in term.terms
             and self._person.sex == "female"
             and min((age.days.low for age, _ in ages), default=0) >= _INFERTILE_YEARS * YEAR.size
         ):

@@ -14,7 +14,7 @@ from clingate_server.heads.criteria.vocabulary import GRAMMAR, implied
 from clingate_text import Fact, status
 from clingate_text.quantities import PLAIN
 
-_LONGEST = 500
+_LONGEST, _LONGEST_ABBREVIATION = 500, 4
 _NOTHING = Token("stop")
 _ASIDES = re.compile("|".join(plain.LISTS["asides"]), re.IGNORECASE)
 # A tick box, a blank, an arrow, a quotation or a loose plus or minus may be the whole answer.
@@ -134,6 +134,8 @@ class Statement:
             return self._placed(at, claim)
         if token.kind in ("date", "ago", "sex", "group", "scale") or plain.is_name(token):
             return True
+        if claim.measured and self._is_another_value(at):
+            return True
         if token.kind in TERMS and token.value in claim.wanted:
             return True
         if token.kind in DENIALS or token.kind in ("or", "but"):
@@ -141,7 +143,7 @@ class Statement:
         if token.kind in ("relative", "family"):
             return claim.of_relative
         if token.kind in ("allergy", "no_allergy"):
-            return claim.allergy
+            return claim.allergy or token.kind == "no_allergy"
         if token.kind == "reference":
             return self._at(at + 1).kind == "quantity" and self._at(at - 2).kind == "quantity"
         if token.kind == "qualifier":
@@ -155,6 +157,14 @@ class Statement:
         also = plain.CONSENT if "informed consent" in claim.wanted else ()
         return all(word in plain.WORDS or word in also for word in said)
 
+    def _is_another_value(self, at: int) -> bool:
+        """Whether it is an abbreviation that opens its own item of a list: "..., MCV 95"."""
+        said = self._said(at)
+        abbreviated = said.isupper() and len(said) <= _LONGEST_ABBREVIATION
+        listed = self._at(at - 1).kind in ("comma", "and") and self._at(at).kind == "word"
+        valued = next(self._onward(at, 1), _NOTHING).kind == "quantity"
+        return abbreviated and listed and valued and not self._text.isupper()
+
     def _placed(self, at: int, claim: Claim) -> bool:
         """Whether the number is an age, a length of time, a dose or the value of something."""
         token, before = self._tokens[at], self._at(at - 1)
@@ -166,6 +176,8 @@ class Statement:
         if name.kind in ("measure", "age", "reference") or before.kind == "scale":
             return True
         if amount.aged or token.value in claim.terms:
+            return True
+        if claim.measured and any(map(self._is_another_value, range(max(at - 2, 0), at))):
             return True
         if claim.measured and (name.value in claim.terms or name.value in GRAMMAR["descriptions"]):
             return True

@@ -14,9 +14,9 @@ from clingate_server.heads.criteria.vocabulary import implied
 from clingate_text import SPLITTER_RULES
 from clingate_text.sections import Headings
 
-_RETRACTING, _DISOWNING, _POINTING, _ANNOUNCING = (
+_RETRACTING, _DISOWNING, _POINTING, _ANNOUNCING, _EXAMINED = (
     re.compile(plain.LISTS[name], re.IGNORECASE)
-    for name in ("retracting", "disowning", "pointing", "announcing")
+    for name in ("retracting", "disowning", "pointing", "announcing", "examined")
 )
 _SEXES = {word: sex for sex, listed in plain.LISTS["relatives"].items() for word in listed.split()}
 _HEADINGS = Headings(SPLITTER_RULES)
@@ -94,6 +94,9 @@ class Surroundings:
         elif earlier and not fact.context and _has_cue(scan(earlier).tokens):
             # A blank line ends a heading for the splitter, but perhaps not for the writer.
             scene = scene._replace(listing=True)
+        dated = [each for each in self._phrases[index] if each.when and each.when.kind == "date"]
+        if dated and not any(map(self.is_old, dated)):
+            scene = scene._replace(long_ago=False)
         subject = _subject(record.scanned[index].tokens)
         if not subject:
             return scene
@@ -134,6 +137,9 @@ class Surroundings:
 
     def _takes_back(self, fact: int, claim: Claim) -> bool:
         count = len(self._record.facts)
+        if claim.allergy and claim.denied:
+            # Only an allergy can take back "none", and any that is named has been read.
+            return False
         if claim.present and not claim.denied and fact < self._last_ending():
             return True
         if any(self._points_back(at) for at in range(fact + 1, min(fact + 1 + _REACH, count))):
@@ -157,6 +163,9 @@ class Surroundings:
         text, tokens, _ = self._record.scanned[index]
         said = plain.words(text)
         if index in self._record.datelines or not plain.EVERYDAY.isdisjoint(said):
+            return False
+        # "HEENT: Atraumatic" has a topic, but "Assessment: Resolved" has none.
+        if _EXAMINED.match(text) or _EXAMINED.match(str(self._record.facts[index])):
             return False
         if any(map(plain.is_name, tokens)) or has(
             tokens, "sex", "age", "relative", "allergy", "no_allergy"

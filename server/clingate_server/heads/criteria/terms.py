@@ -124,6 +124,9 @@ def _denial(term: Term, wanted: frozenset[str], phrase: Phrase, record: Record) 
         return "not then"
     if phrase.tense == "current" and (term.tense == "past" or term.window):
         return ""
+    # "No prior surgery" says nothing of the operation that is planned.
+    if phrase.tense == "past" and "surgery" in wanted and not (term.tense == "past" or term.window):
+        return ""
     # "Does not smoke" leaves a past habit open.
     return (
         "over" if "@state" in wanted and phrase.tense != "past" and term.tense == "past" else "no"
