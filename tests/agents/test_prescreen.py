@@ -224,6 +224,18 @@ def test_what_passes_by_silence_is_marked_and_listed_after_the_gaps(screener, se
     assert [each.criterion.id for each in result.to_ask] == ["I2", "E2"]
 
 
+@pytest.mark.parametrize("fields", [{"unread": ("a scanned page",)}, {"incomplete": True}])
+def test_silence_decides_nothing_on_a_record_that_was_partly_read(screener, fake, fields):
+    fake.script(act("insufficient"))
+    trial = parse_trial("Exclusion:\n- Stroke")
+    whole, partial = (
+        Prescreener(screener.gate).assess(patient(**given), trial).findings[0]
+        for given in ({}, fields)
+    )
+    assert (whole.decided_by, partial.decided_by) == ("gate", "review")
+    assert "not read" in partial.review_reason
+
+
 def test_the_real_gates_evidence_is_found_under_headings_and_across_lines(gate):
     wrapped = "He was found last winter to have long-standing type 2\r\ndiabetes ﬁrst seen abroad."
     record = patient(f"Cough.\r\n\r\n## Past history\r\n- Gout\r\n- {wrapped}\r\n")

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 
 import pytest
 
+from clingate import Gate
 from clingate_agents import Prescreener, parse_trial, read_records
 
 AS_OF = date(2026, 6, 1)
@@ -13,7 +14,11 @@ CONDITIONS = [
     *("Type 2 diabetes mellitus", "Essential hypertension", "Asthma", "Atrial fibrillation"),
     *("Cirrhosis of liver", "Epilepsy", "Osteoarthritis of knee", "Hyperlipidemia", "Gout"),
 ]
-DRUGS = ["Warfarin 5 MG Oral Tablet", "Metformin 500 MG Oral Tablet", "Lisinopril 10 MG Oral Tablet"]
+DRUGS = [
+    "Warfarin 5 MG Oral Tablet",
+    "Metformin 500 MG Oral Tablet",
+    "Lisinopril 10 MG Oral Tablet",
+]
 VALUES = {
     "Hemoglobin A1c/Hemoglobin.total in Blood": ("%", 5, 12),
     "Body mass index (BMI) [Ratio]": ("kg/m2", 19, 45),
@@ -76,6 +81,12 @@ def made(rng):
     born = {"gender": truth["sex"], "birthDate": f"{AS_OF.year - truth['age']}-02-11"}
     about = [each | {"subject": {"reference": "Patient/p"}} for each in resources]
     return truth, [{"resourceType": "Patient", "id": "p", **born}, *about]
+
+
+@pytest.fixture(scope="module")
+def gate(address):
+    with Gate(address, timeout=30) as client:
+        yield client
 
 
 @pytest.fixture(scope="module")

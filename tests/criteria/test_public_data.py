@@ -4,8 +4,7 @@ import ast
 import csv
 import json
 import shutil
-from collections import defaultdict
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 from typer.testing import CliRunner

@@ -37,7 +37,7 @@ class Finding:
         decided_by: `review` leaves the gate's provisional label, if it gave one. `failed`
             has no label: the LLM's reply could not be used, and `error` says why. `code`
             is for a criterion that is not this patient's, or a patient with no note.
-        reason: The gate's, or RULES_OUT where only that kept its answer from standing.
+        reason: The gate's, or RULES_OUT or PARTLY_READ where only that kept its answer out.
         probabilities: The gate's, whoever decided.
         not_mentioned: The label rests on the record's silence, so there is no evidence.
         invented: How many of the LLM's quotes are not in the record. They are left out.
@@ -78,6 +78,8 @@ class Finding:
         if self.decided_by != "llm":
             if self.reason == "RULES_OUT" and self.label:
                 return "It counts against the patient, which the gate never decides alone."
+            if self.reason == "PARTLY_READ" and self.label:
+                return "It may be mentioned in a part of the record that was not read."
             return "The gate is not sure of it." if self.label else "It has no answer."
         if self.invented:
             return "The LLM quoted words that are not in the record."

@@ -100,7 +100,7 @@ class Prescreener:
             asked = [plain(each) for each in trial.criteria if each.id not in findings]
             for criteria in _chunks(asked, self._questions_per_request):
                 decision = self._decide(state, criteria)
-                findings |= {each.id: _finding(each, decision, finder) for each in criteria}
+                findings |= {each.id: _finding(each, decision, record, finder) for each in criteria}
             gate_seconds = time.perf_counter() - start
             escalated = [each for each in findings.values() if each.decided_by == "review"]
             queue = list(_chunks(escalated, self.criteria_per_call))
@@ -160,23 +160,27 @@ class Prescreener:
             return Decision(reason=Reason.OUT_OF_DOMAIN)
 
 
-def _finding(criterion: Criterion, decision: Decision, finder: Finder) -> Finding:
+def _finding(criterion: Criterion, decision: Decision, record: Record, finder: Finder) -> Finding:
     answer = decision.answers.get(criterion.id)
     if answer is None or answer.choice not in LABELS:
         reason = (answer or decision).reason.name
         return Finding(criterion=criterion, label=None, decided_by="review", reason=reason)
-    rules_out = answer.act and answer.choice == RULES_OUT[criterion.kind]
+    withheld, silent = "", not answer.supporting_facts
+    if answer.act and answer.choice == RULES_OUT[criterion.kind]:
+        withheld = "RULES_OUT"
+    elif answer.act and silent and (record.unread or record.incomplete):
+        withheld = "PARTLY_READ"
     found = (finder.fact(decision.facts[index]) for index in answer.supporting_facts)
     return Finding(
         criterion=criterion,
         label=answer.choice,
-        decided_by="gate" if answer.act and not rules_out else "review",
-        reason="RULES_OUT" if rules_out else answer.reason.name,
+        decided_by="gate" if answer.act and not withheld else "review",
+        reason=withheld or answer.reason.name,
         gate_label=answer.choice,
         probabilities=answer.probabilities,
         p_act=answer.p_act,
         evidence=tuple(dict.fromkeys(filter(None, found))),
-        not_mentioned=not answer.supporting_facts,
+        not_mentioned=silent,
     )
 
 

@@ -77,8 +77,8 @@ def fit(rows: Sequence[Featured], base: Tensors) -> Tensors:
             written,
         ),
         **_forest(rows, inputs, labels),
-        # The physicians call much "not applicable" that the certifying labels call "not met".
-        **_ruled([row for row in rows if row.example.split != "annotated"]),
+        # The other splits call much "not applicable" that the certifying labels call "not met".
+        **_ruled([row for row in rows if row.example.split == "train"]),
         **_support([row for row in rows if row.example.split == "annotated"]),
     }
 

@@ -1,4 +1,4 @@
-"""Trial criteria. Their figures are cross-validated, so training measures them."""
+"""Trial criteria. Training measures their figures."""
 
 from clingate_lab.results.run import Parts, Run
 from clingate_server.bundles.folder import SHIPPED

@@ -287,7 +287,7 @@ def _passes_by_group(rules: Rules, finding: Finding, exclusion: bool) -> bool:
     if finding.outcome != (Outcome.NOT_MET if exclusion else Outcome.MET):
         return False
     others = [found for leaf, found in rules.leaves if isinstance(leaf, Term | Threshold)]
-    read = any(found.outcome in _READ for found in others)
+    read = any(found.outcome in (_READ if exclusion else SETTLED) for found in others)
     return not read and (bool(others) or rules.negated)
 
 

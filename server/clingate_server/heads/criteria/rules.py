@@ -35,7 +35,7 @@ class Rules:
         self._record, self._person = record, person
         self._young = person.years is not None and person.years < _FERTILE_YEARS
         self._baby = person.years is not None and person.years < 1
-        self.negated = False
+        self.negated = self._of_birth = False
         self._found: dict[Condition, Finding] = {}
         self.leaves: list[tuple[Condition, Finding]] = []
 
@@ -43,7 +43,7 @@ class Rules:
         if isinstance(condition, Node):
             finding = combine(condition, [self.judge(part) for part in condition.parts])
             self.negated |= condition.op == "not"
-            if condition.op == "if_female":
+            if condition.op == "if_female" and not self._of_birth:
                 finding = self._inapplicable(("pregnancy",)) or finding
             # "Born before 36 weeks' gestation" asks how a child was carried.
             measured = any(isinstance(leaf, Threshold) for leaf, _ in self.leaves)
@@ -77,6 +77,7 @@ class Rules:
             return self._past_childbearing(condition, finding) or finding
         # "Singleton pregnancy" may ask how a baby was carried.
         if self._baby and "pregnancy" in condition.terms and len(condition.terms) > 1:
+            self._of_birth = True
             return Finding(Outcome.UNSURE, finding.facts)
         # A baby's record tells of its mother's pregnancy, but an adult's may mean what it says.
         if finding.outcome == Outcome.MET and not self._young:
