@@ -22,53 +22,57 @@ from clingate_lab import (
 )
 from clingate_lab.examples import CHOICES, DATA, OUTPUTS, Example
 from clingate_lab.network import pipeline as networks
-from clingate_lab.network.body import Body
-from clingate_lab.network.finetune import Network
 from clingate_lab.objectives import OBJECTIVES, Objective
 from clingate_lab.workbench import Workbench
 from clingate_server.bundles import folder
-from clingate_server.bundles.manifests import Bundle, Manifest
+from clingate_server.bundles.manifests import Bundle, EncoderBundle, Manifest
 from clingate_server.encoder.encoder import Encoder
 from clingate_server.engine.model import Model
 from clingate_server.heads.full import Full
 from clingate_server.heads.outputs import CLINICAL, LAY
 from clingate_server.question import Question
+from clingate_server.reading import Tensors
 from clingate_text import Fact
 from clingate_tools.datasets import certificates, diagnoses, sources
 
 
 def train(
-    data: Path, out: Path, cache: Path, *, seed: int, epochs: int, objective: str, device: str
+    data: Path,
+    out: Path,
+    encoder: Path | None,
+    *,
+    seed: int,
+    epochs: int,
+    objective: str,
+    device: str,
 ) -> str:
-    """Writes a bundle to `out`, and returns its model card."""
+    """Writes a bundle to `out`, and returns its card. `encoder` is a bundle to keep it from."""
     folder.check_writable(out)
+    kept = _kept(encoder) if encoder else None
     examples = corpus.load(data)
-    network = _network([e for e in examples if e.split == "train"], cache, seed, epochs, device)
+    train = [example for example in examples if example.split == "train"]
+    stored, pool = kept or networks.train(train, epochs=epochs, seed=seed, device=device)
     with Console(stderr=True).status("Fitting the heads") as status:
-        fitted = fit_heads(network, examples, data, out.name, OBJECTIVES[objective], seed)
+        fitted = fit_heads(stored, pool, examples, data, out.name, OBJECTIVES[objective], seed)
         status.update("Certifying")
         fitted = certified(fitted, data)
-    text = card.render(fitted, f"seed {seed}, {epochs} epochs, objective {objective}")
+    trained = "a kept encoder" if kept else f"{epochs} epochs"
+    text = card.render(fitted, f"seed {seed}, {trained}, objective {objective}")
     folder.write(fitted, text, out, source="clingate train")
     return text
 
 
-def _network(train: Sequence[Example], cache: Path, seed: int, epochs: int, device: str) -> Network:
-    """It is kept, so that the heads and the vetoes can be fitted again on the same encoder."""
-    file = cache / f"network-seed{seed}-epochs{epochs}.pt"
-    if file.exists():
-        weights = torch.load(file)
-        network = Network(Body(networks.SHAPE, len(weights["body.words.weight"])))
-        network.load_state_dict(weights)
-        return network.eval()
-    cache.mkdir(parents=True, exist_ok=True)
-    network = networks.train(train, epochs=epochs, seed=seed, device=device)
-    torch.save(network.state_dict(), file)
-    return network
+def _kept(path: Path) -> tuple[EncoderBundle, Tensors]:
+    """What was trained together: the encoder, and the pool that reads its vectors."""
+    bundle = folder.read(path)
+    if not isinstance(bundle, Bundle):
+        raise ValueError(f"{path} holds no encoder. Give --encoder a full bundle.")
+    return bundle.encoder, {k: v for k, v in bundle.tensors.items() if k.startswith("pool.")}
 
 
 def fit_heads(
-    network: Network,
+    stored: EncoderBundle,
+    pool: Tensors,
     examples: Sequence[Example],
     data: Path,
     name: str,
@@ -79,7 +83,6 @@ def fit_heads(
     rng = random.Random(seed)
     torch.manual_seed(seed)
     train = [example for example in examples if example.split == "train"]
-    stored = networks.export(network, networks.draw(train, 1, rng))
     held = [example for example in examples if example.split == "select"]
     select = {
         CLINICAL: [example for example in held if example.source in corpus.EXAMS],
@@ -95,7 +98,7 @@ def fit_heads(
     documents = [e.facts for e in train if e.source not in ("gibberish", "atomic")]
     documents += [[Fact(d.draft)] for d in graded if d.split == "train" and d.trial == 0][::3]
     encoder = Encoder(stored, torch.get_num_threads())
-    bench = Workbench(encoder, network.pool.export(), documents)
+    bench = Workbench(encoder, pool, documents)
     bench.encode(fact for example in chain(*select.values()) for fact in example.facts)
     outputs.fit_lexical(bench, train, objective)
     outputs.fit_garbled(bench, train, rng)

@@ -17,7 +17,7 @@ from clingate_server.bundles.folder import weights_hash
 from clingate_server.bundles.manifests import EncoderBundle, EncoderManifest
 from clingate_server.encoder.encoder import Encoder
 from clingate_server.encoder.tokens import Batch, Tokens
-from clingate_server.reading import Floats
+from clingate_server.reading import Floats, Tensors
 from clingate_text import SPLITTER_RULES, Fact
 
 SHAPE = PRETRAINED.model_copy(update={"heads": 4, "neurons": 384})
@@ -25,7 +25,10 @@ REFERENCES: list[str] = json.loads((DATA / "references.json").read_bytes())
 _WHOLE_RATE, _NARROW_RATE = 1.5e-4, 2.5e-4
 
 
-def train(examples: Sequence[Example], *, epochs: int, seed: int, device: str) -> Network:
+def train(
+    examples: Sequence[Example], *, epochs: int, seed: int, device: str
+) -> tuple[EncoderBundle, Tensors]:
+    """The encoder, and its pool's weights."""
     rng = random.Random(seed)
     torch.manual_seed(seed)
     folder = download.fetch_encoder()
@@ -36,7 +39,7 @@ def train(examples: Sequence[Example], *, epochs: int, seed: int, device: str) -
     finetune(network, draw(examples, 1, rng), tokens, {}, _WHOLE_RATE, rng)
     network.body = narrowed(network.body.cpu(), SHAPE, sample(drawn, tokens, 16)).to(device)
     finetune(network, drawn, tokens, taught, _NARROW_RATE, rng)
-    return network.cpu()
+    return export(network.cpu(), draw(examples, 1, rng)), network.pool.export()
 
 
 def draw(examples: Sequence[Example], epochs: int, rng: random.Random) -> list[Example]:

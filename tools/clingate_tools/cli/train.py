@@ -27,9 +27,15 @@ def train(
         Literal["log", "scores", "rlcd"], Option(help="What the lexical heads optimise.")
     ] = "log",
     device: Annotated[str, Option(help="Where torch trains the encoder.")] = "cpu",
-    cache: Annotated[
-        Path, Option(file_okay=False, help="Keeps the trained network between runs.")
-    ] = Path(".clingate_cache"),
+    encoder: Annotated[
+        Path | None,
+        Option(
+            exists=True,
+            file_okay=False,
+            help="A full bundle whose encoder is kept, so that bundles fitted on it still open. "
+            "Only the heads and the vetoes are fitted, in minutes.",
+        ),
+    ] = None,
 ) -> None:
     """Train and certify the shipped questions from the public data. About an hour on a CPU."""
     if out.exists() and any(out.iterdir()):
@@ -45,6 +51,6 @@ def train(
         from clingate_lab import pipeline
 
         card = pipeline.train(
-            data, out, cache, seed=seed, epochs=epochs, objective=objective, device=device
+            data, out, encoder, seed=seed, epochs=epochs, objective=objective, device=device
         )
     print(f"{card}\nServe it with: clingate serve --model {out}")
