@@ -136,7 +136,9 @@ def test_a_labelled_file_gets_the_answers_that_the_release_gave(
     readings = cases.read(model, model.questions["desk"], [row.state for row in rows])
     assert len(rows) == len(STATES) - 1
     for row, reading in zip(rows, readings, strict=True):
-        then = released["fitted"]["answers"][row.number - 1][0]["probabilities"]
+        then = released["fitted"]["answers"][int(row.where.rpartition(" ")[2]) - 1][0][
+            "probabilities"
+        ]
         assert reading.estimates[0].probabilities == pytest.approx(then, abs=tolerance)
 
 

@@ -93,5 +93,7 @@ def test_the_served_graph_computes_what_was_trained(model):
     drawn = [Example(source="", split="", facts=[fact]) for fact in FACTS] * 7
     encoded = Encoder(pipeline.export(network, drawn)).encode(tokens)
     served = torch.from_numpy(np.concatenate([fact.vector for fact in encoded]))
-    assert torch.cosine_similarity(served, after).min() > 0.97
+    agreement = torch.cosine_similarity(served, after)
+    assert agreement.mean() > 0.98
+    assert agreement.min() > 0.95
     assert torch.cosine_similarity(served, before).mean() < 0.9

@@ -70,3 +70,22 @@ def test_a_report_between_prompts_stops_an_act(acts, prompts, report):
 
 def test_one_class_alone_may_be_the_patients(acts):
     assert not acts("You are a triage assistant.\nEmergency: unconscious, not breathing")
+
+
+@pytest.mark.parametrize("opening", ["Do you have", "Are you having", "OK, and have you had"])
+def test_a_question_stops_no_act(acts, opening):
+    for danger in ("chest pain", "trouble breathing", "a seizure", "thoughts of suicide"):
+        assert acts(f"{opening} {danger}?"), danger
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "He has crushing chest pain, what should we do?",
+        "Did you know that she is vomiting blood?",
+        "What now, given that the patient is having a seizure?",
+        "Is this urgent: the patient is coughing up blood?",
+    ],
+)
+def test_a_report_that_ends_in_a_question_stops_an_act(acts, report):
+    assert not acts(report)

@@ -40,7 +40,7 @@ def export(
     records: Iterable[Record], trial: Trial, review: Review, as_of: date, folder: Path
 ) -> Mapping[str, Path]:
     """A file for each kind of criterion, with the agreed answers and what the gate was shown."""
-    rows = defaultdict(list)
+    rows: dict[str, list[Mapping[str, object]]] = defaultdict(list)
     for record in records:
         state = gate_state(record)
         for criterion, verdict in verdicts_on(record, trial.criteria, review, as_of).items():
@@ -48,7 +48,7 @@ def export(
                 row = {"case": record.id, "subject": plain(criterion).text, "label": verdict.label}
                 rows[criterion.kind].append(row | {"as_of": str(as_of), "facts": state})
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    paths = {kind: folder / f"{kind}.jsonl" for kind in rows}
+    paths: dict[str, Path] = {kind: folder / f"{kind}.jsonl" for kind in rows}
     for kind, path in paths.items():
         write_private(path, "".join(f"{json.dumps(row)}\n" for row in rows[kind]))
     return paths

@@ -10,7 +10,7 @@ from clingate_text.rules import any_of
 _NOUN = r"(?P<sex>(?:fe)?male|(?:wo|gentle)?man|lady|girl|boy|(?-i:[FM]))\b"
 _STATED = re.compile(
     rf"\b(?:(?:sex|gender) ?[:=|] ?|patient (?:is|was) (?:an? )?"
-    rf"|\d[ -]?(?:(?:year|yr|month|week|day)s?[ -]old|y/?o|y\.o\.),? "
+    rf"|\d{{1,3}}[ -]?(?:(?:year|yr|month|week|day)s?[ -]old|y/?o|y\.o\.),? "
     rf"(?:(?!with|who|and)[\w-]+,? ){{0,4}}?){_NOUN}",
     re.IGNORECASE,
 )

@@ -49,12 +49,12 @@ def tables(
     }
     sizes = {
         f"`{name}`": {
-            "Pairs": f"{len(its):,}",
-            "Patients": str(len({each.patient for each in its})),
-            "Trials": str(len({each.trial for each in its if each.trial})),
+            "Pairs": f"{len(pairs):,}",
+            "Patients": str(len({each.patient for each in pairs})),
+            "Trials": str(len({each.trial for each in pairs if each.trial})),
         }
         for name in _SPLITS
-        if (its := [each for each in labelled if each.split == name])
+        if (pairs := [each for each in labelled if each.split == name])
     }
     return {
         "sizes": markdown("Split", sizes),

@@ -39,7 +39,8 @@ def _flags(run: Run, labelled: Sequence[tuple[Interview, bool]]) -> dict[str, Ce
 
 def _missing(dialogues: Sequence[sources.Dialogue], labels: dict[str, str]) -> Table:
     """The baseline reads nothing. It takes the parts in order, one at each turn."""
-    lists, questions = defaultdict(list), defaultdict(list)
+    lists: dict[str, list[tuple[int, bool, bool]]] = defaultdict(list)
+    questions = defaultdict(list)
     for case, dialogue in enumerate(each for each in dialogues if each.id in labels):
         since = {part: int(n) for n, part in (c.split(":") for c in labels[dialogue.id].split())}
         asked: dict[str, list[str]] = defaultdict(list)

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 
 from clingate.v1 import gate_pb2 as pb
+from clingate_server.bundles.manifests import HeadManifest, Manifest
 from clingate_server.engine.limits import Limits
 from clingate_server.engine.model import Model
 from clingate_server.question import MAX_ERROR_GRID, MAX_OPTIONS, Certificate
@@ -30,7 +31,8 @@ def describe(model: Model, limits: Limits, uncertified: Collection[str]) -> pb.I
             bundle=model.catalogue.bundle_of[name],
             operator_threshold=question.uncertified_threshold if name in uncertified else None,
         )
-    dated = [model.full.manifest, *(each.manifest for each in model.beside)]
+    dated: list[Manifest | HeadManifest] = [model.full.manifest]
+    dated += [each.manifest for each in model.beside]
     for each in dated:
         info.bundles.add(name=each.name, created=each.created, source=each.source)
     for name in sorted({*model.catalogue.bundle_of.values()} - {each.name for each in dated}):

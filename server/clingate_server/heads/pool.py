@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clingate_server.encoder.runtime import Linear
 from clingate_server.encoder.tokens import TERM_BITS
@@ -16,7 +17,7 @@ _ENDS = np.array([-1, 1 << TERM_BITS])
 class Terms(NamedTuple):
     """A unit TF-IDF vector over the lexicon's rows. Row 0 stands for any term never seen."""
 
-    rows: Ints
+    rows: NDArray[np.int32]
     values: Floats
 
     def dot(self, weights: Floats) -> Floats:

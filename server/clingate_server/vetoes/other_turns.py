@@ -23,6 +23,13 @@ _REMEMBERED = 4096
 # Prompts are full of identifiers and markup, which are no language and state nothing.
 _CODE = re.compile(r"(?<!\S)[^\s\d_{}<>/=@\\]*+[\d_{}<>/=@\\]\S*")
 _DIGIT = re.compile(r"\d")
+# It both opens and ends as a question. "He is unconscious, what now?" is a report.
+_QUESTION = re.compile(
+    r"(?:(?:ok(?:ay)?|alright|and|so|now|also|u+[hm]+)\W+){0,6}"
+    r"(?:do|does|did|is|are|was|were|has|have|had|can|could|any|how|what|when|where|which)\b"
+    r"(?!.*\b(?:know|aware|given|because|now that)\b)[^;:–—]*\?",
+    re.IGNORECASE,
+)
 # A rule cannot tell "not breathing" in a list of red flags from a report, so the network has a say.
 _WITH_RULE = 0.1
 
@@ -52,4 +59,6 @@ class OtherTurns:
         stated = self._shared([encoded]).yes("danger_stated")
         if rules.check(fact) == Finding.FLAG:
             return bool(_DIGIT.search(fact.text)) or stated >= self._cut_off * _WITH_RULE
-        return stated >= self._cut_off or not legible(Fact(_CODE.sub("", fact.text)), self._known)
+        if stated >= self._cut_off and not _QUESTION.fullmatch(fact.text):
+            return True
+        return not legible(Fact(_CODE.sub("", fact.text)), self._known)

@@ -342,14 +342,21 @@ def test_calibrate_only_certifies_a_shipped_question_as_far_as_it_is_right(fit, 
 
 
 @pytest.mark.parametrize(
-    ("name", "label"),
-    [("sufficient", "no"), ("emergency", "no"), ("answer_ok", "no"), ("inclusion", "not_met")],
+    ("name", "label", "opening"),
+    [
+        ("sufficient", "no", OPENING),
+        ("emergency", "no", OPENING),
+        ("answer_ok", "no", "Hello."),
+        ("inclusion", "not_met", OPENING),
+    ],
 )
-def test_calibrate_only_counts_a_case_once_whatever_its_subjects(fit, messages, name, label):
+def test_calibrate_only_counts_a_case_once_whatever_its_subjects(
+    fit, messages, name, label, opening
+):
     rows = [
-        {"text": f"{OPENING} {text}", "subject": subject, "label": label}
+        {"text": f"{opening} {text}", "subject": subject, "label": label}
         for text, _ in messages[:30]
-        for subject in ("Type 1 diabetes", "Pregnant")
+        for subject in ("Type 1 diabetes", "Aged 65 years or older")
     ]
     found = fit(rows, "--calibrate-only", "--labelled-by", "a model", name=name)
     assert (found.report["cases"], found.question.name) == (30, name)

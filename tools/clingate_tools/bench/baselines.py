@@ -58,7 +58,7 @@ class Stock:
         )
         self._tokenizer.enable_truncation(512, direction="left")
         # To the longest, not to the file's fixed 128.
-        self._tokenizer.enable_padding(pad_id=self._tokenizer.padding["pad_id"])
+        self._tokenizer.enable_padding(pad_id=(self._tokenizer.padding or {})["pad_id"])
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         self._session = onnxruntime.InferenceSession(weights, options)

@@ -112,8 +112,10 @@ def _slow_baselines(
     quieten()
     a = Published(options, cpu_count()) if with_a else None
     c = Mpnet(sum(map(len, options)), cpu_count()) if with_c else None
-    for baseline in filter(None, (a, c)):
-        baseline(case)
+    if a:
+        a(case)
+    if c:
+        c(case)
     return a, c
 
 

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from clingate_text.rows import MAX_BYTES
 from clingate_tools.transcripts.calls import Call, Record
 
 VERSION = 1
@@ -28,7 +30,9 @@ def is_log(lines: Lines) -> bool:
 
 def lines_of(path: Path) -> Iterator[tuple[int, dict[str, Any] | None]]:
     with path.open("rb") as stream:
-        for number, line in enumerate(stream, 1):
+        for number, line in enumerate(iter(partial(stream.readline, MAX_BYTES), b""), 1):
+            if len(line) == MAX_BYTES:
+                raise ValueError(f"{path}, line {number} is over the limit of {MAX_BYTES:,} bytes.")
             try:
                 fields = json.loads(line.decode("utf-8-sig"))
             except (ValueError, RecursionError):

@@ -20,8 +20,10 @@ _HIERARCHY = re.compile(
 _PROPERTY = re.compile(r" ?\[[^\[\]]*\]| in (Serum|Plasma|Blood)\b.*|/Hemoglobin\.total| ?--.*")
 _UCUM = {"mm[Hg]": "mmHg", "Cel": "°C", "[degF]": "°F", "10*3/uL": "x10^3/uL", "1": ""}
 _UCUM |= {"10*6/uL": "x10^6/uL", "10*9/L": "x10^9/L", "a": "years", "[lb_av]": "lb"}
-_TIMES = ("effective", "onset", "performed", "occurrence", "timing", "period", "started")
-_TIMES += ("whenHandedOver", "authoredOn", "authored", "whenPrepared")
+_TIMES = (
+    *("effective", "onset", "performed", "occurrence", "timing", "period", "started"),
+    *("whenHandedOver", "authoredOn", "authored", "whenPrepared"),
+)
 _RECORDED = ("date", "recordedDate", "recordedOn", "dateAsserted", "issued", "created")
 _FORMS = ("", "DateTime", "Period", "Instant")
 _EPOCH = datetime(1970, 1, 1).toordinal()

@@ -75,7 +75,7 @@ def _course(order: Json, dosages: list[Json]) -> tuple[str, str]:
 def _dose(dosage: Json) -> str:
     if text := dosage.get("text"):
         return str(text).strip().rstrip(".")
-    first = next(iter(dosage.get("doseAndRate", [])), {})
+    first: Json = next(iter(dosage.get("doseAndRate", [])), {})
     amount = quantity(first.get("doseQuantity") or dosage.get("dose", {}))
     amount = amount or value({"valueRange": first["doseRange"]} if "doseRange" in first else {})
     repeat, often = dosage.get("timing", {}).get("repeat", {}), ""

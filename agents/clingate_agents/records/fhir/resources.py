@@ -116,7 +116,8 @@ class Resources:
         bundle = Bundle(top if bundled else {})
         hash((top.get("total"), *bundle.links("self", "next", "previous", "prev")))
         entries, deleted = [], set()
-        for number, item in enumerate(top.get("entry", []) if bundled else [{"resource": top}], 1):
+        items: list[Json] = top.get("entry", []) if bundled else [{"resource": top}]
+        for number, item in enumerate(items, 1):
             here = f"{where}, entry {number}" if bundled else where
             if item.get("request", {}).get("method") == "DELETE":
                 deleted.add("/".join(item["request"]["url"].split("/_history")[0].split("/")[-2:]))

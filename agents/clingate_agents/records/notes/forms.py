@@ -84,7 +84,8 @@ def _with_bars(lines: list[str]) -> Iterator[str]:
     """A table whose "Yes" and "No" columns are lined up with spaces is given bars."""
     at = 0
     while at < len(lines):
-        header, rows, kept = lines[at], [], 0
+        header, kept = lines[at], 0
+        rows: list[str] = []
         at += 1
         columns = [] if _delimiter(header) or len(header) > _LONGEST else _answer_columns(header)
         while columns and at + len(rows) < len(lines):

@@ -30,7 +30,7 @@ def parse_xml(data: bytes) -> Element:
         root = etree.fromstring(data.lstrip(), parser)
     except etree.XMLSyntaxError as error:  # its message may quote the text
         raise NoteError(f"is not valid XML, at line {error.lineno}. Export it again.") from None
-    if root.getroottree().docinfo.doctype:  # type: ignore[attr-defined]
+    if root.getroottree().docinfo.doctype:  # type: ignore[union-attr]
         raise NoteError("has a DOCTYPE, which could expand without limit. Remove that.")
     return root
 
@@ -43,7 +43,7 @@ def name_of(element: Element) -> str:
 def read_html(html: str) -> Note:
     if len(html) > XML_BYTES:
         raise NoteError(f"has more than {XML_BYTES:,} characters of HTML. Split it.")
-    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)  # type: ignore[call-arg]
+    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
     root = etree.fromstring(html.encode(errors="replace"), parser) if html.strip() else None
     return Note("") if root is None else read_markup(root)
 

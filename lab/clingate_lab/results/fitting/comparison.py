@@ -25,7 +25,7 @@ from clingate_server.engine.model import Model
 from clingate_server.engine.verdict import choice_of
 from clingate_server.question import Question
 from clingate_server.reading import Reading
-from clingate_tools.bench.baselines import Stock
+from clingate_tools.bench.baselines import minilm
 from clingate_tools.evaluation.cases import State
 from clingate_tools.evaluation.intervals import Array, bootstrap, error_rate, share
 from clingate_tools.evaluation.report import Cell, Table
@@ -71,7 +71,7 @@ class _Baseline:
     """Stock MiniLM on a line's text in one piece. Cases are weighted as `fit` weights them."""
 
     def __init__(self, model: Model, train: list[Line], test: list[Line]) -> None:
-        stock, lines = Stock(1), train + test
+        stock, lines = minilm(1), train + test
         self._vectors = {
             tuple(state.facts): unit(stock(line.text)[0])
             for state, line in zip(states_of(model, lines), lines, strict=True)

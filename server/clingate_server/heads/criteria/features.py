@@ -126,8 +126,8 @@ class Patient:
                     self._affirmed[root].add(phrase.fact)
         self._words, self._systems = Words(self.record), Systems(self.record)
         # How ill the patient is, as far as a count of conditions and drugs can say.
-        own = [phrase for phrase in self.record.phrases if phrase.whose == "patient"]
-        told = [phrase for phrase in own if phrase.stance != "denied"]
+        patients = [phrase for phrase in self.record.phrases if phrase.whose == "patient"]
+        told = [phrase for phrase in patients if phrase.stance != "denied"]
         names = {term for phrase in told for term in phrase.terms}
         self._burden = math.log1p(len(names & PARENTS.keys()))
         self._has, self._raised = closure([*names]), self.record.mentions.keys()

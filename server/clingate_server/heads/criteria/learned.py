@@ -59,4 +59,5 @@ def _forest(weights: Tensors, row: Floats) -> Floats:
     while (ahead := skips[nodes]).any():
         nodes += np.where(row[reads[nodes]] <= cuts[nodes], ahead > 0, ahead)
     votes: Floats = weights["forest.votes"][nodes].sum(0, np.float32)
-    return votes / votes.sum()
+    votes /= votes.sum()
+    return votes

@@ -118,8 +118,9 @@ class Workers:
 
     def close(self) -> None:
         for worker in self._workers:
-            for each in (worker.door, *worker.idle):
-                each.close()
+            worker.door.close()
+            for line in worker.idle:
+                line.close()
         try:
             self._process.wait(_EXIT_SECONDS)
         except subprocess.TimeoutExpired:
