@@ -85,7 +85,7 @@ def _with_bars(lines: list[str]) -> Iterator[str]:
     at = 0
     while at < len(lines):
         header, kept = lines[at], 0
-        rows: list[str] = []
+        rows: list[list[str]] = []
         at += 1
         columns = [] if _delimiter(header) or len(header) > _LONGEST else _answer_columns(header)
         while columns and at + len(rows) < len(lines):
