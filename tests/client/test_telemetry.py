@@ -142,10 +142,10 @@ def test_audits_count_agreement_on_certified_acts_alone(rig):
     assert [route(reply) for reply in replies] == replies
     assert counted(rig, "clingate.client.audits") == {
         ("fake", "0.05", "agree"): 2,
-        ("fake", "0.05", "disagree"): 1,
+        ("fake", "0.05", "disagree"): 2,
     }
     allowance = counted(rig, "clingate.client.audit_allowance")
-    assert allowance == {("fake", "0.05"): pytest.approx(0.15)}
+    assert allowance == {("fake", "0.05"): pytest.approx(0.2)}
 
 
 @pytest.mark.parametrize("path", ["fast", "draft"])
@@ -162,10 +162,10 @@ def test_an_audit_compares_the_cheaper_reply_with_the_llms(rig, path):
 
 def test_records_are_counted_and_nothing_private_is_exported(rig, tmp_path, caplog):
     ask = Choice("canary?", {"canary a": "canary", "canary b": None})
-    label = {"a": "canary a", "none": None, "other": "canary c"}.__getitem__
+    label = {"a": "canary a", "none": None, "other": ["canary c"], "new": "canary c"}.__getitem__
     route = rig.gate.wrap(str, ask=ask, record=tmp_path / "calls.jsonl", label=label, audit=1)
     rig.fake.script(act("canary a"))
-    for state in ("a", "a", "none", "other", "canary", [{"role": "canary"}]):
+    for state in ("a", "new", "none", "other", "canary", [{"role": "canary"}]):
         route(state)
     assert counted(rig, "clingate.client.records") == {
         ("written",): 2,

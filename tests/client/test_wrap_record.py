@@ -162,16 +162,12 @@ class Desk(enum.Enum):
         (DESK, "dermatology", "Skin"),
         (DESK, "Skin or gut.", None),
         (DESK, "It isn't skin.", None),
-        (DESK, "A non-urgent case.", None),
-        (DESK, "Gutter.", None),
         (DESK, "", None),
         (DESK, object(), None),
         (EASY, "Yes, there is no fever.", "yes"),
         (EASY, "Answer: no", "no"),
-        (EASY, "I have no idea.", None),
         (EASY, False, "no"),
         (Score("How bad?", ["1", "2", "3"]), 2, "2"),
-        (Score("How bad?", ["1", "2", "3"]), "About 1.2", None),
         (Score("How bad?", ["1", "2", "3"]), "I rate it 2/3", None),
     ],
 )
@@ -180,6 +176,39 @@ def test_by_default_the_label_is_the_one_option_named(plain, caplog, ask, reply,
     assert plain.wrap(lambda _: reply, ask, labels=labels)("x") is reply
     assert plain.column("label") == ([label] if label else [])
     assert ("Pass label=" in caplog.text) == (label is None)
+
+
+@pytest.mark.parametrize(
+    ("ask", "reply", "options", "label"),
+    [
+        (DESK, "A non-urgent case.", {}, "A non-urgent case."),
+        (DESK, "Gutter.", {"redact": str.upper}, "GUTTER."),
+        (DESK, "I cannot tell. " * 9, {}, ""),
+        (DESK, "Skin", {"label": lambda _: "Bills"}, "Bills"),
+        (DESK, {"desk": "Bills", "why": "Skin"}, {"fields": {"why": ""}}, "Bills"),
+        (DESK, '{"to": "Bills", "or": "Gut"}', {"fields": {"to": "$choice"}}, "Bills"),
+        (EASY, "I have no idea.", {}, "I have no idea."),
+        (Score("How bad?", ["1", "2", "3"]), "About 1.2", {}, "About 1.2"),
+    ],
+)
+def test_an_answer_that_is_no_option_is_kept(plain, caplog, ask, reply, options, label):
+    route = plain.wrap(lambda _: reply, ask, **options)
+    assert [route("x"), route("y")] == [reply] * 2
+    assert plain.column("label", "unlisted") == [(label, True)] * 2
+    assert ["counts against the gate" in message for message in caplog.messages] == [True]
+
+
+def test_the_label_comes_from_the_field_that_the_gate_would_fill(plain):
+    fields = {"first": "$choice", "second": ""}
+    plain.wrap(lambda _: '{"first": "Gut", "second": "Skin"}', fields=fields)("x")
+    assert plain.column("label") == ["Gut"]
+
+
+def test_json_escapes_hide_nothing_from_redaction(plain):
+    result = {"role": "tool", "content": json.dumps({"note": "Seen:\nAnn and José"})}
+    plain.wrap(redact=lambda text: re.sub(r"\b(Ann|José)\b", "X", text))([result])
+    [state] = plain.column("state")
+    assert json.loads(state["messages"][0]["content"]) == {"note": "Seen:\nX and X"}
 
 
 def test_label_gets_a_reply_before_the_caller_can_change_it(plain):
@@ -191,7 +220,6 @@ def test_label_gets_a_reply_before_the_caller_can_change_it(plain):
     ("label", "warning"),
     [
         (lambda _: None, None),
-        (lambda _: "canary", "not one of the question's options"),
         (lambda _: ["Skin"], "not one of the question's options"),
         (Mock(side_effect=KeyError("canary")), "label= raised KeyError"),
     ],

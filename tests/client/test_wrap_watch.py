@@ -54,6 +54,11 @@ def test_a_question_certified_on_that_llm_stops_and_says_why(gate, caplog, model
     assert "zebra" not in record.message
 
 
+def test_an_answer_that_the_question_lacks_is_a_disagreement(gate):
+    audit(gate, ["billing"] * 12)
+    assert cause(gate) == "bound_broken"
+
+
 @pytest.mark.parametrize("llms", [[], ["gpt-4o-mini"]], ids=["people", "another LLM"])
 def test_any_other_question_alerts_once_and_goes_on(gate, fake, caplog, llms):
     fake.info.questions[0].certificates[0].llms[:] = llms

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import os
 import stat
 import subprocess
 import sys
@@ -126,6 +127,27 @@ def test_any_other_site_says_why_not(watched, site, why):
 def test_other_fields_are_fixed_on_request_and_never_with_one_patients_value(watched):
     fields = watched[1]["two answers"].answers("agent").fields
     assert fields == {"agent": "$choice", "urgent": False, "note": ""}
+
+
+def test_redaction_keeps_a_json_reply_readable_and_covers_its_schema(start, tmp_path):
+    (tmp_path / "scrub.py").write_text(
+        "import re\nclean = lambda text: re.sub(r'\\bCanary|\\d', '#', text)"
+    )
+    folder, env = tmp_path / "calls", {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    fields = {"agent": {"enum": DESKS}, "reason": {"description": "To Canary"}, "confidence": {}}
+    form = {"type": "json_schema", "json_schema": {"schema": {"properties": fields}}}
+    with (
+        MockLLM() as llm,
+        start(llm.openai_url, "--record", folder, "--redact=scrub:clean", env=env) as proxy,
+        httpx.Client(base_url=proxy.url, trust_env=False) as http,
+    ):
+        for n, name in enumerate(NAMES):
+            llm.reply = {"agent": DESKS[n % 3], "reason": "For:\nCanary", "confidence": 0.9}
+            http.post("/v1/chat/completions", json=chat("Route", name, response_format=form))
+    [site] = sites_in(folder)
+    assert sorted(site.answers().values) == sorted(DESKS)
+    assert site.answers().fields["confidence"] == "$probability"
+    assert not any("Canary" in log.read_text() for log in folder.iterdir())
 
 
 @pytest.mark.slow

@@ -1,10 +1,12 @@
 """What a record says of its call: the state, after any redaction, and the LLM that was asked."""
 
 import hashlib
+import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+from clingate._recording.labels import decoded
 from clingate._rpc.conversation import prompt_in
 from clingate.v1 import gate_pb2 as pb
 
@@ -49,10 +51,23 @@ def state_fields(state: pb.State, redact: Redact | None) -> dict[str, Any]:
 
 def redacted(text: str, redact: Redact | None) -> str:
     """Raises RedactionError, so that a text is never written as it was because `redact` failed."""
+    if redact is None:
+        return text
+    # JSON's escapes would hide a name from the function: "\\nAnn", "Jos\\u00e9".
+    if (value := decoded(text)) is not text and (clean := redacted_json(value, redact)) != value:
+        text = json.dumps(clean, ensure_ascii=False)
     try:
-        result: object = redact(text) if redact else text
+        result: object = redact(text)
     except Exception as error:
         raise RedactionError(f"redact= raised {type(error).__name__}.") from None
     if not isinstance(result, str):
         raise RedactionError(f"redact= returned {type(result).__name__}, and must return text.")
     return result
+
+
+def redacted_json(value: Any, redact: Redact | None) -> Any:
+    if isinstance(value, Mapping):
+        return {redacted(name, redact): redacted_json(each, redact) for name, each in value.items()}
+    if isinstance(value, list):
+        return [redacted_json(each, redact) for each in value]
+    return redacted(value, redact) if isinstance(value, str) else value

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from enum import Enum
 from numbers import Real
 from typing import Any
@@ -28,6 +29,15 @@ def folded(text: str) -> str:
     return bare(text).casefold()
 
 
+def decoded(reply: Any) -> Any:
+    """The object or list that a reply spells in JSON. Any other reply is as it was."""
+    with suppress(ValueError, RecursionError):
+        value = json.loads((as_text(reply) or "").strip("`").removeprefix("json"))
+        if isinstance(value, dict | list):
+            return value
+    return reply
+
+
 class Options:
     """A question's options, known by their names and by the values that `labels=` gives them."""
 
@@ -49,15 +59,18 @@ class Options:
 
     def named_in(self, reply: Any) -> str | None:
         """The one option that a reply names, in prose or as a value in JSON."""
-        text = as_text(reply)
-        if text is not None:
-            if option := self.exactly(text):
-                return option
-            try:
-                reply = json.loads(text.strip("`").removeprefix("json"))
-            except ValueError:
-                return _only(self._mentions(text))
-        return _only(filter(None, map(self.exactly, _values(reply))))
+        return _only(self._found(reply))
+
+    def absent_from(self, reply: Any) -> bool:
+        """Whether a reply says something, and mentions no option at all."""
+        return any(_values(decoded(reply))) and not self._found(reply)
+
+    def _found(self, reply: Any) -> list[str | None]:
+        if (text := as_text(reply)) and (option := self.exactly(text)):
+            return [option]
+        if text := as_text(reply := decoded(reply)):
+            return list(self._mentions(text))
+        return list(filter(None, map(self.exactly, _values(reply))))
 
     def _mentions(self, text: str) -> Iterator[str | None]:
         for clause in _CLAUSE.split(text.casefold()):

@@ -30,6 +30,11 @@ _ADVICE: dict[Skip, str] = {
     "path_failed": "The fast path or the draft failed, or its event loop ended first.",
     "queue_full": "Too many are waiting. The disk, label= or the fast path is too slow.",
 }
+_STRAY = (
+    "The LLM's answer is not one of the question's options, so it counts against the gate. Add an "
+    "option for such answers. Pass label= if the reply was misread."
+)
+_LONGEST_STRAY = 80
 
 
 class SkipError(Exception):
@@ -75,6 +80,7 @@ class Recorder:
         path: Literal["answer", "fast", "draft"],
         label: Callable[[Any], object] | None,
         labels: Mapping[str, Any] | None,
+        answer_in: Callable[[Any], Any],
         redact: Redact | None,
     ) -> None:
         self.file = None if file is None else log_file.located(file)
@@ -88,15 +94,19 @@ class Recorder:
                 f"With {self.path}=, the gate learns whether that reply will do. Ask a Noul."
             )
         self._label, self._labels, self._redact = label, labels, redact
+        self._answer_in = answer_in
         self._options = Options(self._question.get("options", ()), self._labels)
         self._transport, self.telemetry = transport, transport.telemetry
         self._watch = watch_of(transport)
         self._warned: set[str] = set()
 
     def label_of(self, said: Any, decision: Decision) -> str:
-        """Raises SkipError if the reply has no label."""
+        """Raises SkipError if the reply has no label. It need not be an option."""
         options = self._options_in(decision) if self.path == "answer" else None
         if self._label is None:
+            said = self._answer_in(said) if self.path == "answer" else said
+            if options and options.absent_from(said):
+                return self._stray(said)
             label = options.named_in(said) if options else bare(as_text(said) or "")
             if not label:
                 raise SkipError("no_label")
@@ -108,11 +118,9 @@ class Recorder:
         if given is None:
             raise SkipError("no_label", "")
         label = as_text(given)
-        if options and label is not None:
-            label = options.exactly(label)
         if not label:
             raise SkipError("not_an_option")
-        return label
+        return (options.exactly(label) or self._stray(label)) if options else label
 
     def keep(self, entry: Entry, label: str, cheap: CheapReply | None) -> None:
         ours = self._cheap_label(cheap, label, entry.decision) if cheap else None
@@ -138,11 +146,19 @@ class Recorder:
         elif not isinstance(error, SkipError):
             error = SkipError("failed", f"Reading it raised {type(error).__name__}.")
         self.telemetry.records.add(1, {"clingate.result": error.why})
-        if error.advice and error.advice not in self._warned:
-            self._warned.add(error.advice)
-            logging.getLogger("clingate").warning(
-                "A call was not %s. %s", "recorded" if self.file else "audited", error.advice
-            )
+        if error.advice:
+            self._warn(f"A call was not {'recorded' if self.file else 'audited'}. {error.advice}")
+
+    def _stray(self, answer: Any) -> str:
+        """The gate could only have given another answer. Skipping the call would hide that."""
+        self._warn(_STRAY)
+        text = as_text(answer) or ""
+        return text if len(text) <= _LONGEST_STRAY else ""
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            logging.getLogger("clingate").warning(message)
 
     def _options_in(self, decision: Decision) -> Options | None:
         """A named question's options are the gate's to tell, and are kept for when it is down."""
@@ -167,7 +183,8 @@ class Recorder:
             gate = {"act": decision.act, "choice": answer.choice}
             gate |= {"max_error": decision.max_error, "bundle": decision.bundle_hash}
         subject = cheap.subject or self._ask.subject
-        if label not in self._options.names or self.path != "answer":  # it may be a whole reply
+        unlisted = self.path == "answer" and label not in self._options.names
+        if unlisted or self.path != "answer":  # it may be a whole reply
             agreed, label = label == ours, redacted(label, self._redact)
             ours = ours and redacted(ours, self._redact)
             if ours == label and not agreed:
@@ -180,6 +197,7 @@ class Recorder:
             "state": state_fields(entry.state, self._redact),
             "path": self.path,
             "label": label,
+            "unlisted": (unlisted and len(self._options.names) > 1) or None,
             "cheap": ours,
             "subject": redacted(subject, self._redact) if subject else None,
             "numbers": {**self._ask.numbers, **(cheap.numbers or {})} or None,

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from clingate._decision import Decision
 from clingate._errors import InvalidRequestError
+from clingate._recording.labels import decoded
 from clingate._rpc.fields import field
 from clingate._rpc.request import Shown, State
 from clingate._wrap import arguments
@@ -43,6 +44,14 @@ class Filling(NamedTuple):
             for name, value in self.fields.items()
             if not (marked := value in (CHOICE, PROBABILITY)) or self.probability is not None
         }
+
+    def answer_in(self, reply: Any) -> Any:
+        """The part of an LLM's reply that the gate's choice would stand in for."""
+        if not (self.fields and isinstance(found := decoded(reply), Mapping)):
+            return reply
+        chosen = [value for name, value in found.items() if self.fields.get(name) == CHOICE]
+        rest = chosen or [value for name, value in found.items() if name not in self.fields]
+        return rest[0] if len(rest) == 1 else rest or reply
 
     @property
     def places_choice(self) -> bool:

@@ -72,6 +72,7 @@ class Policy:
                 path=settings.path,
                 label=settings.label,
                 labels=settings.labels,
+                answer_in=Filling(settings.fields or {}).answer_in,
                 redact=settings.redact,
             )
         # Whether the questions skip the emergency check, by the hash of the bundle that said so.

@@ -36,6 +36,15 @@ def test_a_log_certifies_disagreement_on_unbiased_records_only(fit, messages):
     assert found.reason(RASH, Choice("Desk?", DESKS[::-1])) == "CERTIFIED"
 
 
+def test_an_unlisted_answer_becomes_an_option_only_if_several_cases_got_it(fit, messages):
+    named = {"question": {"name": "mine"}}
+    records = calls(messages, unlisted=lambda label: label == "ears", **named)
+    records += calls([("My eye.", "Ask Ann Canary")], unlisted=True, **named)
+    found = fit(records, "--retrospective")
+    assert sorted(found.decide(RASH).answers[0].options) == sorted(DESKS)
+    assert "count against every answer: 1." in found.report["notes"][0]
+
+
 def test_outcomes_replace_the_llms_labels_and_never_mix_with_them(fit, messages):
     outcomes = [{"version": 1, "kind": "outcome", "id": t, "label": x.upper()} for t, x in messages]
     records = calls(messages, label="ears", question=CHOICE | {"type": "score"})

@@ -24,7 +24,10 @@ def with_outcomes(log: Calls) -> Calls:
     known = [call for call in log.calls if call.id in log.outcomes]
     if not known:
         raise ValueError("No call in the logs has an outcome. Give the file of outcomes too.")
-    calls = [call.model_copy(update={"label": log.outcomes[call.id]}) for call in known]
+    calls = [
+        call.model_copy(update={"label": log.outcomes[call.id], "unlisted": False})
+        for call in known
+    ]
     return Calls(calls, {}, log.notes, log.outdated).noting(
         len(calls) < len(log.calls)
         and f"{len(calls):,} of {len(log.calls):,} calls have an outcome. The figures are for "

@@ -71,12 +71,12 @@ def examples_of(
 
 
 def _question(name: str, calls: Sequence[Call], wording: Wording) -> Question:
-    call, labels = calls[0], [each.label for each in calls if each.label]
+    call = calls[0]
     definition = call.definition
     if call.is_exported:
         question = defined(name, wording.levels or _usual_replies(calls), wording)
     elif call.question.name or (call.path != "answer" and definition.type != "noul"):
-        options = labelled.commonest(labels) if call.path == "answer" else NO_YES
+        options = _named_options(calls) if call.path == "answer" else NO_YES
         question = question_of(name, options, definition.takes_subject)
     else:
         question = question_for(name, definition)
@@ -84,13 +84,23 @@ def _question(name: str, calls: Sequence[Call], wording: Wording) -> Question:
     return question.model_copy(update={"objection": objection})
 
 
-def _usual_replies(calls: Sequence[Call]) -> list[str]:
-    """Options go into the bundle, and a reply that few cases share may be about a patient."""
-    replies.check_plain([call.label or "" for call in calls])
-    said = [(bare(call.label or ""), call.case) for call in calls]
+def _named_options(calls: Sequence[Call]) -> list[str]:
+    listed = [call.label for call in calls if call.label and not call.unlisted]
+    new = shared([(call.label or "", call.case) for call in calls if call.unlisted])
+    return labelled.commonest(listed + new)
+
+
+def shared(said: Sequence[tuple[str, str]]) -> list[str]:
+    """Of replies and their cases, those fit to be options. A rare one may be about a patient."""
     cases = Counter(key for key, _ in {(labelled.key(text), case) for text, case in said})
     short = (text for text, _ in said if 0 < len(text) <= MAX_LABEL)
-    usual = [text for text in short if cases[labelled.key(text)] >= RARE]
+    return [text for text in short if cases[labelled.key(text)] >= RARE]
+
+
+def _usual_replies(calls: Sequence[Call]) -> list[str]:
+    replies.check_plain([call.label or "" for call in calls])
+    said = [(bare(call.label or ""), call.case) for call in calls]
+    usual = shared(said)
     if 2 * len(usual) <= len(said):
         raise ValueError(
             f"Of the {len(said):,} replies, most are given to under {RARE} cases, so they are not "

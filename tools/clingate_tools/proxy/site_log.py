@@ -1,6 +1,7 @@
 """Logs the calls that match no route, each with its call site, in one decision log for each day."""
 
 import functools
+import json
 import logging
 import os
 import time
@@ -14,7 +15,15 @@ from cachetools import LRUCache
 from clingate import InvalidRequestError
 from clingate._recording import backlog, log_file
 from clingate._recording.cases import Cases
-from clingate._recording.contents import Redact, RedactionError, redacted, source_of, state_fields
+from clingate._recording.contents import (
+    Redact,
+    RedactionError,
+    redacted,
+    redacted_json,
+    source_of,
+    state_fields,
+)
+from clingate._recording.labels import decoded
 from clingate._rpc.request import build, evidence_in
 from clingate._wrap.call import UnsupportedError
 from clingate.v1 import gate_pb2 as pb
@@ -92,7 +101,7 @@ class SiteLog:
             "narrower": list(narrower),
             "api": call.api,
             "examples": examples,
-            "schema": form and form.schema,
+            "schema": form and redacted_json(form.schema, self._redact),
             "tokens": tokens_in(payloads),
             "case": case,
             "sampling": "shadow",
@@ -101,8 +110,21 @@ class SiteLog:
             "path": "answer",
         }
         if reply and len(reply) <= _LONGEST_REPLY:
-            fields["label"] = redacted(reply, self._redact)
+            fields |= {"label": self._label(reply), "unlisted": True}
         return {name: value for name, value in fields.items() if value is not None}
+
+    def _label(self, reply: str) -> str:
+        """Field by field, since a function that masks the digits of a confidence breaks JSON."""
+        if not (self._redact and isinstance(fields := decoded(reply), dict)):
+            return redacted(reply, self._redact)
+        kept: dict[str, Any] = {}
+        for name, value in fields.items():
+            field = decoded(redacted(json.dumps({name: value}, ensure_ascii=False), self._redact))
+            if not isinstance(field, dict):
+                share = isinstance(value, int | float) and 0 <= value <= 1
+                field = {redacted(name, self._redact): value if share else None}
+            kept |= field
+        return json.dumps(kept, ensure_ascii=False)
 
     def _name(self, texts: Mapping[str, str], case: str) -> None:
         """For the report. Names have a file of their own, since no record holds a prompt."""

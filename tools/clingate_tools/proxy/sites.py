@@ -1,6 +1,5 @@
 """A call site: what it costs, and whether its answers come from a short list."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, TypeAdapter
 
 from clingate import Decision, Reason
-from clingate._recording.labels import as_text, folded
+from clingate._recording.labels import as_text, decoded, folded
 from clingate._wrap.apis.form import Form
 from clingate._wrap.call import CHOICE, PROBABILITY, Filling, UnsupportedError
 from clingate_server.question import MAX_OPTIONS, NO_YES
@@ -173,10 +172,7 @@ def _key(answer: Any) -> str | None:
 
 
 def _object(reply: str | None) -> dict[str, Any]:
-    try:
-        value = json.loads((reply or "").strip("`").removeprefix("json"))
-    except (ValueError, RecursionError):
-        return {}
+    value = decoded(reply)
     return value if isinstance(value, dict) else {}
 
 

@@ -54,6 +54,8 @@ class Call(Record):
     state: Evidence
     path: Literal["answer", "fast", "draft"]
     label: str | None = None
+    # Whether the label is the LLM's own words, and none of the options at the time.
+    unlisted: bool = False
     cheap: str | None = None
     subject: str = ""
     numbers: dict[str, float] = {}
