@@ -100,7 +100,7 @@ def replay(
     if json:
         print(dumps(report, indent=2))
     else:
-        _show(report)
+        _show(report, chats=not first_turns and any(len(case.states) > 1 for case in cases))
 
 
 def _chats(found: "Calls | list[Entry]") -> tuple[list[Chat], list[str]]:
@@ -163,7 +163,7 @@ def _summary(
     }
 
 
-def _show(report: dict[str, Any]) -> None:
+def _show(report: dict[str, Any], *, chats: bool) -> None:
     console, questions = plain_console(), report["questions"]
     console.print(f"\nLLM calls avoided in {report['transcripts']:,} transcripts", style="bold")
     columns = (Column(name, justify="right") for name in questions)
@@ -187,7 +187,7 @@ def _show(report: dict[str, Any]) -> None:
         console.print()
     if any("facts" not in act for question in questions.values() for act in question["review"]):
         console.print("--show-facts prints the patient text behind those acts.", style="dim")
-    if single := [name for name in questions if name in default_questions.OF_A_MESSAGE]:
+    if chats and (single := [name for name in questions if name in default_questions.OF_A_MESSAGE]):
         console.print(
             f"Only a single message can act on {' or '.join(single)}. To ask of each chat's "
             "opening message, pass --first-turns 1.",
