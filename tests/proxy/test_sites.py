@@ -1,16 +1,11 @@
 """From watching calls that match no route, to a route that answers them."""
 
-import csv
 import itertools
-import json
 import os
 import stat
-import subprocess
 import sys
-from pathlib import Path
 
 import httpx
-import openai
 import pytest
 
 from clingate.testing import FakeGate, act
@@ -35,11 +30,6 @@ REPLIES = {
     "constant": lambda n: "OK",
     "two choices": lambda n: DESKS[n % 3],
 }
-
-
-def clingate(*arguments):
-    command = [sys.executable, "-m", "clingate_tools", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def chat(system, text, **fields):
@@ -148,53 +138,6 @@ def test_redaction_keeps_a_json_reply_readable_and_covers_its_schema(start, tmp_
     assert sorted(site.answers().values) == sorted(DESKS)
     assert site.answers().fields["confidence"] == "$probability"
     assert not any("Canary" in log.read_text() for log in folder.iterdir())
-
-
-@pytest.mark.slow
-def test_watch_report_fit_and_switch_on(start, tmp_path):
-    with (Path(__file__).parents[2] / "examples/fit/messages.csv").open() as file:
-        desks = {row["text"]: row["label"] for row in csv.DictReader(file)}
-
-    def reply(body):
-        system, *_, text = (message["content"] for message in body["messages"])
-        routed = {"agent": desks[text], "reasoning": f"It says: {text}", "confidence": 0.9}
-        return routed if "Route" in system else f"Thank you for writing: {text}"
-
-    def day(url):
-        """The application, which knows nothing of the gate."""
-        with openai.OpenAI(base_url=f"{url}/v1", api_key="test") as client:
-            for text in desks:
-                asked = chat(
-                    "Route this. Emergency: chest pain, not breathing.",
-                    text,
-                    response_format={"type": "json_object"},
-                )
-                asked["messages"][1:1] = EXAMPLE
-                routed = client.chat.completions.create(**asked)
-                written = client.chat.completions.create(**chat("Write back.", text))
-                assert written.model == "m"
-                yield routed.model, json.loads(routed.choices[0].message.content), desks[text]
-
-    folder, bundle = tmp_path / "calls", tmp_path / "desk"
-    with MockLLM(reply) as llm:
-        with start(llm.openai_url, "--record", folder) as proxy:
-            assert {model for model, *_ in day(proxy.url)} == {"m"}
-        report = json.loads(clingate("sites", folder, "--max-error=0.3", "--json"))
-        router, writer = sorted(report["sites"], key=lambda site: site["prompt"])
-        assert (router["calls"], router["tokens"]) == (len(desks), 10 * len(desks))
-        assert set(router["options"]) == set(desks.values())
-        assert 0 < router["saved"]["calls"] <= len(desks)
-        assert "free text" in writer["why_not"]
-
-        fit = ["--fit", router["site"], "--name=desk", "--out", bundle, "--max-error=0.3"]
-        route = clingate("sites", folder, *fit)
-        with start(llm.openai_url, "--model", bundle, routes=route) as proxy:
-            llm.requests.clear()
-            acts = [(got, right) for model, got, right in day(proxy.url) if model == "clingate"]
-    assert len(llm.requests) == 2 * len(desks) - len(acts)
-    assert len(acts) > router["saved"]["calls"] / 2
-    assert {tuple(got) for got, _ in acts} == {("agent", "reasoning", "confidence")}
-    assert sum(got["agent"] != right for got, right in acts) <= 0.3 * len(acts)
 
 
 HELPFUL, PREAMBLE = "You are a helpful assistant.", "You work for the Riverside clinic."

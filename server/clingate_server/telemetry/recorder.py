@@ -14,6 +14,7 @@ from clingate_server.engine.live import Live
 from clingate_server.telemetry.emergency import CLEARED, FLAGGED, SKIPPED, UNSURE
 from clingate_server.telemetry.spans import CHECK, TRACER, Call, record_span, result_of
 
+_METER = "clingate_server"
 _BUCKETS = (0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 _VERDICT = ("clingate.verdict", "clingate.reason")
 _ANSWER = ("clingate.question", *_VERDICT)
@@ -23,7 +24,7 @@ _BUNDLE = ("clingate.bundle", "clingate.name", "clingate.created", "clingate.sou
 class Recorder:
     def __init__(self, live: Live) -> None:
         self._tracer = trace.get_tracer(TRACER)
-        meter = metrics.get_meter("clingate_server")
+        meter = metrics.get_meter(_METER)
         self._duration = meter.create_histogram(
             "rpc.server.call.duration",
             "s",
@@ -38,7 +39,7 @@ class Recorder:
         for result in (FLAGGED, CLEARED, UNSURE, SKIPPED):
             self._checks.add(result, "false", count=0)
         self._checks.add(FLAGGED, "true", count=0)
-        _observe(meter, live)
+        observe(live)
 
     def record(self, call: Call) -> None:
         self._duration.record((call.end_ns - call.start_ns) / 1e9, call.attributes)
@@ -76,8 +77,9 @@ class _Tally:
             yield Observation(count, dict(zip(self._labels, values, strict=True)))
 
 
-def _observe(meter: metrics.Meter, live: Live) -> None:
+def observe(live: Live) -> None:
     """Figures that are kept anyway, read when metrics are collected."""
+    meter = metrics.get_meter(_METER)
     counter, gauge = meter.create_observable_counter, meter.create_observable_gauge
     for create, name, unit, description, field in (
         (counter, "cache.hits", "{fact}", "Facts found in the cache.", "hits"),
@@ -88,12 +90,12 @@ def _observe(meter: metrics.Meter, live: Live) -> None:
         (counter, "queue.batches", "{batch}", "Calls to the encoder.", "batches"),
     ):
         create(f"clingate.server.{name}", [partial(_count, live, field)], unit, description)
-    for name, unit, description, observe in (
+    for name, unit, description, read in (
         ("model.loaded", "{model}", "0 while every call is refused.", _loaded),
         ("reload.refused", "{change}", "1 while the changed bundles are bad.", _refused),
         ("bundle", "{bundle}", "1 for each bundle being served.", _bundles),
     ):
-        gauge(f"clingate.server.{name}", [partial(observe, live)], unit, description)
+        gauge(f"clingate.server.{name}", [partial(read, live)], unit, description)
 
 
 def _count(live: Live, field: str, options: CallbackOptions) -> Iterator[Observation]:

@@ -40,7 +40,7 @@ class InProcess(Transport):
         super().__init__(ADDRESS, telemetry)
         settings, limits = _checked(_with_variables(given))
         try:
-            self._live = settings.live(partial(settings.engine, limits, 0, forks=True), limits, 0)
+            self.live = settings.live(partial(settings.engine, limits, 0, forks=True), limits, 0)
         except (ValueError, OSError) as error:
             raise InvalidRequestError(str(error)) from None
         self._tracer = trace.get_tracer(TRACER, tracer_provider=provider)
@@ -63,7 +63,7 @@ class InProcess(Transport):
     ) -> pb.InfoResponse:
         self._watch()
         with _BETWEEN_FORKS:
-            return self._live.describe(asks)
+            return self.live.describe(asks)
 
     def close(self) -> None:
         """There is no connection. The model goes when the gate and its wrappers do."""
@@ -82,7 +82,7 @@ class InProcess(Transport):
 
     def _check(self) -> None:
         with _BETWEEN_FORKS:
-            self._live.reload(if_stale=True)
+            self.live.reload(if_stale=True)
 
     @contextmanager
     def _pending(self, timeout: float) -> Iterator["_Pending"]:
@@ -95,7 +95,7 @@ class InProcess(Transport):
             pending.span.end()
 
     def _serve(self, request: pb.DecideRequest, pending: "_Pending") -> pb.DecideResponse | Failure:
-        with _BETWEEN_FORKS, self._live.held() as engine:
+        with _BETWEEN_FORKS, self.live.held() as engine:
             start = time.time_ns()
             # The application's own threads bound the queue, so it is never full.
             outcome = attempt(lambda: engine.decide(request, pending.alive, wait=True))

@@ -3,15 +3,21 @@
 import logging
 import pkgutil
 import sys
-from contextlib import ExitStack
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import BadParameter, Option
 
 from clingate import Gate
 from clingate_tools.cli.options import Address, Models
 from clingate_tools.interrupts import abrupt
+
+if TYPE_CHECKING:
+    from clingate_server.engine.live import Live
+    from clingate_server.transports.in_process import InProcess
 
 READY = "clingate proxy is listening on"
 
@@ -92,13 +98,20 @@ def proxy(
     with ExitStack() as stack:
         stack.enter_context(exporting("clingate-proxy", *([monitor.reader] if monitor else [])))
         # Without routes nothing is asked, so no model is loaded. Closing a gate flushes the logs.
-        gate = stack.enter_context(_in_process(model) if routes and not address else Gate(address))
+        own = routes and not address
+        gate = stack.enter_context(_in_process(model) if own else Gate(address))
+        bundles = stack.enter_context(_watched(gate)) if own else None
 
         def read() -> list[routes_file.Route]:
             found = routes_file.read(routes, gate, record, redactor) if routes else []
             if found and not address:  # a sidecar may be down, or about to get the bundle
                 routes_file.check_served(found, gate)
             return found
+
+        def reload() -> list[routes_file.Route]:
+            if bundles:
+                bundles.reload()
+            return read()
 
         def ready(own_url: str) -> None:
             about = f"upstream {url.host}, routes {len(handler.routes)}"
@@ -108,14 +121,35 @@ def proxy(
             print(f"{READY} {own_url} ({about})", flush=True)
 
         handler = Handler(Upstream(url), read(), log)
-        uvloop.run(server.run(handler, ready, read, grace))
+        uvloop.run(server.run(handler, ready, reload, grace))
 
 
 def _in_process(models: list[str] | None) -> Gate:
     # By default, a chunk on its way through would wait 5 ms for a thread that is deciding.
     sys.setswitchinterval(0.0005)
     with abrupt():
-        return Gate.in_process(model=models or (), escalate_on_bad_model=False, watch=True)
+        return Gate.in_process(model=models or (), escalate_on_bad_model=False, watch=False)
+
+
+@contextmanager
+def _watched(gate: Gate) -> Iterator["Live"]:
+    """As the sidecar does: reloads changed bundles even when idle, and reports them in metrics."""
+    from clingate_server.engine.live import CHECK_SECONDS
+    from clingate_server.telemetry.recorder import observe
+
+    live, stop = cast("InProcess", gate._transport).live, threading.Event()
+
+    def watch() -> None:
+        while not stop.wait(CHECK_SECONDS):
+            live.reload(if_stale=True)
+
+    observe(live)
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield live
+    finally:
+        stop.set()
+        watcher.join()
 
 
 def _function(name: str) -> Any:

@@ -9,6 +9,7 @@ from typer import Argument, BadParameter, Option
 
 from clingate_tools.cli.options import Json, MaxError
 from clingate_tools.cli.terminal import printable
+from clingate_tools.cli.transcript_options import Since, Until, filter_of
 
 if TYPE_CHECKING:
     from clingate_tools.proxy.sites import Site
@@ -44,11 +45,14 @@ def sites(
         bool,
         Option("--retrospective", help="With --fit: no patient is waiting, so no emergency check."),
     ] = False,
+    since: Since = None,
+    until: Until = None,
     json: Json = False,
 ) -> None:
     """Show which of the proxy's call sites a gate could take over, or fit one."""
-    if not fit and (name or out or field or retrospective):
-        raise BadParameter("--name, --out, --field and --retrospective need --fit SITE.")
+    if not fit and (name or out or field or retrospective or since or until):
+        raise BadParameter("Only --max-error and --json work without --fit SITE.")
+    period = filter_of(since, until, None)
 
     from clingate_tools.proxy import site_fit
     from clingate_tools.proxy.grouping import sites_in
@@ -69,10 +73,13 @@ def sites(
     name = name or f"site_{site.id}"
     out = out or Path(name)
     try:
-        answers = site.answers(field)
+        later = list(filter(period.keeps, site_fit.routed(folder, name)))
+        answers = site_fit.widened(site.answers(field), later)
         flags = [f"--name={name}", *["--retrospective"] * retrospective]
-        print(f"Fitting {site.id} on {site.cases:,} cases...", file=sys.stderr)
-        print(site_fit.fit(folder, site, answers, out, *flags), file=sys.stderr)
+        flags += [f"--since={since}"] * bool(since) + [f"--until={until}"] * bool(until)
+        print(f"Fitting {site.id}...", file=sys.stderr)
+        report = site_fit.fit(folder, site, answers, out, *flags, later=later)
+        print(report.partition("Serve it with:")[0], end="", file=sys.stderr)
     except OpenError as error:
         raise ValueError(f"{site.id} was not fitted: {printable(str(error))}") from None
     # Only the route goes to stdout, so that it can be appended to the routes file.

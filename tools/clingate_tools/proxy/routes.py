@@ -80,7 +80,7 @@ class _Route(_Match):
             options["on_emergency"] = lambda **_: self.on_emergency
         if folder and not self.record:
             name = "own-question" if isinstance(ask, Choice | Noul) else str(ask)
-            options["record"] = folder / f"route-{'-'.join(_WORD.findall(name))}.jsonl"
+            options["record"] = log_of(name, folder)
         return gate._policy(ask, cast(WrapOptions, options))
 
 
@@ -92,6 +92,10 @@ class Route(NamedTuple):
     takes: Callable[[ProxiedCall], bool]
     read: Read
     policy: Policy
+
+
+def log_of(question: str, folder: Path) -> Path:
+    return folder / f"route-{'-'.join(_WORD.findall(question))}.jsonl"
 
 
 def read(path: Path, gate: Gate, folder: Path | None, redact: Redact | None) -> list[Route]:

@@ -5,6 +5,7 @@ import logging
 import resource
 import signal
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from aiohttp import web
@@ -43,7 +44,10 @@ class Server:
         reload: Callable[[], Sequence[Route]],
         grace: float,
     ) -> None:
-        """Serves until SIGTERM or SIGINT. `ready` is told the URL, and SIGHUP calls `reload`."""
+        """Serves until SIGTERM or SIGINT. `ready` is told the URL.
+
+        SIGHUP calls `reload` in a thread, since it may load a model.
+        """
 
         async def handle(request: web.BaseRequest) -> web.StreamResponse:
             try:
@@ -58,10 +62,12 @@ class Server:
                 handler.routes = reload()
             except (ValueError, OSError) as error:
                 _log.error("The routes are as they were. %s", error)
+            except Exception as error:  # in a module that a route names
+                _log.error("The routes are as they were, after %s.", type(error).__name__)
 
         _raise_file_limit()
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGHUP, hung_up)
+        loop.add_signal_handler(signal.SIGHUP, ThreadPoolExecutor(1).submit, hung_up)
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
         server = web.Server(

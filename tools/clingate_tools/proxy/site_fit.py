@@ -3,21 +3,50 @@
 import json
 import subprocess
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from clingate_server.question import NO_YES
+from clingate_tools import transcripts
+from clingate_tools.evaluation.labelled import commonest
+from clingate_tools.fitting.log import shared
 from clingate_tools.proxy.grouping import records_in
+from clingate_tools.proxy.routes import log_of
 from clingate_tools.proxy.sites import Answers, OpenError, Site
+from clingate_tools.transcripts import Call
+from clingate_tools.transcripts.log import VERSION
 
 TRIAL_CASES = 3000
 
 _AUDIT = 0.02
 
 
+def routed(folder: Path, name: str) -> list[Call]:
+    """Once a site has its route, its calls are logged under the question's name."""
+    path = log_of(name, folder)
+    found = transcripts.read([path]) if path.is_file() and path.stat().st_size else []
+    calls = () if isinstance(found, list) else found.calls
+    return [call for call in calls if call.question.name == name]
+
+
+def widened(answers: Answers, calls: Sequence[Call]) -> Answers:
+    """With the answers that the LLM has begun to give since the site got its route."""
+    said = [(call.label or "", call.case) for call in calls]
+    new = shared([pair for pair in said if answers.option(pair[0]) is None])
+    return replace(answers, values=answers.values | {each: each for each in commonest(new)})
+
+
 def fit(
-    folder: Path, site: Site, answers: Answers, out: Path, *flags: str, most: int | None = None
+    folder: Path,
+    site: Site,
+    answers: Answers,
+    out: Path,
+    *flags: str,
+    most: int | None = None,
+    later: Sequence[Call] = (),
 ) -> str:
     """What `clingate fit` printed. Raises OpenError with its message."""
     # With the options listed, any other reply counts against the gate.
@@ -41,6 +70,10 @@ def fit(
                     if site.read == "last":
                         row |= {"case": case, "state": {"messages": row["state"]["messages"][-1:]}}
                     print(json.dumps(row), file=lines)
+            for call in later:
+                row = {"version": VERSION, "kind": "call", **call.model_dump(exclude_unset=True)}
+                row |= {"question": question, "label": answers.option(call.label)}
+                print(json.dumps(row), file=lines)
         # A process of its own gives back the memory of one site before the next is fitted.
         command = [sys.executable, "-P", "-m", "clingate_tools", "fit", str(log)]
         command += [f"--out={out}", *flags]

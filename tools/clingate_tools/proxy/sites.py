@@ -69,7 +69,10 @@ class Answers:
     fields: dict[str, Any] | None = None
 
     def option_in(self, reply: str | None) -> str | None:
-        key = _key(_object(reply).get(self.field) if self.field else reply)
+        return self.option(_object(reply).get(self.field) if self.field else reply)
+
+    def option(self, answer: Any) -> str | None:
+        key = _key(answer)
         return next((option for option in self.values if folded(option) == key), None)
 
 
