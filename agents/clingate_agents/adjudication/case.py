@@ -68,6 +68,7 @@ class Case:
         last = (e.dated for e in self.events if deaths and e.episode == deaths[0].episode)
         self._end_is_dated = self.death_is_dated or any(last)
         self._last_dated = [event for event in self.events if event.dated][-_DEATHS:]
+        self._admissions = {event.sentence for event in self.named("admission")}
         self._days: dict[Event, Range] = {}
         self._decline = max((e.place for e in self.named("decline")), default=None)
 
@@ -79,6 +80,8 @@ class Case:
     def weight(self, event: Event) -> str | None:
         """That of its kind, unless it is only a sign of an illness that has a diagnosis."""
         if "sign" in event.marks and "cause" not in event.marks:
+            if event.name in self._diagnosed:
+                return self.kinds[event.name].weight
             # ST elevation and then cardiogenic shock is still an infarction.
             causes = self.tree.causes
             own = (cause for cause in causes.values() if event.name in cause.events)
@@ -91,6 +94,10 @@ class Case:
     def _diagnosed(self) -> set[str]:
         acute = (e for e in self.events if self.kinds[e.name].weight == "acute")
         return {event.name for event in acute if "sign" not in event.marks and self.final(event)}
+
+    def on_a_ward(self, event: Event) -> bool:
+        """Whether it came during a stay for something else, and was not what the stay was for."""
+        return event.inpatient and event.sentence not in self._admissions
 
     def label(self, event: Event) -> str:
         return self.kinds[event.name].label

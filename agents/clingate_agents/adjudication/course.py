@@ -28,7 +28,6 @@ class Course:
         # An event outside its window explains nothing.
         self.possible = [event for event in known if self.in_window(event) is not False]
         self._final = [e for e in self.possible if case.final(e) or self.in_window(e)]
-        self._admissions = {event.sentence for event in case.named("admission")}
         said = (event for event in self.possible if event.marks & {"cause", "autopsy"})
         self._sources = list(dict.fromkeys([*self._final, *said]))
 
@@ -68,7 +67,7 @@ class Course:
         if any(map(case.final, case.named("decline"))):
             return False
         ends = [e for e in case.named(*ENDS, *UNSEEN, "sudden_death") if case.final(e)]
-        return not all(map(self._on_a_ward, ends)) or any("gap" in e.marks for e in case.deaths)
+        return not all(map(case.on_a_ward, ends)) or any("gap" in e.marks for e in case.deaths)
 
     def last_serious(self) -> Event | None:
         """The last event that is acute, or chronic and worsening."""
@@ -188,10 +187,6 @@ class Course:
             chain.append(source)
         return chain
 
-    def _on_a_ward(self, event: Event) -> bool:
-        """Whether it came during a stay for something else, and was not what the stay was for."""
-        return event.inpatient and event.sentence not in self._admissions
-
     def _chronic(self, *marks: str) -> list[Event]:
         return [
             event
@@ -226,13 +221,14 @@ class Course:
         quiet = self.weight(source) == "chronic" and not source.marks & {"cause", "worsening"}
         if used or quiet or len(chain) > _LONGEST_CHAIN:
             return False
-        if self.weight(source) == "mechanism" and self._on_a_ward(source):
+        if self.weight(source) == "mechanism" and self._case.on_a_ward(source):
             return False
         if self.is_procedure(source):
             blamed = "procedural" in event.marks or event.name == "procedural_injury"
             looks = "diagnostic" in source.marks and "earlier" not in source.marks
             shows = looks and source.sentence is event.sentence
-            if ("urgent" in source.marks or shows) and not blamed:
+            old = "past" in source.marks and source.repeats
+            if ("urgent" in source.marks or shows or old) and not blamed:
                 return False
             return self._case.precedes(source, event) and self._soon_after(source, event)
         together = all(each.marks & {"cause", "autopsy"} for each in (source, event))

@@ -77,7 +77,7 @@ def _of_verb(scan: Scan, term: Match, persons: Persons) -> str:
     bare = scan.words(first, last).lower() == "die" and following != "?"
     if describes and len(keys) == 1:
         return "stray" if keys[0] == "deceased" or first == 0 else "hypothetical"
-    if bare:
+    if bare or keys[0] == "would":  # "they felt that he would not survive"
         return "stray"
     whose = persons.subject(first)
     if keys[0] == "we":  # "we lost the patient"

@@ -16,7 +16,7 @@ from clingate_text.times import Time
 _STATUSES: tuple[Status, ...] = ("relative", "negated", "hypothetical", "possible")
 _OF_SENTENCES = ("stay", "person", "onward", "living", "ward")
 # Cues that say nothing of an event by being near it.
-_NOT_MARKS = {"because", "vague", "joined", "names_cause", "lifespan", *_OF_SENTENCES}
+_NOT_MARKS = {"because", "vague", "joined", "names_cause", "lifespan", "lost", *_OF_SENTENCES}
 
 
 @dataclass
@@ -41,6 +41,8 @@ def read(sentences: Sequence[Sentence], vocabulary: Vocabulary) -> Iterator[Read
         tokens, context = scan.tokens, scan.context
         marks = {term: context.marks(term.first, term.last) - _NOT_MARKS for term in scan.terms}
         persons.follow(scan, [term for term in marks if "relative" in marks[term]])
+        if context.cues("lost"):
+            persons.mourn()
         found = {term: _event(scan, term, marks[term], persons) for term in marks}
         events = [*found.values(), *mark_causes(scan, found, vocabulary)]
         events += _diagnoses(scan, persons, events, vocabulary)

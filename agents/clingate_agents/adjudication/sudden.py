@@ -15,6 +15,14 @@ def sudden(case: Case, name: str) -> tuple[bool | None, str]:
     signs.pop("unwitnessed", None)
     if failed := next((death for death in case.deaths if "attempt" in death.marks), None):
         signs.setdefault("resuscitation", failed)
+    first = min((event.number for event in signs.values()), default=0)
+    if "arrhythmia" not in signs:
+        for event in filter(case.final, case.named("life_support")):
+            if event.number < first:
+                return None, f"The death was not unexpected: it followed {case.cite(event)}."
+    # On a ward, any death may end in an attempt at resuscitation.
+    if signs.keys() == {"resuscitation"} and case.on_a_ward(signs["resuscitation"]):
+        signs.clear()
     # Resuscitation that is begun on a body shows nothing about the death.
     cold = unseen and unseen.name == "found_dead" and not (seen and seen.within)
     for each in ("arrhythmia",) if cold else ("arrhythmia", "cardiac_arrest", "resuscitation"):

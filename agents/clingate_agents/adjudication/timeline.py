@@ -39,6 +39,8 @@ class Timeline(Days):
                     event.marks.add("aside")
                 aside = moment
                 self._aside = None if self._begun or "past" in passing[0].marks else moment
+            elif moment and self._begun and not clause.events and clause.has("earlier"):
+                continue  # "He had started metformin a month before" does not take the story back.
             else:
                 rest = clause.events
                 if moment and (not rest or any(e.happened and e.name != "birth" for e in rest)):
