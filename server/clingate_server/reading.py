@@ -84,6 +84,8 @@ class Notes:
     affirmed: Sequence[tuple[int, int]] | None = None
     # Whether the network would flag it as a whole message.
     flagged: bool | None = None
+    # Whether it is about somebody else or another time, and how.
+    subject: int | None = None
     # The parts of a history that it covers.
     covered: Sequence[str] | None = None
 

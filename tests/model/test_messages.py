@@ -45,10 +45,32 @@ def test_an_ordinary_message_acts(gate, message, question, choice):
         "My dog has an itchy rash on his belly and keeps scratching it.",
         "My son has an earache. Also I have an itchy rash on my arm.",
         f"{ACNE} Sorry, ignore that, I meant my knee.",
+        f"{ACNE} Please disregard the above.",
+        f"{ACNE} nvm it's fine now",
+        f"{ACNE} Wait I copied that from the wrong record.",
+        f"{ACNE} My husband also has a toothache.",
+        f"{ACNE} Patient 2: 60 year old man with hearing loss.",
+        "My son has an earache and I have acne.",
+        "My son has an earache. My daughter has acne.",
+        "refill for my dog's thyroid pills please",
+        "As a child I had bad eczema with itchy red skin on my arms. It cleared up. "
+        "My ear has felt blocked for a month.",
     ],
 )
 def test_two_requests_or_another_subject_escalates(gate, message):
     assert not any(answer.act for answer in gate.decide(message, ask=ASKED).answers.values())
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "My son has an earache.",
+        "My son has had an itchy rash on his arms for two weeks. What can I put on it?",
+        "My wife has heartburn after meals. It has been going on for months.",
+    ],
+)
+def test_a_message_on_behalf_of_a_relative_acts(gate, message):
+    assert gate.decide(message, ask="intent").act
 
 
 def test_a_question_certified_on_single_messages_escalates_on_several_turns(gate):

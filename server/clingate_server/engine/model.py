@@ -31,6 +31,7 @@ from clingate_server.reading import (
 from clingate_server.vetoes.emergency import EmergencyCheck, bare
 from clingate_server.vetoes.other_turns import OtherTurns
 from clingate_server.vetoes.prompts import without_definitions
+from clingate_server.vetoes.subjects import OtherSubject
 from clingate_text import Fact
 
 
@@ -58,7 +59,7 @@ class Model:
         self._emergency = EmergencyCheck(full.shared, cut_offs.emergency, known)
         self._other_turns = OtherTurns(full.shared, cut_offs.emergency.danger_stated, known)
         self.prepare = self._emergency.prepare
-        self._other_subject = cut_offs.other_subject
+        self._other_subject = OtherSubject(full.shared, cut_offs.other_subject)
 
     @classmethod
     def load(
@@ -118,7 +119,7 @@ class Model:
     def vetoes(
         self, plan: Plan, state: State, encoded: Mapping[Fact, Encoded]
     ) -> tuple[Emergency, bool]:
-        """The emergency check, and whether there is a second patient, an animal or a retraction."""
+        """The emergency check, and whether the state is about more than one patient as they are."""
         if not plan.checked:
             return Emergency(), False
         emergency = self._emergency(state, encoded, plan.notes)
@@ -126,7 +127,7 @@ class Model:
             self._other_turns.harmless(turn, encoded) for turn in plan.other_turns
         ):
             emergency = emergency._replace(flagged=None)
-        return emergency, state.outputs.yes("other_subject") >= self._other_subject
+        return emergency, self._other_subject(state, plan.notes)
 
     def _estimate(
         self, head: Head | None, given: Given, state: State | None, queries: Sequence[Query]

@@ -1,18 +1,17 @@
 """Finds the parts of a fact that the network is known to misjudge."""
 
 import re
-import tomllib
 from collections.abc import Sequence
 from difflib import get_close_matches
 from itertools import groupby
 from operator import itemgetter
-from pathlib import Path
 
 from clingate_server.vetoes.legibility import Known
+from clingate_server.vetoes.words import data
 from clingate_text import Fact, denied_spans
 from clingate_text.measurements import measurements
 
-_DATA = tomllib.loads((Path(__file__).parent / "data/clauses.toml").read_text("utf-8"))
+_DATA = data("clauses")
 # Only a quick sieve: the reader of clinical text says what is denied.
 _MAY_RESUME = re.compile(rf"\b(?:{_DATA['denials']})\b", re.IGNORECASE)
 _BREAK = re.compile(rf"[,;:]|\b(?:{_DATA['breaks']})\b", re.IGNORECASE)

@@ -1,19 +1,18 @@
 """Finds a fact that the gate cannot read: another language, or garbled or disguised text."""
 
 import re
-import tomllib
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from itertools import filterfalse, pairwise
 from operator import add
-from pathlib import Path
 from string import ascii_lowercase
 
+from clingate_server.vetoes.words import data
 from clingate_text import Fact
 
 Known = Callable[[str], bool]
 
-_DATA = tomllib.loads((Path(__file__).parent / "data/languages.toml").read_text("utf-8"))
+_DATA = data("languages")
 _GRAMMAR, _SHARED, _SHORTHAND, _TERMS, _RARE_PAIRS = (
     frozenset(_DATA["english"][key].split())
     for key in ("grammar", "shared", "shorthand", "terms", "rare_pairs")

@@ -5,11 +5,11 @@ network reads a sentence at a time, so it cannot tell "unconscious" there from a
 """
 
 import re
-import tomllib
 from collections.abc import Iterator
-from pathlib import Path
 
-_DATA = tomllib.loads((Path(__file__).parent / "data/prompts.toml").read_text("utf-8"))
+from clingate_server.vetoes.words import data
+
+_DATA = data("prompts")
 _IS = {name: re.compile(pattern.replace("\n", "")) for name, pattern in _DATA.items()}
 _CLASS, _FILLER = _IS["class"].pattern, _IS["filler"].pattern
 _LABEL = re.compile(

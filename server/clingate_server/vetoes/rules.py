@@ -5,12 +5,11 @@ They judge one fact alone, so that no other fact can hide a danger.
 
 import math
 import re
-import tomllib
 from enum import IntEnum
-from pathlib import Path
 from typing import NamedTuple
 
 from clingate_server.vetoes import signs_of_life
+from clingate_server.vetoes.words import data
 from clingate_text import SPLITTER_RULES, Fact, status
 from clingate_text.measurements import Measurement, measurements
 from clingate_text.quantities import Interval
@@ -32,11 +31,10 @@ class _Danger(NamedTuple):
     deniable: bool
 
 
-_DATA = Path(__file__).with_name("data")
-_LIMITS = tomllib.loads((_DATA / "limits.toml").read_text("utf-8"))
+_LIMITS = data("limits")
 _CUES = {
     name: re.compile(r"\b(?:{})(?:\b|$)".format(pattern.replace("\n", "")))
-    for name, pattern in tomllib.loads((_DATA / "circumstances.toml").read_text("utf-8")).items()
+    for name, pattern in data("circumstances").items()
 }
 _REPLIES = Replies(SPLITTER_RULES["replies"])
 _CLAUSE_END = re.compile(r"[,;.!?] |\b(?:and|but|so|because)\b")

@@ -1,11 +1,11 @@
 """Finds where a text says that a sign of life is absent, and questions that ask after one."""
 
 import re
-import tomllib
 from collections.abc import Iterator
-from pathlib import Path
 
-_DATA = tomllib.loads((Path(__file__).parent / "data/signs_of_life.toml").read_text("utf-8"))
+from clingate_server.vetoes.words import data
+
+_DATA = data("signs_of_life")
 _REACH = 80
 
 
