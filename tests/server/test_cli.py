@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -162,6 +163,8 @@ def test_the_demo(cli):
     )
     assert asked == result.stdout.count("ask LLM")
     assert acts == calls - asked - len(re.findall("ALARM|CRISIS", result.stdout)) >= calls / 3
+    suggested = shlex.split(lines[-1].partition("clingate ")[2])
+    assert "Decision: act" in cli(*suggested).stdout
 
 
 @pytest.mark.parametrize("missing", ["typer", "onnxruntime"])

@@ -66,5 +66,5 @@ def demo(address: Address = None, model: Models = None, max_error: MaxError = 0.
         "[dim]The gate and its model are real. The LLM is a stand-in that only counts calls.\n"
         "The messages are model-written illustrations, not an evaluation.\n"
         "Research software, not a medical device.[/]\n"
-        'Try one of your own: [cyan]clingate decide "my ear has been blocked for a week"[/]'
+        'Try it: [cyan]clingate decide "my eyes have been dry for a month" --ask specialty[/]'
     )
