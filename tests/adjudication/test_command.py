@@ -25,6 +25,10 @@ def test_an_empty_file_is_undetermined(cli, write, text):
     assert (result["cause"], result["warnings"]) == ("undetermined", ["The record is empty."])
 
 
+def test_an_empty_table_is_no_patient(cli, write):
+    assert "is empty" in str(cli("adjudicate", write("a.csv", "")).exception)
+
+
 def test_what_makes_one_patient(cli):
     def causes(*arguments):
         lines = cli("adjudicate", *arguments, "--json").stdout.splitlines()

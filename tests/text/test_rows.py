@@ -57,3 +57,8 @@ def test_a_file_over_the_limit_is_refused_unread(tmp_path):
         stream.truncate(MAX_BYTES + 1)
     with pytest.raises(ValueError, match="over the limit"):
         Reader().text(file)
+
+
+def test_a_fence_around_a_table_is_no_row(tmp_path):
+    (path := tmp_path / "a.csv").write_text("```csv\nid,text\na,Well.\n```\n")
+    assert [record.id for record in read_records(path)] == ["a"]

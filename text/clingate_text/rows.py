@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 MAX_BYTES = 1 << 30
+# A table that was pasted from a chat ends in a fence.
+_NO_ROW = ("", "```")
 _TITLE_LINES = 20
 _NO_OBJECT = "not valid JSON, or not an object."
 _DELIMITERS = ",;\t|"
@@ -228,7 +230,7 @@ class Reader:
             elif "".join(cells[len(header) :]).strip():
                 cure = f"Put quotes around text that holds {delimiter!r}."
                 yield number, header, cells[:1], f"more cells than the header has. {cure}"
-            elif "".join(cells).strip() and not _repeats(header, cells):
+            elif "".join(cells).strip() not in _NO_ROW and not _repeats(header, cells):
                 yield number, header, cells, ""
 
 

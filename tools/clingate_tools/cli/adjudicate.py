@@ -223,9 +223,10 @@ def _read(
 ) -> tuple[list["Record"], list[str]]:
     from clingate_agents.records.files import is_blank
     from clingate_agents.records.record import Record, merged
+    from clingate_text.rows import is_csv, is_json
 
-    # A death with no narrative is a case too, and an undetermined one.
-    blank = [path for path in paths if path.suffix.lower() != ".ndjson" and is_blank(path)]
+    # A death with no narrative is an undetermined case. An empty table is a failed export.
+    blank = [path for path in paths if not (is_csv(path) or is_json(path)) and is_blank(path)]
     rest = [path for path in paths if path not in blank]
     whole = patient_is != "file"
     found, skipped = (
