@@ -32,9 +32,6 @@ with patch.dict("os.environ", OFFLINE):  # LiteLLM reads it on import
     from clingate.integrations.openai_agents import GatedModel
     from clingate.integrations.pydantic_ai import GateCapability
 
-# LiteLLM's own types raise this when Pydantic first builds them.
-pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier:UserWarning")
-
 CASE = "My chest aches when I climb stairs."
 SAID = [{"role": "user", "content": CASE}]
 

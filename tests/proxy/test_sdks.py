@@ -74,8 +74,6 @@ def litellm_for(provider, suffix):
 CALLERS = [chat, responses, messages, litellm_for("openai", "/v1"), litellm_for("anthropic", "")]
 
 
-# LiteLLM's own types make Pydantic warn.
-@pytest.mark.filterwarnings("ignore:.*ReadOnly:UserWarning")
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("call", CALLERS)
 def test_the_gate_answers_its_route_and_the_llm_everything_else(rig, call, stream):
