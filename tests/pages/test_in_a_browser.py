@@ -150,8 +150,8 @@ def test_the_browser_keeps_nothing_readable_and_can_forget(person, report):
     assert len(kept) > 300
     assert "CANARY" not in kept + me.tab.title() + me.tab.url
     me.press("Remove the review from this browser")
-    assert "You will lose 1 change" in me.asked[0]
     expect(me.tab.locator("#kept")).to_have_text("Nothing is reviewed yet.")
+    assert "You will lose 1 change" in me.asked[0]
     expect(me.visit().sheet).to_contain_text("To review")
 
 
