@@ -2,8 +2,8 @@
 
 It may hold a second patient, an animal or a retraction. Or a relative's illness, or one that is
 long over, may drown the complaint. The rest of a state dilutes the network's reading of such a
-fact, so a fact that hints at one is also read alone. A message that is all about one relative is
-ordinary, though the network may take it for a second patient's.
+fact, so a fact that hints at one is also read alone. The network may take a message's opening
+"My son has an earache" for a second patient, so it is overruled on that plain form, and no other.
 """
 
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ class OtherSubject:
         self._shared, self._cut_off = shared, cut_off
 
     def __call__(self, state: State, notes: Sequence[Notes]) -> bool:
-        return self._suspected(state, notes) and not _on_behalf(state.facts)
+        return self._suspected(state, notes) and not self._on_behalf(state)
 
     def _suspected(self, state: State, notes: Sequence[Notes]) -> bool:
         if state.outputs.yes("other_subject") >= self._cut_off:
@@ -93,15 +93,25 @@ class OtherSubject:
         speaks = any(_IS["own"].search(state.facts[at].text.lower()) for at in own)
         return speaks and max(rest.choice("specialty")) >= _COMPLAINT
 
-
-def _on_behalf(facts: Sequence[Fact]) -> bool:
-    """Whether it opens with a relative, and brings in nobody else, the writer included."""
-    said = [fact.text.lower() for fact in facts if not _IS["greeting"].match(fact.text.lower())]
-    if not (said and _IS["behalf"].match(said[0])):
-        return False
-    found = {word for each in said for word in words(each)}
-    alone = len(found & _KIN) == 1 and found.isdisjoint(_COMPANY)
-    return alone and not any(_IS[name].search(each) for each in said for name in ("own", "other"))
+    def _on_behalf(self, state: State) -> bool:
+        """Whether one clause names a relative, and each later fact plainly goes on about them."""
+        lower = [fact.text.lower() for fact in state.facts]
+        said = [at for at, each in enumerate(lower) if not _IS["greeting"].match(each)]
+        if not (said and (opening := _IS["behalf"].match(lower[said[0]]))):
+            return False
+        found = [word for at in said for word in words(lower[at])]
+        if sum(word in _KIN for word in found) != 1 or not _COMPANY.isdisjoint(found):
+            return False
+        if any(_IS[name].search(lower[at]) for at in said for name in ("own", "other")):
+            return False
+        if any(_IS["named"].search(state.facts[at].text) for at in said):
+            return False
+        return not _IS["turns"].search(lower[said[0]], opening.end()) and all(
+            _IS["goes_on"].match(lower[at])
+            and not _IS["turns"].search(lower[at])
+            and self._shared([state.encoded[at]]).yes("other_subject") < self._cut_off
+            for at in said[1:]
+        )
 
 
 def _route(outputs: Outputs) -> int:
