@@ -10,8 +10,10 @@ import typer
 
 from clingate_lab.results import (
     ad_hoc,
+    adapters,
     adjudication,
     audits,
+    commands,
     consultations,
     criteria,
     dialogue,
@@ -31,6 +33,7 @@ _Measures = dict[str, list[Callable[[Run], Parts]]]
 # Speed is first, while this process holds no model.
 _USUAL: _Measures = {
     "speed": [speed.measure],
+    "interfaces": [adapters.measure, commands.measure],
     "messages": [messages.measure],
     "emergencies": [emergencies.measure],
     "notes-and-chats": [notes_and_chats.measure],

@@ -1,4 +1,4 @@
-"""python -m clingate_lab.results.instant_llm PORT: chat completions that take no time."""
+"""python -m clingate_lab.results.instant_llm PORT: an LLM that takes no time."""
 
 import asyncio
 import json
@@ -17,6 +17,27 @@ _WHOLE = _HEAD | {
     "choices": [{"index": 0, "message": _SAID, "finish_reason": "stop"}],
     "usage": {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10},
 }
+_RESPONSE = _HEAD | {
+    "object": "response",
+    "output": [
+        {
+            "type": "message",
+            "id": "msg_1",
+            "role": "assistant",
+            "status": "completed",
+            "content": [{"type": "output_text", "text": _SAID["content"], "annotations": []}],
+        }
+    ],
+}
+_MESSAGE = _HEAD | {
+    "type": "message",
+    "role": "assistant",
+    "content": [{"type": "text", "text": _SAID["content"]}],
+    "stop_reason": "end_turn",
+    "usage": {"input_tokens": 7, "output_tokens": 3},
+}
+# Only chat completions are streamed.
+_REPLIES = {"/v1/chat/completions": _WHOLE, "/v1/responses": _RESPONSE, "/v1/messages": _MESSAGE}
 
 
 def _event(delta: dict[str, str], finish: str | None) -> bytes:
@@ -31,7 +52,7 @@ _WORD, _END = _event(_SAID, None), _event({}, "stop") + b"data: [DONE]\n\n"
 async def _reply(request: web.Request) -> web.StreamResponse:
     body = await request.json()
     if not body.get("stream"):
-        return web.json_response(_WHOLE)
+        return web.json_response(_REPLIES[request.path])
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
     for _ in range(20):
@@ -44,7 +65,7 @@ async def _reply(request: web.Request) -> web.StreamResponse:
 
 if __name__ == "__main__":
     app = web.Application()
-    app.router.add_post("/v1/chat/completions", _reply)
+    app.add_routes(web.post(path, _reply) for path in _REPLIES)
     web.run_app(
         app,
         host="127.0.0.1",

@@ -6,10 +6,8 @@ import os
 import platform
 import re
 import resource
-import socket
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
@@ -20,19 +18,18 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import aiohttp
-import numpy as np
-import psutil
 
 from clingate import Gate
 from clingate_lab.markdown import markdown, shown
 from clingate_lab.results import instant_llm
+from clingate_lab.results.loopback import OFFLINE, Server, beyond, by_turns, llm_command
 from clingate_lab.results.run import Parts, Run
-from clingate_tools.bench.measure import interleave, milliseconds, paired
+from clingate_tools.bench.measure import paired
 from clingate_tools.embedded import sidecar
 from clingate_tools.evaluation.report import Cell, Table
 
 _DIRECT, _DECISION, _ASKING, _LITELLM = "direct", "decision", "clingate, asking", "LiteLLM"
-_CALLS, _STREAMS, _START_SECONDS = 200, 500, 90
+_CALLS, _STREAMS = 200, 500
 _PATH = "/v1/chat/completions"
 _HEADERS = {"Content-Type": "application/json", "Authorization": "Bearer sk-local"}
 _MESSAGE = "itchy red patches on both elbows for months now, kinda flaky"
@@ -42,33 +39,12 @@ _KINDS = {
     "A 20 kB prompt": (_PROMPT * 400, False),
     "A stream of 20 chunks": (_PROMPT, True),
 }
-_OFFLINE = {
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
-    "LITELLM_LOCAL_AUTOROUTER_PRESETS": "True",
-    "LITELLM_LOCAL_BLOG_POSTS": "True",
-    "LITELLM_LOCAL_POLICY_TEMPLATES": "True",
-    "LITELLM_MODE": "PRODUCTION",
-    "LITELLM_LOG": "ERROR",
-    "LITELLM_MASTER_KEY": "sk-local",
-}
 
 
-class _Server:
-    """A process on a loopback port, which `command` is given."""
-
+class _Server(Server):
     def __init__(self, stack: ExitStack, command: Callable[[int], list[str]]) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port: int = free.getsockname()[1]
-        env = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
-        child = subprocess.Popen(command(self.port), env=env | _OFFLINE, stdout=subprocess.DEVNULL)
-        stack.callback(stack.enter_context(child).kill)
-        self._process, deadline = psutil.Process(child.pid), time.monotonic() + _START_SECONDS
+        super().__init__(stack, command)
         self._connection = stack.enter_context(closing(HTTPConnection("127.0.0.1", self.port)))
-        while not self._process.net_connections():
-            if child.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"{command(self.port)[0]} did not start.")
-            time.sleep(0.1)
 
     def call(self, body: bytes) -> None:
         self._connection.request("POST", _PATH, body, _HEADERS)
@@ -81,11 +57,11 @@ class _Server:
 
     @property
     def cpu_seconds(self) -> float:
-        return sum(self._process.cpu_times()[:2])
+        return sum(self.process.cpu_times()[:2])
 
     @property
     def megabytes(self) -> str:
-        return f"{self._process.memory_info().rss / 1e6:,.0f}"
+        return f"{self.process.memory_info().rss / 1e6:,.0f}"
 
 
 def measure(run: Run) -> Parts:
@@ -103,7 +79,7 @@ def measure(run: Run) -> Parts:
         for name, server in servers.items():
             for row, cell in _costs(server, run.sample or _CALLS).items():
                 table.setdefault(row, {})[name] = cell
-    told = subprocess.check_output([litellm, "--version"], env=_OFFLINE, text=True)
+    told = subprocess.check_output([litellm, "--version"], env=OFFLINE, text=True)
     return {
         "figures": markdown("", table),
         "calls": str(run.sample or _CALLS),
@@ -114,7 +90,7 @@ def measure(run: Run) -> Parts:
 
 def _servers(stack: ExitStack, gate: str, litellm: str) -> dict[str, _Server]:
     folder = Path(stack.enter_context(TemporaryDirectory()))
-    llm = _Server(stack, lambda port: [sys.executable, "-m", instant_llm.__name__, str(port)])
+    llm = _Server(stack, llm_command)
     upstream = f"http://127.0.0.1:{llm.port}/v1"
     (other := folder / "other.toml").write_text(
         '[[route]]\nsystem_contains = "Bill"\nask = "intent"'
@@ -155,23 +131,12 @@ def _added(
     steps = {name: partial(server.call, body) for name, server in servers.items()}
     for server in servers.values():
         server.reconnect()
-    timers = {name: partial(_timed, step) for name, step in steps.items()}
-    timers[_DECISION] = partial(_timed, decide)
-    interleave(timers, range(10))  # to warm up
-    times = interleave(timers, range(calls))
+    times = by_turns(steps | {_DECISION: decide}, calls)
     direct, decision = times.pop(_DIRECT), times.pop(_DECISION)
     return {
-        name: shown(paired(_beyond, sample, direct, *[decision] * (name == _ASKING)), ".2f")
+        name: shown(paired(beyond, sample, direct, *[decision] * (name == _ASKING)), ".2f")
         for name, sample in times.items()
     }
-
-
-def _timed(step: Callable[[], object], _: int) -> float:
-    return milliseconds(step)
-
-
-def _beyond(sample: list[float], *others: list[float]) -> float:
-    return float(np.median(sample) - sum(map(np.median, others)))
 
 
 def _costs(server: _Server, calls: int) -> dict[str, str]:
