@@ -3,10 +3,9 @@
 import logging
 import pkgutil
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import BadParameter, Option
@@ -100,7 +99,7 @@ def proxy(
         # Without routes nothing is asked, so no model is loaded. Closing a gate flushes the logs.
         own = routes and not address
         gate = stack.enter_context(_in_process(model) if own else Gate(address))
-        bundles = stack.enter_context(_watched(gate)) if own else None
+        bundles = _watched(gate) if own else None
 
         def read() -> list[routes_file.Route]:
             found = routes_file.read(routes, gate, record, redactor) if routes else []
@@ -131,25 +130,15 @@ def _in_process(models: list[str] | None) -> Gate:
         return Gate.in_process(model=models or (), escalate_on_bad_model=False, watch=False)
 
 
-@contextmanager
-def _watched(gate: Gate) -> Iterator["Live"]:
+def _watched(gate: Gate) -> "Live":
     """As the sidecar does: reloads changed bundles even when idle, and reports them in metrics."""
-    from clingate_server.engine.live import CHECK_SECONDS
     from clingate_server.telemetry.recorder import observe
+    from clingate_server.transports import reloading
 
-    live, stop = cast("InProcess", gate._transport).live, threading.Event()
-
-    def watch() -> None:
-        while not stop.wait(CHECK_SECONDS):
-            live.reload(if_stale=True)
-
+    live = cast("InProcess", gate._transport).live
     observe(live)
-    (watcher := threading.Thread(target=watch)).start()
-    try:
-        yield live
-    finally:
-        stop.set()
-        watcher.join()
+    reloading.start(live, SimpleQueue(), watch=True)
+    return live
 
 
 def _function(name: str) -> Any:

@@ -21,7 +21,6 @@ from clingate_tools.embedded import READY
 from clingate_tools.interrupts import abrupt
 
 if TYPE_CHECKING:
-    from clingate_server.engine.live import Live
     from clingate_server.transports.metrics_server import MetricsServer
 
 _log = logging.getLogger(__name__)
@@ -149,6 +148,7 @@ def serve(
 
             from clingate_server.engine.settings import Settings
             from clingate_server.telemetry.recorder import Recorder
+            from clingate_server.transports import reloading
             from clingate_server.transports.grpc_server import GrpcServer
             from clingate_server.transports.workers.pool import Workers, how_many
 
@@ -199,7 +199,7 @@ def serve(
         if stop_with_stdin:
             # The parent reads that line only. A console exporter would fill the pipe.
             os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-        threading.Thread(target=_reload, args=(live, hangups, watch), daemon=True).start()
+        reloading.start(live, hangups, watch=watch)
         _wait_for(stops)
         if web:
             web.begin_drain(drain_delay, grace)
@@ -245,26 +245,6 @@ def _signals(*names: str) -> SimpleQueue[object]:
     for name in signal.Signals.__members__.keys() & names:  # Windows has no SIGHUP
         signal.signal(signal.Signals[name], lambda number, frame: received.put(number))
     return received
-
-
-def _reload(live: "Live", hangups: SimpleQueue[object], watch: bool) -> None:
-    from clingate_server.engine.live import CHECK_SECONDS
-
-    while True:
-        before = live.engine.info
-        try:
-            hangups.get(timeout=CHECK_SECONDS)
-        except Empty:
-            if live.engine.broken and not live.refused:
-                live.reload()
-            elif watch:
-                live.reload(if_stale=True)
-        else:
-            while not hangups.empty():  # one reload serves them all
-                hangups.get()
-            live.reload()
-        if live.engine.info is not before:
-            tuning.after_reload()
 
 
 def _stop_requests(with_stdin: bool) -> SimpleQueue[object]:
