@@ -9,7 +9,7 @@ from clingate_server.bundles.manifests import Bundle
 from clingate_server.encoder.encoder import Encoder
 from clingate_server.encoder.memo import Memo
 from clingate_server.heads import grades
-from clingate_server.heads.outputs import CLINICAL, Shared
+from clingate_server.heads.outputs import CLINICAL, Outputs, Shared
 from clingate_server.heads.state import State
 from clingate_server.question import Question
 from clingate_server.reading import Emergency, Encoded, Estimate, Given, Query
@@ -40,7 +40,7 @@ class Full:
         self.memo = Memo(self.encoder)
         self._cut_offs = self.manifest.cut_offs
         intents = next(q.options for q in self.manifest.questions if q.name == "intent")
-        self._two_requests = TwoRequests(self.shared, intents, self._cut_offs.two_requests)
+        self._two_requests = TwoRequests(intents, self._cut_offs.two_requests)
         for text, expected in self.manifest.references.items():
             drift = np.abs(np.subtract(self.reference(text), expected)).max()
             if not drift <= _REFERENCE_TOLERANCE:
@@ -57,8 +57,15 @@ class Full:
         its = [encoded[fact] for fact in given.facts]
         outputs = self.shared(its)
         outside = outputs.outside >= self._cut_offs.outside
+        read = {0: outputs} if len(its) == 1 else {}
+
+        def alone(index: int) -> Outputs:
+            if index not in read:
+                read[index] = self.shared([its[index]])
+            return read[index]
+
         longest = given.longest_turn
-        return State(given.facts, its, outputs, outside, given.turns, given.as_of, longest)
+        return State(given.facts, its, outputs, alone, outside, given.turns, given.as_of, longest)
 
     def texts(self, query: Query) -> list[Fact]:
         return [Fact(query.subject)] if query.subject else []

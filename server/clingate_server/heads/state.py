@@ -1,6 +1,6 @@
 """What every kind of head reads, and what it must do to be served."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
 from typing import NamedTuple, Protocol
 
@@ -16,6 +16,8 @@ class State(NamedTuple):
     encoded: Sequence[Encoded]
     # The full bundle's. They may be retrained, so a head bundle uses them only to withhold an act.
     outputs: Outputs
+    # The same for one fact, by its index, as if it were the whole state. Each is worked out once.
+    alone: Callable[[int], Outputs]
     # Whether the domain check finds it off topic or unreadable.
     outside: bool
     turns: int = 1

@@ -58,15 +58,14 @@ class EmergencyCheck:
             clear, least, risk = spoken.clear, spoken.flag, max(risk, reply.risk)
         findings = list(map(noted.finding, state.facts, notes))
         reasons = [index for index, found in enumerate(findings) if found == Finding.FLAG]
-        values = len(state.facts) == 1 and clauses.only_values(state.facts[0].text)
         flagged = self._flags(outputs, least) or self._flags(reply, least)
+        values = flagged and len(state.facts) == 1 and clauses.only_values(state.facts[0].text)
         if flagged and not (outputs.unreadable or values):
             reasons += self._worst(state, notes)
         elif len(state.facts) > 1 and evidence.alarm >= _LOUD:
             # A long, calm state dilutes the risk of one grave sentence.
             worst = self._worst(state, notes)[0]
-            fact = state.facts[worst], state.encoded[worst]
-            if self._noted_alone(*fact, notes[worst]) and self._flagged_alone(*fact, least):
+            if self._noted_alone(state, worst, notes) and self._flags(state.alone(worst), least):
                 reasons.append(worst)
         after_denials = [
             (index, clause)
@@ -77,7 +76,7 @@ class EmergencyCheck:
         reasons += [i for i, c in after_denials if self._flagged_alone(c, encoded[c], least)]
         if reasons:
             reasons = list(dict.fromkeys(reasons))[:_MAX_REASONS]
-            readings = outputs, *(self._shared([state.encoded[index]]) for index in reasons)
+            readings = outputs, *map(state.alone, reasons)
             self_harm = max(each.yes("self_harm") for each in readings) >= cut_offs.self_harm
             return Emergency(True, risk, reasons, self_harm)
         near = evidence.alarm >= cut_offs.alarm - _SLACK and len(state.facts) > 1
@@ -87,7 +86,7 @@ class EmergencyCheck:
             or evidence.garbled >= cut_offs.garbled
             or Finding.UNSURE in findings
             or any(map(noted.misread, state.facts, notes, repeat(self._known)))
-            or (near and any(map(self._noted_alone, state.facts, state.encoded, notes)))
+            or (near and any(self._noted_alone(state, at, notes) for at in range(len(notes))))
             or any(self._flagged_alone(fact, encoded[fact]) for fact in _unheaded(state.facts))
         )
         return Emergency(None if unsure else False, risk)
@@ -101,22 +100,25 @@ class EmergencyCheck:
         return outputs.risk >= least or outputs.yes("self_harm") >= cut_offs.self_harm
 
     def _flagged_alone(self, fact: Fact, encoded: Encoded, least: float = 0.0) -> bool:
-        alarmed = self._shared.pool.alarm(encoded) >= self._cut_offs.alarm - _SLACK
-        # The network cannot weigh numbers, so a sentence of nothing else is the rules' to flag.
-        return (
-            alarmed
-            and self._flags(self._shared([encoded]), least)
-            and not clauses.only_values(fact.text)
-        )
+        return self._alarmed(encoded) and self._flags_fact(fact, self._shared([encoded]), least)
 
-    def _noted_alone(self, fact: Fact, encoded: Encoded, notes: Notes) -> bool:
-        if notes.flagged is None:
-            notes.flagged = self._flagged_alone(fact, encoded)
-        return notes.flagged
+    def _noted_alone(self, state: State, at: int, notes: Sequence[Notes]) -> bool:
+        """The same for one of the state's own facts."""
+        its = notes[at]
+        if its.flagged is None:
+            alarmed = self._alarmed(state.encoded[at])
+            its.flagged = alarmed and self._flags_fact(state.facts[at], state.alone(at))
+        return its.flagged
+
+    def _alarmed(self, encoded: Encoded) -> bool:
+        return self._shared.pool.alarm(encoded) >= self._cut_offs.alarm - _SLACK
+
+    def _flags_fact(self, fact: Fact, outputs: Outputs, least: float = 0.0) -> bool:
+        # The network cannot weigh numbers, so a sentence of nothing else is the rules' to flag.
+        return self._flags(outputs, least) and not clauses.only_values(fact.text)
 
     def _worst(self, state: State, notes: Sequence[Notes]) -> list[int]:
         """The most alarming fact, and the next ones if they would be flagged by themselves."""
-        facts, encoded = state.facts, state.encoded
-        alarms = list(map(self._shared.pool.alarm, encoded))
-        worst, *rest = sorted(range(len(facts)), key=lambda i: -alarms[i])[:_MAX_REASONS]
-        return [worst, *(i for i in rest if self._noted_alone(facts[i], encoded[i], notes[i]))]
+        alarms = list(map(self._shared.pool.alarm, state.encoded))
+        worst, *rest = sorted(range(len(alarms)), key=lambda i: -alarms[i])[:_MAX_REASONS]
+        return [worst, *(i for i in rest if self._noted_alone(state, i, notes))]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from clingate_server.heads.outputs import CLINICAL, Outputs, Shared
+from clingate_server.heads.outputs import CLINICAL, Outputs
 from clingate_server.heads.state import State
 from clingate_server.vetoes import clauses
 
@@ -15,8 +15,8 @@ _IN_MESSAGE, _IN_FACT = 0.03, 0.5
 class TwoRequests:
     """The network's own output goes by tone as well, so a second intent must bear it out."""
 
-    def __init__(self, shared: Shared, intents: Sequence[str], cut_off: float) -> None:
-        self._shared, self._cut_off = shared, cut_off
+    def __init__(self, intents: Sequence[str], cut_off: float) -> None:
+        self._cut_off = cut_off
         self._kinds = [[intents.index(name) for name in kind] for kind in _KINDS]
 
     def __call__(self, state: State) -> bool:
@@ -25,7 +25,7 @@ class TwoRequests:
             return False
         return clauses.several(state.facts) and (
             self._second([outputs]) >= _IN_MESSAGE
-            or self._second([self._shared([fact]) for fact in state.encoded]) >= _IN_FACT
+            or self._second([*map(state.alone, range(len(state.facts)))]) >= _IN_FACT
         )
 
     def _second(self, readings: Sequence[Outputs]) -> float:

@@ -11,9 +11,8 @@ from enum import IntEnum
 
 from clingate_server.heads.outputs import CLINICAL, Outputs, Shared
 from clingate_server.heads.state import State
-from clingate_server.reading import Encoded, Notes
+from clingate_server.reading import Notes
 from clingate_server.vetoes.words import compiled, data, words
-from clingate_text import Fact
 
 _DATA = data("subjects")
 _HINTS = frozenset(" ".join(_DATA["words"].values()).split())
@@ -45,9 +44,9 @@ class OtherSubject:
     def _suspected(self, state: State, notes: Sequence[Notes]) -> bool:
         if state.outputs.yes("other_subject") >= self._cut_off:
             return True
-        for fact, encoded, noted in zip(state.facts, state.encoded, notes, strict=True):
+        for at, noted in enumerate(notes):
             if noted.subject is None:
-                noted.subject = self._kind(fact, encoded)
+                noted.subject = self._kind(state, at)
         kinds = [noted.subject for noted in notes]
         if not any(kinds):
             return False
@@ -55,7 +54,8 @@ class OtherSubject:
             return True
         return self._drowned(state, kinds)
 
-    def _kind(self, fact: Fact, encoded: Encoded) -> _Kind:
+    def _kind(self, state: State, at: int) -> _Kind:
+        fact = state.facts[at]
         lower = fact.text.lower()
         label = fact.context.lower() if fact.context.endswith(":") else ""
         if _HINTS.isdisjoint(words(f"{label} {lower}")) and not lower.startswith("in "):
@@ -64,7 +64,7 @@ class OtherSubject:
             return _Kind.OTHER
         if _IS["introduces"].match(lower):
             return _Kind.INTRODUCTION
-        if self._shared([encoded]).yes("other_subject") >= max(self._cut_off, _ALONE):
+        if state.alone(at).yes("other_subject") >= max(self._cut_off, _ALONE):
             return _Kind.OTHER
         if _IS["relative"].match(lower):
             return _Kind.RELATIVE
@@ -109,7 +109,7 @@ class OtherSubject:
         return not _IS["turns"].search(lower[said[0]], opening.end()) and all(
             _IS["goes_on"].match(lower[at])
             and not _IS["turns"].search(lower[at])
-            and self._shared([state.encoded[at]]).yes("other_subject") < self._cut_off
+            and state.alone(at).yes("other_subject") < self._cut_off
             for at in said[1:]
         )
 
