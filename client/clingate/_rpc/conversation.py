@@ -72,7 +72,10 @@ def _role(message: Any) -> Any:
 
 def _message(message: Any, index: int) -> Iterator[_Turn]:
     role = _role(message)
-    if role is None:  # an item of the responses API, such as a tool's output
+    plain = type(message) is dict and len(message) == 2 and type(message.get("content")) is str
+    if plain and role in ("user", "assistant"):  # most of a long chat
+        yield _Turn(role, message["content"])
+    elif role is None:  # an item of the responses API, such as a tool's output
         yield from _content("", [message], index)
     elif role == "assistant":
         for name in _WORKING_FIELDS:
