@@ -123,9 +123,9 @@ class Model:
         if not plan.checked:
             return Emergency(), False
         emergency = self._emergency(state, encoded, plan.notes)
-        if emergency.flagged is False and not all(
-            self._other_turns.harmless(turn, encoded) for turn in plan.other_turns
-        ):
+        # Each is judged even where it cannot matter, so that a chat's next call need not read it.
+        harmless = [self._other_turns.harmless(turn, encoded) for turn in plan.other_turns]
+        if emergency.flagged is False and not all(harmless):
             emergency = emergency._replace(flagged=None)
         return emergency, self._other_subject(state, plan.notes)
 
