@@ -8,7 +8,7 @@ from clingate import Gate
 from clingate.testing import FakeGate, act, escalate
 from clingate_lab.results import consultations
 from clingate_lab.results.consultations import Course
-from clingate_tools.replay import outcomes
+from clingate_tools.replay import Wrapper
 
 
 @pytest.mark.parametrize(
@@ -39,5 +39,6 @@ def test_holds_are_capped_as_wrap_caps_them(seed):
     states = [[f"Fact {n}" for n in range(count)] for count in counts]
     script = [act("no") if wants else escalate() for wants in wanted]
     with FakeGate(*script) as fake, Gate(fake.address, timeout=10) as gate:
-        held = [each.action == "hold" for each in outcomes(gate, "sufficient", states, 0.1, 3)]
+        done = Wrapper(gate, "sufficient", 0.1, 3).outcomes(states)
+    held = [each.action == "hold" for each in done]
     assert consultations.capped(wanted, counts, 3) == held

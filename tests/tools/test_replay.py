@@ -153,6 +153,33 @@ def test_a_real_sidecar_agrees_with_decide(cli, gate, address, jsonl):
     assert 0 < levels[-1]["avoided"] < len(chats)
 
 
+def test_questions_replayed_together_count_as_each_does_alone(cli, address, jsonl):
+    chats = [json.loads(line)["messages"] for line in CHATS.read_text().splitlines()]
+    with (CHATS.parent / "fit/messages.csv").open() as file:
+        file = jsonl(*chats, *(row["text"] for row in islice(csv.DictReader(file), 20)))
+
+    def replayed(*asks):
+        return json.loads(cli("replay", file, "--address", address, "--json", *asks).stdout)
+
+    together = replayed()["questions"]
+    assert len(together) == 4
+    assert together == {name: replayed("--ask", name)["questions"][name] for name in together}
+
+
+def test_a_retrospective_question_is_not_stopped_by_the_check_on_another(cli, jsonl):
+    def reply(request):
+        waiting = any(ask.question == "specialty" for ask in request.asks)
+        return escalate(Reason.EMERGENCY) if waiting else act("stroke")
+
+    with FakeGate(reply) as fake:
+        fake.info.questions.add(name="specialty")
+        fake.info.questions.add(name="cause", retrospective=True)
+        asks = "--ask=specialty", "--ask=cause"
+        done = cli("replay", jsonl("He collapsed"), "--address", fake.address, "--json", *asks)
+    questions = json.loads(done.stdout)["questions"]
+    assert [each["levels"][0]["avoided"] for each in questions.values()] == [0, 1]
+
+
 def test_each_fair_call_of_a_log_is_asked_about(replay, jsonl):
     def call(id, *said, sampling="shadow"):
         fields = {"id": id, "case": said[0], "time": f"2026-03-0{id}", "sampling": sampling}

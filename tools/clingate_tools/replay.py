@@ -1,11 +1,12 @@
 """Puts recorded transcripts through `wrap` with no LLM behind it, and counts what it did."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from clingate import Decision, Gate, Outcome, Reason
+from clingate import Decision, Gate, Outcome
+from clingate_tools.together import VETOES
 
 if TYPE_CHECKING:
     from clingate_tools.transcripts import Calls, Entry
@@ -14,7 +15,6 @@ State = str | list[Any]
 
 # Any other message starts a call, so that an unknown role is reported and not passed over.
 _AGENTS_OWN = ("system", "developer", "assistant", "ai", "function_call", "reasoning")
-_VETOES = (Reason.EMERGENCY, Reason.OUT_OF_DOMAIN)
 _FORM = 'Give each as {"messages": [...]}, {"facts": [...]} or {"text": "..."}.'
 
 
@@ -89,26 +89,28 @@ def turns(state: State) -> list[State]:
     return [state[:end] for end in ends] or [state]
 
 
-def outcomes(
-    gate: Gate, question: str, states: Sequence[State], max_error: float, max_holds: int
-) -> Iterator[Outcome]:
-    """What a wrapper would do with each of one consultation's states."""
-    seen: list[Outcome] = []
+class Wrapper:
+    """`gate.wrap`, with no LLM behind it."""
 
-    def no_llm(state: State) -> None: ...
+    def __init__(self, gate: Gate, question: str, max_error: float, max_holds: int) -> None:
+        self._seen: list[Outcome] = []
+        self._consultation = 0
+        self._wrapped = gate.wrap(
+            lambda _: None,
+            ask=question,
+            max_error=max_error,
+            on_insufficient=(lambda _: "a question") if question == "sufficient" else None,
+            max_holds=max_holds,
+            conversation=lambda _: self._consultation,
+            on_outcome=lambda outcome: self._seen.append(outcome),
+        )
 
-    wrapped = gate.wrap(
-        no_llm,
-        ask=question,
-        max_error=max_error,
-        on_insufficient=(lambda _: "a question") if question == "sufficient" else None,
-        max_holds=max_holds,
-        conversation=lambda _: "this one",
-        on_outcome=seen.append,
-    )
-    for state in states:
-        wrapped(state)
-        yield seen.pop()
+    def outcomes(self, states: Sequence[State]) -> list[Outcome]:
+        """What it does with each of a new consultation's states."""
+        self._seen, self._consultation = [], self._consultation + 1
+        for state in states:
+            self._wrapped(state)
+        return self._seen
 
 
 @dataclass
@@ -121,7 +123,7 @@ class Tally:
 
     question: str
     max_error: float
-    max_holds: int
+    wrapper: Wrapper
     acts: list[Act] = field(default_factory=list)
     escalated: Counter[str] = field(default_factory=Counter)
     # Transcripts, by the emergency check's result at their last turn, where there was a decision.
@@ -132,17 +134,13 @@ class Tally:
     def calls(self) -> int:
         return len(self.acts) + self.escalated.total()
 
-    def add(
-        self, gate: Gate, chat: Chat, first_turns: int | None, vetoed: dict[str, list[Outcome]]
-    ) -> None:
+    def add(self, chat: Chat, first_turns: int | None, vetoed: dict[str, list[Outcome]]) -> None:
         """`vetoed` is shared by this chat's tallies, since a veto holds at every max_error."""
         id, whole, recorded = chat
         states = whole[:first_turns]
         first = 0 if recorded or self.question == "sufficient" else len(states) - 1
-        done = vetoed.get(self.question) or [
-            *outcomes(gate, self.question, states[first:], self.max_error, self.max_holds)
-        ]
-        if all(outcome.decision.reason in _VETOES for outcome in done):
+        done = vetoed.get(self.question) or self.wrapper.outcomes(states[first:])
+        if all(outcome.decision.reason.value in VETOES for outcome in done):
             vetoed[self.question] = done
         for turn, outcome in enumerate(done, first + 1):
             if turn == len(states):

@@ -20,7 +20,8 @@ from clingate_tools.cli.options import Address, Json, MaxError, Models
 from clingate_tools.cli.terminal import plain_console, printable
 from clingate_tools.cli.transcript_options import FILES, Prompts, Since, Until, filter_of
 from clingate_tools.connect import open_gate
-from clingate_tools.replay import Chat, State, Tally, case_of, chats_in, turns
+from clingate_tools.replay import Chat, State, Tally, Wrapper, case_of, chats_in, turns
+from clingate_tools.together import Together
 
 if TYPE_CHECKING:
     from clingate_tools.transcripts import Calls, Entry
@@ -76,13 +77,19 @@ def replay(
         questions = list(dict.fromkeys(ask or _recorded(found, info) or usual))
         _check(questions, info)
         levels = sorted({*info.max_error_grid, max_error})
-        tallies = [Tally(name, level, max_holds) for name in questions for level in levels]
+        together = Together(gate, questions)
+        tallies = [
+            Tally(name, level, Wrapper(together.gate, name, level, max_holds))
+            for name in questions
+            for level in levels
+        ]
         progress = plain_console(stderr=True)
         quiet = not progress.is_terminal
         for case in track(cases, "Replaying", console=progress, transient=True, disable=quiet):
             vetoed: dict[str, list[Outcome]] = {}
             for tally in tallies:
-                tally.add(gate, case, first_turns, vetoed)
+                tally.add(case, first_turns, vetoed)
+            together.forget()
         explain = gate.explain if show_facts else None
         report = {
             "transcripts": len(cases),
