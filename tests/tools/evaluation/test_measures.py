@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 from clingate_server.question import Certificate, Question, Threshold
 from clingate_server.reading import Emergency, Estimate, Plan, Reading
@@ -208,3 +208,13 @@ def test_names_stay_text_in_the_page(evaluate):
     html = page.render(Report({"file": "<script>"}, {"<script>": section}))
     assert "<script" not in html
     assert "$\\x$" in html
+
+
+@pytest.mark.parametrize("options", [2, 3, 22])
+def test_the_losses_are_scikit_learns(options):
+    rng = np.random.default_rng(options)
+    truth, p = rng.integers(options, size=50), rng.dirichlet([0.3] * options, 50)
+    p[:10] = np.eye(options)[rng.integers(options, size=10)]  # certain, and often wrong
+    theirs = {"Brier": brier_score_loss, "NLL": log_loss}
+    expected = {name: loss(truth, p, labels=range(options)) for name, loss in theirs.items()}
+    assert metrics.losses(truth, p) == pytest.approx(expected)

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.model_selection import PredefinedSplit
 
 from clingate_tools.evaluation.answers import Answers
@@ -44,11 +43,15 @@ def macro_f1(truth: Array, choice: Array, options: int) -> float:
 
 
 def losses(truth: Array, probabilities: Array) -> dict[str, float]:
-    """Brier is summed over the options, and halved if there are two."""
-    options = range(probabilities.shape[1])
+    """Brier is summed over the options, and halved if there are two.
+
+    As scikit-learn's, whose checks of the input would take most of a bootstrap's time.
+    """
+    options, least = probabilities.shape[1], np.finfo(probabilities.dtype).eps
+    is_label = truth[:, None] == np.arange(options)
     return {
-        "Brier": brier_score_loss(truth, probabilities, labels=options),
-        "NLL": log_loss(truth, probabilities, labels=options),
+        "Brier": float(np.square(probabilities - is_label).sum(1).mean() / (1 + (options == 2))),
+        "NLL": float(-np.log(probabilities[is_label].clip(least, 1 - least)).mean()),
     }
 
 
