@@ -20,7 +20,7 @@ gpu:
   resource: nvidia.com/gpu
 
 # 0 takes the CPU limit or, without one, every core of the node. From 4 up, there is a worker
-# process for every two, so raise the memory request too.
+# process for each, up to 8, so raise the memory request too.
 threads: 2
 extraArgs: []  # any flags of `clingate serve`
 extraEnv: []

@@ -57,6 +57,27 @@ def test_a_conversation_keeps_to_the_worker_that_has_it_cached(pooled):
         assert pooled.gate.decide(turns[:2]).timings.encode_ms == 0
 
 
+def test_a_later_turn_keeps_to_its_worker_while_that_has_another_call(pooled, until):
+    turns = ["A sore knee since the marathon.", "It is swollen.", "No fever."]
+    pooled.gate.decide(turns)
+    record = [turns[0], *(f"On day {n} the knee was stiff in the morning." for n in range(2000))]
+    idle = {worker: sum(worker.cpu_times()[:2]) for worker in workers_of(pooled.process)}
+    with ThreadPoolExecutor(1) as pool:
+        long = pool.submit(pooled.gate.decide, record)
+        until(lambda: any(sum(each.cpu_times()[:2]) > then + 0.02 for each, then in idle.items()))
+        assert pooled.gate.decide(turns[:2]).timings.encode_ms == 0
+    assert long.result().fact_count == len(record)
+
+
+def test_a_lone_request_uses_more_than_its_workers_share_of_the_cores(serve):
+    sidecar = serve("--workers=2", "--threads=2")
+    with Gate(sidecar.address, timeout=30, on_error="raise") as gate:
+        gate.decide(["A cough."])
+        before = sum(worker.num_threads() for worker in workers_of(sidecar.process))
+        gate.decide(["A cough.", *STATES])
+        assert sum(worker.num_threads() for worker in workers_of(sidecar.process)) == before + 1
+
+
 def test_refusals_streams_and_http_pass_through(pooled):
     with pytest.raises(NotServedError):
         pooled.gate.decide("A cough.", "nonesuch")
@@ -113,7 +134,7 @@ def test_a_bad_bundle_stops_the_start_by_name(cli, tmp_path):
 
 
 def test_their_number_follows_the_cores():
-    assert [how_many(0, Settings(threads=n)) for n in (1, 2, 3, 4, 8, 64)] == [1, 1, 1, 2, 4, 8]
+    assert [how_many(0, Settings(threads=n)) for n in (1, 2, 3, 4, 8, 64)] == [1, 1, 1, 4, 8, 8]
     assert how_many(0, Settings(threads=8, device="cuda")) == 1
     with pytest.raises(ValueError, match="--workers"):
         how_many(2, Settings(model=("owner/checkpoint:tier",)))

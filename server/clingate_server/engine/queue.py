@@ -63,6 +63,10 @@ class EncodeQueue:
     def depth(self) -> int:
         return len(self._line)
 
+    def crowd(self) -> None:
+        """Notes that requests overlap, here or in another worker."""
+        self._crowded_until = time.perf_counter() + _CROWDED_SECONDS
+
     @contextmanager
     def admit(self, *, wait: bool) -> Iterator[None]:
         """Hold a place for a whole request, so that none is turned away half done."""
@@ -70,7 +74,7 @@ class EncodeQueue:
             if self._admitted >= self.capacity and not wait:
                 raise Overloaded("The queue is full. Retry, add cores, or raise --max-queue.")
             if self._admitted:
-                self._crowded_until = time.perf_counter() + _CROWDED_SECONDS
+                self.crowd()
             self._admitted += 1
         try:
             yield

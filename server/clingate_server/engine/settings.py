@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from loky import cpu_count
 from pydantic import BaseModel, ConfigDict, DirectoryPath, NonNegativeInt
@@ -12,6 +13,9 @@ from clingate_server.engine.limits import Limits
 from clingate_server.engine.live import Live
 from clingate_server.engine.sources import names_checkpoint
 from clingate_server.engine.unloaded import Unloaded
+
+if TYPE_CHECKING:
+    from clingate_server.engine.engine import Engine
 
 _log = logging.getLogger(__name__)
 
@@ -38,17 +42,21 @@ class Settings(BaseModel):
     def uses_torch(self) -> bool:
         return self.device != "cpu" or names_checkpoint(self.model)
 
-    def engine(self, limits: Limits, max_queue: int, *, forks: bool = False) -> Decider:
-        """If the process `forks`, torch gets no threads of its own: they would not survive it."""
+    def engine(
+        self, limits: Limits, max_queue: int, *, forks: bool = False, lanes: int = 0
+    ) -> "Engine":
+        """If the process `forks`, torch gets no threads of its own: they would not survive it.
+
+        A worker has only its share of the `lanes`, but a lone request may still use every core.
+        """
         # Imported here, so that a sidecar with workers never loads the runtime itself.
         from clingate_server.engine.engine import Engine
         from clingate_server.engine.model import Model
 
-        lanes = self.lanes
         model = Model.load(
             [*map(str, self.model)],
             encoder=self.encoder,
-            threads=1 if forks and self.uses_torch else lanes,
+            threads=1 if forks and self.uses_torch else self.lanes,
             device=self.device,
             cache_mb=self.cache_mb,
         )
@@ -56,7 +64,7 @@ class Settings(BaseModel):
             model,
             limits=limits,
             uncertified=self.accept_uncertified,
-            lanes=lanes,
+            lanes=lanes or self.lanes,
             max_queue=max_queue,
             cache_mb=self.cache_mb,
         )

@@ -76,7 +76,7 @@ def serve(
         int,
         Option(
             min=0,
-            help="Processes that share those cores. 0 starts one for every two, up to eight.",
+            help="Processes that share those cores. 0: one for each, from four cores up to eight.",
             # The agents' own --workers has the usual variable.
             envvar="CLINGATE_SERVE_WORKERS",
             allow_from_autoenv=False,

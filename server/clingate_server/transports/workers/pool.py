@@ -9,6 +9,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
@@ -23,8 +24,8 @@ from clingate_server.engine.settings import Settings
 from clingate_server.reading import EVIDENCE, Posted
 from clingate_server.transports.outcome import Failed, Failure
 
-# The encoder runs outside Python's lock for over half of a call, so a process can fill two cores.
-_CORES_EACH = 2
+# On fewer cores, what workers add under load is not worth what passing on a call adds to each.
+_LEAST_CORES = 4
 # The sidecar's own process cannot pass on more calls than this many can answer.
 _MOST = 8
 _WATCH_SECONDS = 0.05
@@ -38,7 +39,8 @@ def how_many(asked: int, settings: Settings) -> int:
     possible = hasattr(os, "fork") and not settings.uses_torch
     if asked > 1 and not possible:
         raise ValueError("--workers needs a system that can fork, and no GPU or checkpoint.")
-    return asked or (min(max(settings.lanes // _CORES_EACH, 1), _MOST) if possible else 1)
+    worthwhile = possible and settings.lanes >= _LEAST_CORES
+    return asked or (min(settings.lanes, _MOST) if worthwhile else 1)
 
 
 @dataclass
@@ -74,12 +76,12 @@ class Workers:
         )
         for each in (its_line, *theirs):
             each.close()
-        its = settings.model_copy(update={"threads": self._lanes, "cache_mb": cache_mb})
+        its = settings.model_copy(update={"cache_mb": cache_mb})
         loaded: bytes | str = (
             "The workers ended while loading the model. They may need more memory."
         )
         with line, suppress(EOFError, OSError):
-            line.send((its, limits, waiting))
+            line.send((its, limits, waiting, self._lanes))
             loaded = line.recv()
         if isinstance(loaded, str):
             self.close()
@@ -95,12 +97,12 @@ class Workers:
         posted: Posted | None = None,
     ) -> pb.DecideResponse:
         message = request.SerializeToString(), True, wait, posted
-        return pb.DecideResponse.FromString(self._ask(message, _opening(request.state), alive))
+        return pb.DecideResponse.FromString(self._ask(message, request.state, alive))
 
     def is_retrospective(self, asks: Sequence[pb.Ask]) -> bool:
         message = pb.DecideRequest(asks=asks).SerializeToString(), False, False, None
         try:
-            return bool(self._ask(message, "", lambda: True))
+            return bool(self._ask(message, pb.State(), lambda: True))
         except Failed:  # Decide will say why
             return False
 
@@ -127,15 +129,16 @@ class Workers:
             os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
 
-    def _ask(self, message: object, opening: str, alive: Alive) -> Any:
+    def _ask(self, message: object, state: pb.State, alive: Alive) -> Any:
         # Deciding changes nothing, so a call whose worker died may go to one other.
         among = self._workers
         for _ in range(2):
             with self._lock:
-                worker = self._pick(among, opening)
+                worker = self._pick(among, state)
+                crowded = any(each.calls for each in self._workers)
                 worker.calls += 1
             try:
-                outcome = self._exchange(worker, message, alive)
+                outcome = self._exchange(worker, (crowded, message), alive)
             except (EOFError, OSError):
                 among = [each for each in among if each is not worker]
                 continue
@@ -147,10 +150,12 @@ class Workers:
             return outcome
         raise Failed(_DIED)
 
-    def _pick(self, among: Sequence[_Worker], opening: str) -> _Worker:
+    def _pick(self, among: Sequence[_Worker], state: pb.State) -> _Worker:
         """The one that has this conversation's earlier turns cached, unless another is freer."""
+        opening, later_turn = _conversation(state)
         usual, freest = among[hash(opening) % len(among)], min(among, key=lambda each: each.calls)
-        return usual if usual.calls < max(self._lanes, freest.calls + 1) else freest
+        # To wait behind one more call costs less than to encode a conversation again.
+        return usual if usual.calls < max(self._lanes, freest.calls + 1) + later_turn else freest
 
     def _exchange(self, worker: _Worker, message: object, alive: Alive) -> Any:
         line = self._line(worker)
@@ -181,7 +186,8 @@ class Workers:
         return line
 
 
-def _opening(state: pb.State) -> str:
-    """What stays the same from one turn to the next."""
-    said = (turn.content for turn in state.messages if turn.role in EVIDENCE)
-    return (state.text or next(iter(state.facts), "") or next(said, ""))[:_OPENING]
+def _conversation(state: pb.State) -> tuple[str, bool]:
+    """What stays the same from one turn to the next, and whether there has been another turn."""
+    turns = (turn.content for turn in state.messages if turn.role in EVIDENCE)
+    said = filter(None, chain([state.text], state.facts, turns))
+    return next(said, "")[:_OPENING], any(said)

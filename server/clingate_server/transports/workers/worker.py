@@ -14,13 +14,15 @@ import time
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clingate.v1 import gate_pb2 as pb
-from clingate_server.engine.decider import Decider
 from clingate_server.reading import Posted
 from clingate_server.transports import tuning
 from clingate_server.transports.outcome import attempt
+
+if TYPE_CHECKING:
+    from clingate_server.engine.engine import Engine
 
 _log = logging.getLogger("clingate_server.worker")
 _RESTART_SECONDS = 0.2
@@ -32,10 +34,10 @@ def main(sidecar: Connection, doors: list[socket.socket]) -> None:
         signal.signal(number, signal.SIG_IGN)
     tuning.before_imports()
     with sidecar:
-        settings, limits, max_queue = sidecar.recv()
-        tuning.limit_heaps(settings.lanes)
+        settings, limits, max_queue, lanes = sidecar.recv()
+        tuning.limit_heaps(lanes + 1)
         try:
-            engine = settings.engine(limits, max_queue, forks=True)
+            engine = settings.engine(limits, max_queue, forks=True, lanes=lanes)
         except Exception as error:
             sidecar.send(str(error))
             return
@@ -53,7 +55,7 @@ def main(sidecar: Connection, doors: list[socket.socket]) -> None:
             running[_fork(engine, door, doors)] = door
 
 
-def _fork(engine: Decider, door: socket.socket, doors: list[socket.socket]) -> int:
+def _fork(engine: "Engine", door: socket.socket, doors: list[socket.socket]) -> int:
     if pid := os.fork():
         return pid
     for other in doors:
@@ -64,15 +66,18 @@ def _fork(engine: Decider, door: socket.socket, doors: list[socket.socket]) -> i
     os._exit(0)
 
 
-def _serve(engine: Decider, line: Connection) -> None:
+def _serve(engine: "Engine", line: Connection) -> None:
     with line, suppress(EOFError, OSError):
         while True:
-            outcome = attempt(partial(_answer, engine, line, *line.recv()))
+            crowded, message = line.recv()
+            if crowded:
+                engine.queue.crowd()
+            outcome = attempt(partial(_answer, engine, line, *message))
             line.send((outcome, os.getpid(), engine.counts()))
 
 
 def _answer(
-    engine: Decider, line: Connection, data: bytes, decide: bool, wait: bool, posted: Posted | None
+    engine: "Engine", line: Connection, data: bytes, decide: bool, wait: bool, posted: Posted | None
 ) -> Any:
     request = pb.DecideRequest.FromString(data)
     if not decide:
