@@ -1,7 +1,7 @@
 """Puts recorded transcripts through `wrap` with no LLM behind it, and counts what it did."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -95,7 +95,7 @@ class Wrapper:
     def __init__(self, gate: Gate, question: str, max_error: float, max_holds: int) -> None:
         self._seen: list[Outcome] = []
         self._consultation = 0
-        self._wrapped = gate.wrap(
+        self._wrapped: Callable[[State], None] = gate.wrap(
             lambda _: None,
             ask=question,
             max_error=max_error,

@@ -38,7 +38,7 @@ def measure(run: Run) -> Parts:
 
         def times(call: Caller, others: list[Caller], chat: Chat, action: str) -> list[list[float]]:
             outcomes.clear()
-            callers = [call, partial(gate.decide, ask="intent"), *others]
+            callers: list[Caller] = [call, partial(gate.decide, ask="intent"), *others]
             steps = {str(at): partial(each, chat) for at, each in enumerate(callers)}
             found = by_turns(steps, run.sample or _CALLS)
             if {outcome.action for outcome in outcomes} != {action}:

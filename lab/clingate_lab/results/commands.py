@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from clingate_lab.markdown import markdown
 from clingate_lab.results.loopback import Server, llm_command
 from clingate_lab.results.narratives import CLINIC
-from clingate_lab.results.run import Parts, Run
+from clingate_lab.results.run import Parts, Run, hardware
 from clingate_tools.bench.measure import milliseconds
 from clingate_tools.datasets import sources
 from clingate_tools.evaluation.report import Table
@@ -77,7 +77,7 @@ def measure(run: Run) -> Parts:
             for column, size in (("Seconds", count), ("On ten times as many", 10 * count)):
                 runs = [milliseconds(_clingate, arguments(size)) / 1e3 for _ in range(_RUNS)]
                 found[name][column] = f"{median(runs):.1f} ({min(runs):.1f} to {max(runs):.1f})"
-    return {"commands": markdown("Command", found)}
+    return {"commands": markdown("Command", found), "hardware": hardware()}
 
 
 def _clingate(arguments: list[str]) -> None:

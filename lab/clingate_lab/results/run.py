@@ -1,6 +1,9 @@
 """What the pages of one run share, so that no text is encoded twice."""
 
+import os
+import platform
 import random
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +16,14 @@ T = TypeVar("T")
 # What a page's template is filled with, by name: tables in Markdown, and counts.
 Parts = dict[str, str]
 SPLIT = "test"
+
+
+def hardware() -> str:
+    """For the pages of times."""
+    listed = info.read_text() if (info := Path("/proc/cpuinfo")).exists() else ""
+    found = re.search(r"^cpu family\s*: (\d+)$.*?^model name\s*: (.*?)$", listed, re.M | re.S)
+    name = f"{found[2]}, family {found[1]}" if found else platform.machine()
+    return f"{os.cpu_count()} cores ({name})"
 
 
 @dataclass

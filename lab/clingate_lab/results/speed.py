@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from clingate_lab.markdown import markdown, shown
-from clingate_lab.results.run import Parts, Run
+from clingate_lab.results.run import Parts, Run, hardware
 from clingate_tools.evaluation.intervals import Interval
 from clingate_tools.evaluation.report import Table
 
@@ -37,4 +37,4 @@ def measure(run: Run) -> Parts:
         row[kind.removeprefix("Inside ").capitalize()] = cell
     setup = "; ".join(f"{name}: {value}" for name, value in report["setup"].items())
     parts = {part: markdown("", table) for part, table in tables.items()}
-    return parts | {"setup": " ".join([f"{setup}.", *report["notes"]])}
+    return parts | {"hardware": hardware(), "setup": " ".join([f"{setup}.", *report["notes"]])}
