@@ -173,12 +173,14 @@ def _summary(
 def _show(report: dict[str, Any], *, chats: bool) -> None:
     console, questions = plain_console(), report["questions"]
     console.print(f"\nLLM calls avoided in {report['transcripts']:,} transcripts", style="bold")
-    columns = (Column(name, justify="right") for name in questions)
+    columns = (
+        Column(f"{name}\nof {question['calls']:,}", justify="right")
+        for name, question in questions.items()
+    )
     table = Table("max_error", *columns, box=box.SIMPLE_HEAD)
     for row in zip(*(question["levels"] for question in questions.values()), strict=True):
         cells = (
-            f"{level['avoided']:,} of {question['calls']:,} "
-            f"{level['avoided'] / question['calls']:>5.0%}"
+            f"{level['avoided']:,} {level['avoided'] / question['calls']:>5.0%}"
             for level, question in zip(row, questions.values(), strict=True)
         )
         chosen = row[0]["max_error"] == report["max_error"]
