@@ -38,8 +38,7 @@ _QUANTITY = re.compile(rf"(?=[\d.<>=~−-]|between|from|within){quantities.PATTE
 _SPACED = bytes(
     byte if 97 <= byte <= 122 else 48 if 48 <= byte <= 57 else 32 for byte in range(256)
 )
-VALUE_WORDS = numerals.WORDS | {"hi", "lo"}
-_VALUE_BYTES = frozenset(map(str.encode, VALUE_WORDS))
+_VALUE_WORDS = frozenset(word.encode() for word in [*numerals.WORDS, "hi", "lo"])
 _OFF_THE_METER = re.compile(
     r"(?:meter|sugar|glucose|dexcom|libre|cgm)s?:?(?: (?:just|only|now|is|keeps|still)){0,2}"
     r"(?: (?:say|said|read|show)\w{0,3})? {1,2}'?(hi|lo)\b(?! there| doc)"
@@ -64,7 +63,7 @@ _BY_UNIT = re.compile(
 def measurements(text: str, context: str = "") -> list[Measurement]:
     """Those in `text`. Its heading or the question it answers, `context`, may hold the name."""
     letters = text.lower().encode(errors="replace").translate(_SPACED)
-    if b"0" not in letters and _VALUE_BYTES.isdisjoint(letters.split()):
+    if b"0" not in letters and _VALUE_WORDS.isdisjoint(letters.split()):
         return []
     plain = numerals.plain(text)
     names = list(find_names(plain))

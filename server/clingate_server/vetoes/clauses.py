@@ -9,7 +9,7 @@ from operator import itemgetter
 from clingate_server.vetoes.legibility import Known
 from clingate_server.vetoes.words import data
 from clingate_text import Fact, denied_spans
-from clingate_text.measurements import VALUE_WORDS, measurements
+from clingate_text.measurements import measurements
 
 _DATA = data("clauses")
 # Only a quick sieve: the reader of clinical text says what is denied.
@@ -25,7 +25,6 @@ _LONG_WORD = re.compile(r"\b[a-z]{6,14}\b")
 _MISSPELT = 0.84
 _FRAME = frozenset(_DATA["around_values"].split())
 _WORD = re.compile(r"[^\W\d_]{2,}")
-_TO_A_VALUE = re.compile(rf"\d|(?<![a-z])(?:one|{'|'.join(sorted(VALUE_WORDS))})(?![a-z])")
 
 
 def after_denials(text: str) -> list[Fact]:
@@ -67,9 +66,6 @@ def all_denied(facts: Sequence[Fact]) -> bool:
 
 def only_values(text: str) -> bool:
     """Whether it is known measurements and nothing else, as in "Her pulse is 72/min"."""
-    # A value starts with its number, so most facts are ruled out by their first words.
-    if not _FRAME.issuperset(_WORD.findall(_TO_A_VALUE.split(text.lower(), 1)[0])):
-        return False
     found = measurements(text)
     ends, starts = [0, *(m.end for m in found)], [*(m.start for m in found), len(text)]
     rest = " ".join(text[end:start] for end, start in zip(ends, starts, strict=True))
