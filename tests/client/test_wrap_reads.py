@@ -1,5 +1,6 @@
 """Everything that the LLM would see is sent to the gate, or the call escalates."""
 
+import collections
 import dataclasses
 import datetime
 import io
@@ -175,3 +176,18 @@ def test_instructions_do_not_make_a_repeated_note_a_new_patient(fake, gate):
     fake.script(act("no"))
     doctor = gate.wrap(llm, ask="sufficient", on_insufficient=lambda *_, **__: "Why?")
     assert [doctor(RASH, system="Ask.") for _ in range(2)] == ["Why?", "llm"]
+
+
+@pytest.mark.parametrize("content", [RASH, ""])
+@pytest.mark.parametrize(
+    "who", [{"role": "user"}, {"role": "assistant"}, {"type": "human"}, {"type": "ai"}]
+)
+def test_a_plain_dict_is_read_as_any_other_mapping_is(who, content):
+    message = who | {"content": content}
+    with FakeGate(act()) as fake, Gate(fake.address, timeout=10) as gate:
+        wrapped = gate.wrap(lambda messages: "LLM", ask="specialty")
+        for kind in (dict, collections.OrderedDict):
+            wrapped([SAID, kind(message)])
+    plain, other = fake.requests
+    assert plain.state == other.state
+    assert plain.state.messages[-1].content == content

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import platform
 import re
 import resource
 import subprocess
@@ -23,7 +22,7 @@ from clingate import Gate
 from clingate_lab.markdown import markdown, shown
 from clingate_lab.results import instant_llm
 from clingate_lab.results.loopback import OFFLINE, Server, beyond, by_turns, llm_command
-from clingate_lab.results.run import Parts, Run
+from clingate_lab.results.run import Parts, Run, hardware
 from clingate_tools.bench.measure import paired
 from clingate_tools.embedded import sidecar
 from clingate_tools.evaluation.report import Cell, Table
@@ -84,7 +83,7 @@ def measure(run: Run) -> Parts:
         "figures": markdown("", table),
         "calls": str(run.sample or _CALLS),
         "version": re.findall(r"\d+\.\d+\.\d+", told)[-1],
-        "machine": f"{len(os.sched_getaffinity(0))} of its {platform.machine()} cores",
+        "machine": hardware(),
     }
 
 

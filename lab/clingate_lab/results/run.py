@@ -1,6 +1,5 @@
 """What the pages of one run share, so that no text is encoded twice."""
 
-import os
 import platform
 import random
 import re
@@ -9,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
+
+from loky import cpu_count
 
 from clingate_server.engine.model import Model
 
@@ -23,7 +24,7 @@ def hardware() -> str:
     listed = info.read_text() if (info := Path("/proc/cpuinfo")).exists() else ""
     found = re.search(r"^cpu family\s*: (\d+)$.*?^model name\s*: (.*?)$", listed, re.M | re.S)
     name = f"{found[2]}, family {found[1]}" if found else platform.machine()
-    return f"{os.cpu_count()} cores ({name})"
+    return f"{cpu_count()} cores ({name})"
 
 
 @dataclass

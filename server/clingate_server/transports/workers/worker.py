@@ -35,7 +35,7 @@ def main(sidecar: Connection, doors: list[socket.socket]) -> None:
     tuning.before_imports()
     with sidecar:
         settings, limits, max_queue, lanes = sidecar.recv()
-        tuning.limit_heaps(lanes + 1)
+        tuning.limit_heaps(lanes + 1)  # one for the threads that help a lone request
         try:
             engine = settings.engine(limits, max_queue, forks=True, lanes=lanes)
         except Exception as error:
